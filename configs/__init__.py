@@ -1,0 +1,1 @@
+"""One short file per experiment, over the typed base in `base.py`."""

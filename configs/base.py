@@ -1,0 +1,68 @@
+"""Every config key, with its type and default. Experiment files change what they need."""
+
+import dataclasses
+from typing import Any
+
+import ml_collections
+
+
+@dataclasses.dataclass(frozen=True)
+class DataConfig:
+    # The TFDS builder: which annotations to read and how to split them.
+    dataset: str = "custom"
+    # A file or folder. Named datasets default to `data/NAME` under the working folder.
+    annotations: str | None = None
+    # An HDF5 file, a folder of .npy or .npz files, or a folder of videos.
+    features: str | None = None
+    # The text encoder that shares the features' space, or "none" (C3D, VGG, I3D).
+    # Unset: what `tlrr extract` recorded in the file, else "none".
+    feature_space: str | None = None
+    # Leave out videos that have no features, instead of stopping.
+    skip_missing: bool = False
+    # The TFDS folder. Unset: `tfds` in the cache folder.
+    cache: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainConfig:
+    """Keys left unset take the model's recipe."""
+
+    steps: int | None = None
+    batch_size: int | None = None  # Over all devices and hosts.
+    learning_rate: float | None = None
+    # After choosing the length on carved validation data, train that long on all of train.
+    refit: bool | None = None
+    # The share of training videos carved out for validation, where the data has no `val`.
+    validation_share: float = 0.15
+    validations: int = 10  # How often to validate, evenly over the steps.
+    checkpoint_seconds: float = 60.0  # The longest time between two checkpoints.
+    accumulate: int = 1  # Micro-batches per step.
+    parameter_shards: int = 1  # The size of the mesh axis that parameters are split over.
+    resident_gib: float = 2.0  # Prepared videos beyond this size stream from disk.
+
+
+@dataclasses.dataclass(frozen=True)
+class EvalConfig:
+    batch_size: int = 32
+    top: int = 10  # Spans kept per query.
+    on_train: bool = False  # Also score the training set.
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    seed: int = 0
+    data: DataConfig = DataConfig()
+    # `name` picks the model and `preset` its published settings for a dataset. Any other key is
+    # a field of that model's `Settings`.
+    model: dict[str, Any] = dataclasses.field(
+        default_factory=lambda: {"name": "tlrr", "preset": "charades"}
+    )
+    train: TrainConfig = TrainConfig()
+    eval: EvalConfig = EvalConfig()
+
+
+def get_config() -> ml_collections.ConfigDict:
+    """The defaults. Only `model` accepts new keys."""
+    config = ml_collections.ConfigDict(dataclasses.asdict(Config())).lock()
+    config.model.unlock()
+    return config

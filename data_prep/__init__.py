@@ -1,0 +1,1 @@
+"""Files to checked records to TFDS. Nothing here imports JAX."""

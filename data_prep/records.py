@@ -1,0 +1,60 @@
+"""The checked records that every reader produces and everything else consumes."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from typing import Protocol
+
+import numpy as np
+from jaxtyping import Float
+
+Span = tuple[float, float]
+Rows = Float[np.ndarray, "rows width"]
+
+TRAIN, VAL = "train", "val"
+NO_SPACE = "none"
+
+_QVHIGHLIGHTS_CUT = re.compile(r"_\d+\.\d+_\d+\.\d+$")
+
+
+@dataclasses.dataclass(frozen=True)
+class Query:
+    """A sentence about a video, and where it is true."""
+
+    id: str  # SOURCE/VIDEO/k
+    video: str
+    sentence: str
+    spans: tuple[Span, ...]  # In seconds; the query's own span comes first.
+    duration: float | None = None  # Of the video, in seconds. Always known in a `Corpus`.
+    split: str | None = None  # "train", "val" or the name of a test set.
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureDescription:
+    """What a video's rows are. A run only reads features of its own description."""
+
+    width: int
+    space: str  # The text encoder that shares the rows' space, or "none".
+    rows_per_second: float  # The median over videos.
+
+
+class VideoRows(Protocol):
+    def __call__(self, video: str) -> Rows:
+        """The video's feature rows, unsampled, spread evenly over its duration."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Corpus:
+    """A prepared dataset. Spans lie inside their videos, and every video has rows."""
+
+    splits: Mapping[str, tuple[Query, ...]]  # Each in the annotations' order, and not empty.
+    rows: VideoRows
+    features: FeatureDescription
+    fingerprint: str  # Changes with the annotations' and features' content, not their place.
+    counts: Mapping[str, int]  # rows_clipped, rows_dropped, videos_skipped, queries_skipped
+    generated: bool = False
+
+
+def source_video(video: str) -> str:
+    """The id shared by all cuts of one recording; QVHighlights names cuts `ID_START_END`."""
+    return _QVHIGHLIGHTS_CUT.sub("", video)

@@ -1,0 +1,1 @@
+"""Metrics, intervals and prediction files. Nothing here imports JAX."""

@@ -1,0 +1,1 @@
+"""Models by name. Each lives in one file, behind the contract in `contract.py`."""

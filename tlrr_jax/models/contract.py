@@ -1,0 +1,177 @@
+"""What a model offers. The loop, the evaluator and `Localizer` know nothing else about it.
+
+A model sees arrays, never files, and its times are fractions of the video's duration. Methods
+run in three places:
+
+- on the host, once per run: `fit_settings`, `build_vocabulary`, `initialize`;
+- on the host, once per video, sentence or labelled moment: `prepare_*`;
+- under `jax.jit`, on batches: `loss`, `precompute`, `encode_video`, `predict`.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+import optax
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+
+from tlrr_jax.data_prep.records import FeatureDescription, Query, Rows, Span, VideoRows
+
+HostArrays = dict[str, np.ndarray]
+Arrays = dict[str, Array]
+# (encoder name, sentences) -> unit vectors from a frozen text encoder, each computed once.
+Embed = Callable[[str, Sequence[str]], Float[np.ndarray, "sentences width"]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The `model.*` keys. A model adds its own by subclassing."""
+
+    use_text: bool = True  # False: every sentence is replaced by one and the same.
+    use_video: bool = True  # False: every video's rows are zero.
+    dtype: Literal["float32", "bfloat16"] = "float32"  # Of products; weights stay float32.
+    nms: float = 0.5  # Answers overlapping a better one by more IoU than this are dropped.
+    sentence_encoder: str = "minilm"  # For models that read whole sentences or retrieve.
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """How a model is trained, where `train.*` does not say."""
+
+    steps: int
+    batch_size: int
+    learning_rate: float
+    refit: bool = False
+    # Predict with a moving average of the weights, whose memory is this share of the steps taken.
+    averaging: float = 0.0
+
+
+class Bank(NamedTuple):
+    """The labelled moments that a model may draw supports from."""
+
+    text: Arrays  # From `prepare_text`, a row per support.
+    moment: Arrays  # From `prepare_support`.
+    spans: Float[Array, "supports 2"]
+    duration: Float[Array, " supports"]  # Of each support's video, in seconds.
+    source: Int[Array, " supports"]  # Equal for cuts of one recording.
+
+
+class Queries(NamedTuple):
+    """A batch of sentences."""
+
+    text: Arrays  # From `prepare_text`.
+    duration: Float[Array, " batch"]  # Of each query's video, in seconds.
+    source: Int[Array, " batch"]  # On the bank's numbering; -1 if the bank has none of it.
+    # Imitate a novel event, for one by hiding the closest supports. Set in validation only.
+    novel: Bool[Array, " batch"]
+
+
+class Batch(NamedTuple):
+    """Training examples."""
+
+    video: Arrays  # From `prepare_video`, a row per query.
+    queries: Queries
+    # The query's own span first. A query with fewer spans than others repeats its first.
+    spans: Float[Array, "batch spans 2"]
+
+
+class Candidates(NamedTuple):
+    """Scored spans in any order, before NMS. A score of -inf marks padding."""
+
+    spans: Float[Array, "batch candidates 2"]
+    scores: Float[Array, "batch candidates"]
+    # The model's own chance that a span reaches IoU 0.5, where it has one beside its ranking.
+    confidence: Float[Array, "batch candidates"] | None = None
+    # A scale-free logit that the event is in the video at all, where the model can tell.
+    presence: Float[Array, " batch"] | None = None
+    supports: Int[Array, "batch used"] | None = None  # Rows of the bank, heaviest first.
+    support_weights: Float[Array, "batch used"] | None = None  # 0 marks padding.
+
+
+def may_support(queries: Queries, bank: Bank) -> Bool[Array, "batch supports"]:
+    """A support never comes from the query's own recording."""
+    return queries.source[:, None] != bank.source[None, :]
+
+
+class Model(nnx.Module):
+    """`nnx.Param`s are trained; every other `nnx.Variable` is checkpointed with them."""
+
+    settings_type: ClassVar[type[Settings]] = Settings
+    # Published settings by `model.preset`: "charades", "activitynet" or "tacos".
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    uses_supports: ClassVar[bool] = False
+    # The loss of a batch is not the mean of its examples' losses, so it cannot be accumulated.
+    couples_examples: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        settings: Any,
+        features: FeatureDescription,
+        vocabulary: Sequence[str],
+        *,
+        text_width: Callable[[str], int],  # Of a text encoder's vectors, by its name.
+        rngs: nnx.Rngs,
+    ) -> None:
+        """Must work under `nnx.eval_shape`: weights are restored into the shapes it makes."""
+        self.settings = settings
+        self.features = features
+        self.vocabulary = tuple(vocabulary)
+
+    @classmethod
+    def fit_settings(
+        cls, settings: Any, train: Sequence[Query], features: FeatureDescription
+    ) -> Any:
+        """Fills in settings that follow from the data, such as the grid."""
+        return settings
+
+    @classmethod
+    def build_vocabulary(cls, settings: Any, sentences: Sequence[str]) -> Sequence[str]:
+        """The words that a model with its own word vectors knows, from training sentences."""
+        return ()
+
+    def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
+        """Sets variables that are fitted rather than trained, before anything is prepared."""
+
+    def recipe(self, examples: int) -> Recipe:
+        """The default training for a set of this many queries. No steps: nothing to train."""
+        raise NotImplementedError
+
+    def optimizer(self, learning_rate: float, steps: int) -> optax.GradientTransformation:
+        return optax.adam(learning_rate)
+
+    def candidate_spans(self) -> Float[np.ndarray, "candidates 2"] | None:
+        """The fixed grid that answers come from, if there is one."""
+        return None
+
+    def prepare_video(self, rows: Rows, duration: float) -> HostArrays:
+        """Arrays of the same shapes for every video. Must not depend on trained weights."""
+        raise NotImplementedError
+
+    def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
+        """A row per sentence, whose shape and content do not depend on the other sentences."""
+        raise NotImplementedError
+
+    def prepare_support(self, rows: Rows, duration: float, span: Span) -> HostArrays:
+        """What the bank keeps of the moment `span` (in seconds), if the model uses supports."""
+        return {}
+
+    def loss(self, batch: Batch, bank: Bank | None, key: PRNGKeyArray) -> Float[Array, ""]:
+        """The mean over the batch. All randomness comes from `key`, so that resuming is exact.
+
+        May update variables that are not `nnx.Param`s, such as batch statistics.
+        """
+        raise NotImplementedError
+
+    def precompute(self, bank: Bank | None, batch_size: int) -> PyTree:
+        """Work that depends on the weights and the bank alone, done once for `predict`."""
+        return bank
+
+    def encode_video(self, video: Arrays) -> PyTree:
+        """Work that does not depend on the sentence. Every leaf has a row per video."""
+        return video
+
+    def predict(self, encoded: PyTree, queries: Queries, precomputed: PyTree) -> Candidates:
+        """`encoded` has a row per query. An answer does not depend on the rest of the batch."""
+        raise NotImplementedError

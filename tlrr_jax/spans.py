@@ -1,0 +1,85 @@
+"""Spans of time: cells and seconds, IoU, hits and NMS. The only place that knows these rules.
+
+A span is `(start, end)` on an array's last axis. Cell `(a, b)` of an N-clip map covers clips
+`a` to `b` inclusive. `iou` and `coverage` take NumPy or JAX arrays.
+"""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+ArrayT = TypeVar("ArrayT", bound=Any)
+
+# An IoU this close to a threshold is a tie, so that rounding noise decides nothing.
+TIE = 1e-9
+_DECIMALS = 3
+
+
+def iou(first: ArrayT, second: Any) -> ArrayT:
+    """IoU of spans `(..., 2)` that broadcast against each other; 0 where both are empty."""
+    xp = (second if isinstance(first, np.ndarray) else first).__array_namespace__()
+    overlap = xp.minimum(first[..., 1], second[..., 1]) - xp.maximum(first[..., 0], second[..., 0])
+    hull = xp.maximum(first[..., 1], second[..., 1]) - xp.minimum(first[..., 0], second[..., 0])
+    return xp.maximum(overlap, 0) / xp.maximum(hull, 1e-30)
+
+
+def is_hit(
+    ious: Float[np.ndarray, "..."], threshold: float, *, strict: bool = False
+) -> Bool[np.ndarray, "..."]:
+    """IoU >= threshold, or IoU > threshold if `strict`."""
+    return ious > threshold + TIE if strict else ious >= threshold - TIE
+
+
+def coverage(spans: ArrayT, clips: int) -> ArrayT:
+    """The share of each of `clips` equal clips inside fractions `(..., 2)`: `(..., clips)`."""
+    xp = spans.__array_namespace__()
+    edges = xp.arange(clips)
+    inside = xp.minimum(spans[..., 1:] * clips, edges + 1) - xp.maximum(
+        spans[..., :1] * clips, edges
+    )
+    return xp.maximum(inside, 0)
+
+
+def cell_spans(
+    first: Int[np.ndarray, " cells"], last: Int[np.ndarray, " cells"], clips: int
+) -> Float[np.ndarray, "cells 2"]:
+    """The fractions of the video that cells cover."""
+    return np.stack([first, last + 1], axis=-1) / clips
+
+
+def to_seconds(
+    fractions: Float[np.ndarray, "queries spans 2"], durations: Float[np.ndarray, " queries"]
+) -> Float[np.ndarray, "queries spans 2"]:
+    """Seconds to the millisecond, with `0 <= start < end <= duration` whatever a model said."""
+    limit = durations[:, None].astype(np.float64)
+    seconds = np.sort(np.nan_to_num(fractions).astype(np.float64), axis=-1) * limit[..., None]
+    seconds = seconds.round(_DECIMALS)
+    latest_start = np.maximum(limit - 10.0**-_DECIMALS, 0).round(_DECIMALS)
+    start = seconds[..., 0].clip(0, latest_start)
+    end = np.maximum(seconds[..., 1], (start + 10.0**-_DECIMALS).round(_DECIMALS))
+    return np.stack([start, np.minimum(end, limit)], axis=-1)
+
+
+def nms(
+    spans: Float[np.ndarray, "queries spans 2"],
+    scores: Float[np.ndarray, "queries spans"],
+    threshold: float,
+    keep: int,
+) -> Int[np.ndarray, "queries keep"]:
+    """Greedy non-maximum suppression, dropping IoU > threshold.
+
+    Returns indices, best first, and -1 once none is left. Equal scores go to the lower index,
+    and a score of -inf is never kept.
+    """
+    remaining = scores.astype(np.float64)
+    queries = np.arange(len(scores))
+    kept = np.full((len(scores), keep), -1)
+    for rank in range(keep):
+        best = remaining.argmax(axis=1)
+        kept[:, rank] = np.where(remaining[queries, best] > -np.inf, best, -1)
+        if rank + 1 < keep:
+            remaining[queries, best] = -np.inf
+            overlaps = iou(spans, spans[queries, best][:, None])
+            remaining[is_hit(overlaps, threshold, strict=True)] = -np.inf
+    return kept

@@ -1,0 +1,1 @@
+"""Batches, mesh, step, loop and checkpoints."""
