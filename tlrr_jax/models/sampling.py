@@ -1,0 +1,48 @@
+"""From a video's feature rows to a fixed number of equal clips."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from tlrr_jax.data_prep.records import Query, Rows
+
+FEWEST_CLIPS, MOST_CLIPS = 32, 256
+_CLIPS_PER_SHORT_MOMENT = 8
+
+
+def unit_rows(rows: Rows) -> Rows:
+    """Rows of length one, in float32; a row of zeros stays so."""
+    rows = np.asarray(rows, np.float32)
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-12)
+
+
+def stretch_means(rows: Rows, edges: Float[np.ndarray, " edges"]) -> Rows:
+    """The mean row between each two edges, given as rising fractions of the video.
+
+    A row counts by the share of it that lies inside. An empty stretch gets the row it is in.
+    """
+    count = len(rows)
+    starts = np.clip(edges[:-1] * count, 0, count - 1e-3)
+    ends = np.clip(edges[1:] * count, starts + 1e-3, count)
+    sums = np.cumsum(rows, axis=0, dtype=np.float64)
+
+    def sum_until(time: np.ndarray) -> np.ndarray:
+        row = np.minimum(time.astype(int), count - 1)
+        return sums[row] - (row + 1 - time)[:, None] * rows[row]
+
+    return ((sum_until(ends) - sum_until(starts)) / (ends - starts)[:, None]).astype(np.float32)
+
+
+def sample_clips(rows: Rows, clips: int) -> Rows:
+    """The mean unit row of each of `clips` equal parts of the video."""
+    return stretch_means(unit_rows(rows), np.linspace(0, 1, clips + 1))
+
+
+def choose_clips(train: Sequence[Query], rows_per_second: float) -> int:
+    """A grid on which short moments span several clips, but no finer than the features."""
+    durations = np.array([query.duration for query in train], float)
+    lengths = np.array([query.spans[0][1] - query.spans[0][0] for query in train])
+    short_share = max(float(np.quantile(lengths / durations, 0.25)), 1e-6)
+    clips = min(_CLIPS_PER_SHORT_MOMENT / short_share, np.median(durations) * rows_per_second)
+    return int(np.clip(round(clips), FEWEST_CLIPS, MOST_CLIPS))
