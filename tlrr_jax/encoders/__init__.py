@@ -1,0 +1,1 @@
+"""Frozen pretrained encoders of sentences and frames."""

@@ -1,0 +1,68 @@
+"""A pretrained model's files in the Hugging Face layout, read a tensor at a time."""
+
+import json
+from typing import Any
+
+import numpy as np
+import safetensors
+from jaxtyping import Float, Int
+
+from tlrr_jax.encoders.catalog import WEIGHTS, Source
+from tlrr_jax.encoders.transformer import ACTIVATIONS, BERT, Architecture, Layout
+from tlrr_jax.errors import InputError
+
+# A `config.json` leaves out whatever equals these defaults of `transformers`.
+_DEFAULTS = {
+    "bert": ("gelu", 1e-12),
+    "clip": ("quick_gelu", 1e-5),
+    "siglip": ("gelu_pytorch_tanh", 1e-6),
+}
+_LAYERS, _HEADS, _CLIP_TEXT_HEADS = 12, 12, 8
+
+
+class Checkpoint:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._path = source.file(WEIGHTS)
+        try:
+            self._config: dict[str, Any] = json.loads(source.file("config.json").read_bytes())
+            self._weights = safetensors.safe_open(self._path, "numpy")
+        except (json.JSONDecodeError, safetensors.SafetensorError) as error:
+            raise InputError(f"The model in {self._path.parent} is damaged: {error}") from error
+
+    @property
+    def model_type(self) -> str | None:
+        return self._config.get("model_type")
+
+    def architecture(self, tower: str) -> Architecture:
+        """Of the "text" or "vision" tower."""
+        family = self.source.encoder.family
+        config = self._config.get(f"{tower}_config", self._config)
+        activation, epsilon = _DEFAULTS[family]
+        activation = config.get("hidden_act", activation)
+        if activation not in ACTIVATIONS:
+            raise InputError(f"{self.source.model} uses {activation!r}, which is not supported.")
+        heads = _CLIP_TEXT_HEADS if (family, tower) == ("clip", "text") else _HEADS
+        return Architecture(
+            layers=config.get("num_hidden_layers", _LAYERS),
+            heads=config.get("num_attention_heads", heads),
+            activation=activation,
+            epsilon=config.get("layer_norm_eps", epsilon),
+            layout=BERT if family == "bert" else Layout(),
+        )
+
+    def tensor(self, name: str) -> np.ndarray:
+        return self._slice(name)[:]
+
+    def rows(self, name: str, ids: Int[np.ndarray, "..."]) -> Float[np.ndarray, "... width"]:
+        """Rows of a table that stays on disk: SigLIP 2's word vectors take 786 MB."""
+        table = self._slice(name)
+        used, where = np.unique(ids, return_inverse=True)
+        return np.concatenate([table[row : row + 1] for row in used.tolist()])[where]
+
+    def _slice(self, name: str) -> Any:
+        try:
+            return self._weights.get_slice(name)
+        except safetensors.SafetensorError as error:
+            family = self.source.encoder.family
+            raise InputError(f"{self._path} is not a {family} model: it has no {name}.") from error

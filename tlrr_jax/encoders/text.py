@@ -1,0 +1,135 @@
+"""Sentence vectors by encoder name, each computed once. A warm cache needs no JAX or weights."""
+
+import contextlib
+import sqlite3
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tqdm
+from jaxtyping import Float
+
+from tlrr_jax import files
+from tlrr_jax.encoders import catalog
+from tlrr_jax.encoders.digest import short_digest
+from tlrr_jax.errors import InputError, unknown
+
+GENERATED = "generated"
+NAMES = (*catalog.TEXT_ENCODERS, GENERATED)
+
+_CACHE_FORMAT = 1  # Raise it when the same weights start to give other vectors.
+_CHUNK = 512  # Sentences between two writes to the cache.
+_LOCK_SECONDS = 600.0
+
+
+class Embedder:
+    """The contract's `Embed`.
+
+    Args:
+        revisions: what `revisions` was in an earlier process, to use the same weights again.
+            An entry `{"model": "/absolute/folder"}` reads that encoder from a folder.
+    """
+
+    def __init__(self, revisions: Mapping[str, catalog.Pin] | None = None) -> None:
+        self._pins = dict(revisions or {})
+        self._sources: dict[str, catalog.Source] = {}
+        self._towers: dict[str, Callable[[Sequence[str]], np.ndarray]] = {}
+
+    @property
+    def revisions(self) -> dict[str, dict[str, str]]:
+        """The model and revision of every encoder that was pinned or has been used."""
+        used = {name: source.pin for name, source in self._sources.items()}
+        return {name: dict(pin) for name, pin in sorted((self._pins | used).items())}
+
+    def width(self, name: str) -> int:
+        if name == GENERATED:
+            return _generated().WIDTH
+        if name not in catalog.TEXT_ENCODERS:
+            raise unknown("text encoder", name, NAMES)
+        return catalog.TEXT_ENCODERS[name].width
+
+    def __call__(self, name: str, sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
+        """Float32 unit vectors, from the cache where it has them."""
+        width = self.width(name)
+        check_sentences(sentences)
+        if not sentences:
+            return np.zeros((0, width), np.float32)
+        if name == GENERATED:
+            return self.encode(name, sentences)
+        key = short_digest((_CACHE_FORMAT, name, self._source(name).revision))
+        with contextlib.closing(_SentenceCache(key)) as cache:
+            vectors = cache.read(set(sentences))
+            # Sorted, so that sentences that open alike meet in a chunk and share that work.
+            missing = sorted(set(sentences) - vectors.keys())
+            quiet = None if len(missing) > _CHUNK else True
+            with tqdm.tqdm(total=len(missing), desc=name, unit="sentence", disable=quiet) as bar:
+                for start in range(0, len(missing), _CHUNK):
+                    chunk = missing[start : start + _CHUNK]
+                    cache.write(chunk, self.encode(name, chunk))
+                    bar.update(len(chunk))
+            # Read back: if another process wrote a sentence first, both use its vector.
+            vectors |= cache.read(set(missing))
+        return np.stack([vectors[sentence] for sentence in sentences])
+
+    def encode(self, name: str, sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
+        """The same vectors, computed afresh and not stored."""
+        check_sentences(sentences)
+        if name == GENERATED:
+            return np.asarray(_generated().embed(sentences), np.float32)
+        if name not in self._towers:
+            from tlrr_jax.encoders.text_tower import TextTower
+
+            self._towers[name] = TextTower(self._source(name))
+        return self._towers[name](sentences)
+
+    def _source(self, name: str) -> catalog.Source:
+        if name not in self._sources:
+            self._sources[name] = catalog.resolve(name, catalog.TEXT_ENCODERS, self._pins.get(name))
+        return self._sources[name]
+
+
+def check_sentences(sentences: Sequence[str]) -> None:
+    if isinstance(sentences, str):
+        raise TypeError("Expected a sequence of sentences, not one string.")
+    for number, sentence in enumerate(sentences, start=1):
+        if not sentence.strip():
+            raise InputError(f"Sentence {number} is empty. Describe the event in a few words.")
+        try:
+            sentence.encode()
+        except UnicodeEncodeError as error:
+            raise InputError(f"Sentence {number} is not valid UTF-8: {sentence[:60]!a}") from error
+
+
+def _generated() -> Any:
+    from tlrr_jax.data_prep import generated
+
+    return generated
+
+
+class _SentenceCache:
+    """One SQLite file per encoder version, which any number of processes may share."""
+
+    def __init__(self, key: str) -> None:
+        folder = files.cache_folder("sentences")
+        folder.mkdir(parents=True, exist_ok=True)
+        self._database = sqlite3.connect(folder / f"{key}.sqlite", timeout=_LOCK_SECONDS)
+        self._database.execute(
+            "CREATE TABLE IF NOT EXISTS vectors (sentence TEXT PRIMARY KEY, vector BLOB)"
+        )
+
+    def read(self, sentences: set[str]) -> dict[str, np.ndarray]:
+        query = "SELECT vector FROM vectors WHERE sentence = ?"
+        with self._database:
+            self._database.execute("BEGIN")  # One lock for all the reads.
+            rows = {s: self._database.execute(query, (s,)).fetchone() for s in sentences}
+        return {s: np.frombuffer(row[0], "<f4") for s, row in rows.items() if row}
+
+    def write(self, sentences: Sequence[str], vectors: np.ndarray) -> None:
+        blobs = (vector.astype("<f4").tobytes() for vector in vectors)
+        with self._database:
+            self._database.executemany(
+                "INSERT OR IGNORE INTO vectors VALUES (?, ?)", zip(sentences, blobs, strict=True)
+            )
+
+    def close(self) -> None:
+        self._database.close()

@@ -1,0 +1,108 @@
+"""Sentences to unit vectors with BERT's, CLIP's or SigLIP's text tower. Nothing is cached here."""
+
+import itertools
+import logging
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+import tokenizers
+from flax import nnx
+from jaxtyping import Float
+
+from tlrr_jax.encoders import packing, transformer
+from tlrr_jax.encoders.catalog import Source
+from tlrr_jax.encoders.checkpoint import Checkpoint
+from tlrr_jax.errors import InputError
+
+_log = logging.getLogger(__name__)
+
+# Batches are 1 or `_ROWS` rows of `_ROW_TOKENS`; a longer sentence has a longer row to itself.
+_ROW_TOKENS, _ROWS = 64, 12
+_BERT_TOKENS = 256  # Where sentence-transformers cuts MiniLM's input.
+
+
+class TextTower(nnx.Module):
+    def __init__(self, source: Source) -> None:
+        checkpoint = Checkpoint(source)
+        tensor, architecture = checkpoint.tensor, checkpoint.architecture("text")
+        self.name, self.family = source.name, source.encoder.family
+        self._checkpoint = checkpoint
+        if self.family == "bert":
+            self._table = "embeddings.word_embeddings.weight"
+            positions = tensor("embeddings.position_embeddings.weight")[:_BERT_TOKENS]
+            positions = positions + tensor("embeddings.token_type_embeddings.weight")[0]
+            blocks, norm = "encoder.layer.", "embeddings.LayerNorm"
+        else:
+            self._table = "text_model.embeddings.token_embedding.weight"
+            positions = tensor("text_model.embeddings.position_embedding.weight")
+            blocks, norm = "text_model.encoder.layers.", "text_model.final_layer_norm"
+        self.positions = nnx.data(positions.astype(np.float32))
+        self.blocks = transformer.read_blocks(tensor, blocks, architecture, jnp.float32)
+        self.norm = transformer.LayerNorm(tensor, norm, architecture.epsilon)
+        self.head: transformer.Linear | None = nnx.data(None)
+        if self.family == "clip":
+            self.head = transformer.Linear(tensor("text_projection.weight"), None, jnp.float32)
+        elif self.family == "siglip":
+            self.head = transformer.Linear.read(tensor, "text_model.head", jnp.float32)
+        self.width = len(self.head.bias) if self.head else positions.shape[1]
+        if self.width != source.encoder.width:
+            raise InputError(
+                f"{source.model} gives vectors of width {self.width}, "
+                f"but {source.name} has {source.encoder.width}."
+            )
+        self._tokenizer = _read_tokenizer(source, len(positions))
+
+    def __call__(self, sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
+        tokens = self._tokenize(sentences)
+        vectors = np.empty((len(sentences), self.width), np.float32)
+        longest = len(self.positions)
+        short = {index: ids for index, ids in enumerate(tokens) if len(ids) <= _ROW_TOKENS}
+        long = {index: ids for index, ids in enumerate(tokens) if len(ids) > _ROW_TOKENS}
+        for group, length, most in (short, min(_ROW_TOKENS, longest), _ROWS), (long, longest, 1):
+            rows = packing.pack(group, length, causal=self.family == "clip")
+            while batch := list(itertools.islice(rows, most)):
+                for part in [batch] if len(batch) == most else [[row] for row in batch]:
+                    self._encode(part, vectors)
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    def _tokenize(self, sentences: Sequence[str]) -> list[list[int]]:
+        # All were trained on lower case, but SigLIP 2's tokenizer file does not say so.
+        encodings = self._tokenizer.encode_batch([" ".join(s.lower().split()) for s in sentences])
+        if cut := [s for s, e in zip(sentences, encodings, strict=True) if e.overflowing]:
+            _log.warning(
+                "%s reads the first %d tokens of a sentence. %d had more, such as %r...",
+                *(self.name, len(self.positions), len(cut), cut[0][:40]),
+            )
+        return [encoding.ids for encoding in encodings]
+
+    def _encode(self, rows: list[packing.Row], vectors: np.ndarray) -> None:
+        words = self._checkpoint.rows(self._table, np.stack([row.tokens for row in rows]))
+        x = words + self.positions[np.stack([row.positions for row in rows])]
+        visible = np.stack([row.visible for row in rows])
+        if self.head is None:
+            x = transformer.apply(self.norm, x)
+        for block in self.blocks:
+            x = transformer.apply(block, x, visible)
+        if self.head is not None:
+            x = transformer.apply(nnx.Sequential(self.norm, self.head), x)
+        for row, states in zip(rows, np.asarray(x), strict=True):
+            for index, slots in row.slots.items():
+                vectors[index] = states[slots[-1]] if self.head else states[slots].mean(axis=0)
+
+
+def _read_tokenizer(source: Source, length: int) -> tokenizers.Tokenizer:
+    path = source.file("tokenizer.json")
+    try:
+        tokenizer = tokenizers.Tokenizer.from_file(str(path))
+    except Exception as error:  # The library raises no narrower type.
+        raise InputError(f"{path} is not a tokenizer: {error}") from error
+    tokenizer.encode_special_tokens = True  # "[SEP]" in a sentence is text.
+    tokenizer.enable_truncation(length)
+    tokenizer.no_padding()
+    if source.encoder.family == "siglip":
+        # SigLIP attends to its padding and is read at the last position. Version 1 pads with </s>.
+        end = tokenizer.encode("").ids[-1]
+        is_first_version = tokenizer.id_to_token(end) == "</s>"
+        tokenizer.enable_padding(length=length, pad_id=end if is_first_version else 0)
+    return tokenizer
