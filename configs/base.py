@@ -12,13 +12,18 @@ class DataConfig:
     dataset: str = "custom"
     # A file or folder. Named datasets default to `data/NAME` under the working folder.
     annotations: str | None = None
-    # An HDF5 file, a folder of .npy or .npz files, or a folder of videos.
+    # An HDF5 file, a folder of .npy or .npz files, or a folder of videos. Several streams of
+    # features are joined: `a.h5,b.h5`.
     features: str | None = None
     # The text encoder that shares the features' space, or "none" (C3D, VGG, I3D).
     # Unset: what `tlrr extract` recorded in the file, else "none".
     feature_space: str | None = None
     # Leave out videos that have no features, instead of stopping.
     skip_missing: bool = False
+    # Gives a video's duration where neither the annotations nor the features record it.
+    rows_per_second: float | None = None
+    # Which quarter of the videos is the test set, for datasets that are cross-validated.
+    fold: int = 0
     # The TFDS folder. Unset: `tfds` in the cache folder.
     cache: str | None = None
 

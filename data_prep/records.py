@@ -11,7 +11,8 @@ from jaxtyping import Float
 Span = tuple[float, float]
 Rows = Float[np.ndarray, "rows width"]
 
-TRAIN, VAL = "train", "val"
+TRAIN, VAL, TEST = "train", "val", "test"
+SEEN, UNSEEN = "seen", "unseen"
 NO_SPACE = "none"
 
 _QVHIGHLIGHTS_CUT = re.compile(r"_\d+\.\d+_\d+\.\d+$")
@@ -27,6 +28,10 @@ class Query:
     spans: tuple[Span, ...]  # In seconds; the query's own span comes first.
     duration: float | None = None  # Of the video, in seconds. Always known in a `Corpus`.
     split: str | None = None  # "train", "val" or the name of a test set.
+    qid: str | None = None  # Its number in a file of Moment-DETR's format, as text.
+    where: str = dataclasses.field(default="", compare=False)  # File and row, for messages.
+    # Why its times may have been misread. It stops the program if they leave the video.
+    doubt: str = dataclasses.field(default="", compare=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +45,7 @@ class FeatureDescription:
 
 class VideoRows(Protocol):
     def __call__(self, video: str) -> Rows:
-        """The video's feature rows, unsampled, spread evenly over its duration."""
+        """The video's float32 feature rows, unsampled, spread evenly over its duration."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +56,8 @@ class Corpus:
     rows: VideoRows
     features: FeatureDescription
     fingerprint: str  # Changes with the annotations' and features' content, not their place.
-    counts: Mapping[str, int]  # rows_clipped, rows_dropped, videos_skipped, queries_skipped
+    # rows_clipped, rows_dropped, videos_skipped, queries_skipped, videos_in_train_and_test
+    counts: Mapping[str, int]
     generated: bool = False
 
 

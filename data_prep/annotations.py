@@ -1,0 +1,108 @@
+"""Annotations of any format we accept, recognised by content."""
+
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+
+from tlrr_jax.data_prep import benchmark_formats as formats
+from tlrr_jax.data_prep import names, own_rows, tables, text_files
+from tlrr_jax.data_prep.records import TRAIN, Query
+from tlrr_jax.errors import InputError
+
+_SUFFIXES = (".csv", ".json", ".jsonl", ".tsv", ".txt", ".xlsx")
+_NOT_ANNOTATIONS = (".*", "~$*", "README*", formats.CHARADES_TABLES, "anet_anno_action.json")
+_COLUMNS = own_rows.REQUIRED, own_rows.OPTIONAL
+
+
+def read(path: Path, *, durations: Path | None = None) -> list[Query]:
+    """A file's or folder's queries as written, unclipped and in order.
+
+    Ids are `SOURCE/VIDEO/k`: the file's name without its extension, the video, and how many of
+    that video's queries come before it in the file. `durations` is a Charades CSV or another
+    annotation file, and overrides what `path` says.
+    """
+    queries = _read_folder(path) if path.is_dir() else _read_file(path, durations is None)
+    check_distinct(queries)
+    if durations is None:
+        return queries
+    known = read_durations(durations)
+    find = names.Finder(known)
+    matches = {video: find(video) for video in {query.video for query in queries}}
+    return [
+        dataclasses.replace(query, duration=known[match])
+        if (match := matches[query.video])
+        else query
+        for query in queries
+    ]
+
+
+def read_durations(path: Path) -> dict[str, float]:
+    if path.suffix.lower() == ".csv":
+        text = text_files.read_text(path)
+        if formats.is_charades_table(text):
+            return formats.charades_durations(text, path)
+    known = {query.video: query.duration for query in read(path) if query.duration is not None}
+    if not known:
+        raise InputError(f"{path} gives no video's duration.")
+    return known
+
+
+def check_distinct(queries: Iterable[Query]) -> None:
+    first: dict[str, Query] = {}
+    for query in queries:
+        if (other := first.setdefault(query.id, query)) is not query:
+            raise InputError(
+                f"{other.where} and {query.where} have the same id, {query.id!r}. "
+                "Remove the repeated row, or give the files different names."
+            )
+
+
+def _read_folder(folder: Path) -> list[Query]:
+    """Beside a file named `train`, a file's name is the split of rows that state none."""
+    paths = sorted(
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in _SUFFIXES and not any(map(path.match, _NOT_ANNOTATIONS))
+    )
+    if not paths:
+        raise InputError(f"{folder} holds no annotation file ({', '.join(_SUFFIXES)}).")
+    named = any(path.stem.lower() == TRAIN for path in paths)
+    return [
+        dataclasses.replace(query, split=path.stem.lower()) if named and not query.split else query
+        for path in paths
+        for query in _read_file(path, look_beside=True)
+    ]
+
+
+def _read_file(path: Path, look_beside: bool) -> list[Query]:
+    data = text_files.read_bytes(path)
+    if data.startswith(tables.WORKBOOK):
+        queries = own_rows.read(tables.from_workbook(data, path, *_COLUMNS), path.stem)
+    elif not (text := text_files.decode(data, path)).strip():
+        queries = []
+    elif text_files.is_json(text):
+        queries = _read_json(text, path)
+    elif formats.is_charades_sta(text):
+        queries = formats.charades_sta(text, path, _durations_beside(path) if look_beside else {})
+    else:
+        queries = own_rows.read(tables.from_text(text, path, *_COLUMNS), path.stem)
+    if not queries:
+        raise InputError(f"{path} holds no annotations.")
+    return queries
+
+
+def _read_json(text: str, path: Path) -> list[Query]:
+    items = text_files.parse_json(text, path)
+    if len(items) == 1 and formats.is_by_video(items[0][1]):
+        return formats.by_video(items[0][1], path)
+    if items and formats.is_moment_detr(items[0][1]):
+        return formats.moment_detr(items, path)
+    return own_rows.read(tables.from_objects(items, *_COLUMNS), path.stem)
+
+
+def _durations_beside(path: Path) -> dict[str, float]:
+    """Charades-STA's files leave durations to Charades' own tables."""
+    known: dict[str, float] = {}
+    for table in sorted(path.parent.glob(formats.CHARADES_TABLES)):
+        known |= read_durations(table)
+    return known

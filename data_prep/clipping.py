@@ -1,0 +1,86 @@
+"""Fits true spans into their videos: the one place that clips, drops and counts faulty rows."""
+
+import dataclasses
+import logging
+import math
+import statistics
+from collections.abc import Sequence
+
+from tlrr_jax.data_prep.records import Query, Span
+from tlrr_jax.errors import InputError
+
+_log = logging.getLogger(__name__)
+# Annotators overshoot the end a little. These multiples of the duration are something else.
+_WELL_PAST, _FAR_PAST = 1.25, 5.0
+_FEW_ROWS = 5
+
+
+def clip_to_videos(
+    queries: Sequence[Query], *, clip: bool = True
+) -> tuple[list[Query], dict[str, int]]:
+    """The usable queries, and the counts `rows_clipped` and `rows_dropped`.
+
+    A row is dropped if nothing of its own span lies in the video. Without `clip`, spans stay as
+    written and only empty or reversed ones are dropped. Stops if most rows are faulty.
+    """
+    kept, clipped, dropped = [], [], []
+    for query in queries:
+        if query.doubt and max(query.spans[0]) > _WELL_PAST * _end(query):
+            raise InputError(f"{query.doubt} The video lasts {query.duration:g} s.")
+        spans = [_clipped(span, _end(query)) if clip else span for span in query.spans]
+        if spans[0][0] >= spans[0][1]:
+            dropped.append(query)
+            continue
+        usable = tuple(span for span in spans if span[0] < span[1])
+        kept.append(query if usable == query.spans else dataclasses.replace(query, spans=usable))
+        if spans[0] != query.spans[0]:
+            clipped.append(query)
+    _stop_if_mostly_faulty(queries, clipped, dropped)
+    for rows, outcome in (
+        (clipped, "reach outside their video and were clipped"),
+        (dropped, "are empty, reversed or outside their video and were dropped"),
+    ):
+        if rows:
+            examples = "; ".join(map(_describe, rows[:2]))
+            _log.warning("%d of %d moments %s (%s).", len(rows), len(queries), outcome, examples)
+    return kept, {"rows_clipped": len(clipped), "rows_dropped": len(dropped)}
+
+
+def _end(query: Query) -> float:
+    return math.inf if query.duration is None else query.duration
+
+
+def _clipped(span: Span, end: float) -> Span:
+    return max(span[0], 0.0), min(span[1], end)
+
+
+def _describe(query: Query) -> str:
+    start, end = query.spans[0]
+    length = "" if query.duration is None else f" in a video of {query.duration:g} s"
+    return f"{query.where or query.id}: {start:g} to {end:g}{length}"
+
+
+def _stop_if_mostly_faulty(
+    queries: Sequence[Query], clipped: Sequence[Query], dropped: Sequence[Query]
+) -> None:
+    def reach(query: Query) -> float:
+        return max(query.spans[0]) / _end(query)
+
+    faulty = [*dropped, *(query for query in clipped if reach(query) > _WELL_PAST)]
+    if len(queries) < _FEW_ROWS and len(dropped) < len(queries):  # Too few to tell a habit.
+        faulty = [query for query in faulty if reach(query) > _FAR_PAST]
+    if 2 * len(faulty) <= len(queries):
+        return
+    typical = statistics.median(map(reach, faulty))
+    if typical > 100:
+        cause = "The times look like milliseconds; they must be seconds."
+    elif typical > _FAR_PAST:
+        cause = "The times look like frame numbers or milliseconds; they must be seconds."
+    elif typical > 1:
+        cause = "The times may be frame numbers, or `duration` may not be the whole video's."
+    else:
+        cause = "Start and end may be swapped, or `end` may hold the moment's length."
+    raise InputError(
+        f"{len(faulty)} of {len(queries)} moments do not fit their video "
+        f"({_describe(faulty[0])}). {cause}"
+    )

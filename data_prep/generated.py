@@ -1,0 +1,125 @@
+"""The quickstart's small world: generated videos of verb-noun events, and a text encoder for it.
+
+Words come in families of three with nearby vectors, and one word of some families is never used
+in training. A video's rows show each event partly as its sentence's vector and partly through a
+fixed rotation of it, which only training can find. Other events, some with the same verb or the
+same noun, and noise fill the rest of the video.
+"""
+
+import functools
+import re
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from tlrr_jax.data_prep.records import SEEN, TRAIN, UNSEEN, Query, Rows
+
+NAME = "generated"  # Of the dataset, and of its feature space.
+WIDTH = 64
+
+# The last word of each family is held out.
+_VERBS = (
+    ("opens", "unlocks", "unlatches"),
+    ("lifts", "raises", "hoists"),
+    ("cleans", "wipes", "scrubs"),
+    ("pushes", "nudges", "shoves"),
+    ("inspects", "checks", "examines"),
+    ("paints", "stains", "varnishes"),
+)
+_NOUNS = (
+    ("door", "gate", "hatch"),
+    ("box", "crate", "carton"),
+    ("bag", "sack", "pouch"),
+    ("jar", "bottle", "flask"),
+    ("cupboard", "cabinet", "locker"),
+    ("suitcase", "trunk", "chest"),
+)
+_FAMILY = {word: family[0] for family in (*_VERBS, *_NOUNS) for word in family}
+_TRAIN_VIDEOS, _TEST_VIDEOS = 200, 80
+_EVENTS = 4  # A video. One of them has no query.
+_DIRECT, _ROTATED, _SCENE, _NOISE = 0.35, 1.0, 1.0, 1.6  # Lengths of the parts of a row.
+
+
+def embed(sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
+    """Unit vectors for any text. Words from outside this world count for little."""
+    vectors = np.zeros((len(sentences), WIDTH), np.float32)
+    for vector, sentence in zip(vectors, sentences, strict=True):
+        vector += sum(map(_word_vector, re.findall(r"\w+", sentence.casefold()) or [""]))
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def world() -> tuple[list[Query], dict[str, Rows]]:
+    """The queries, and each video's rows at one a second. Always the same."""
+    random = np.random.RandomState(0)  # NumPy keeps this generator's stream fixed.
+    queries, videos = [], {}
+    for index in range(_TRAIN_VIDEOS + _TEST_VIDEOS):
+        video = f"video{index:03}"
+        seconds = random.randint(26, 35)
+        splits = [TRAIN] * _EVENTS if index < _TRAIN_VIDEOS else [SEEN, UNSEEN] * (_EVENTS // 2)
+        sentences = _sentences(random, splits)
+        spans = _spans(random, seconds)
+        videos[video] = _rows(random, seconds, sentences, spans)
+        labelled = _EVENTS - 1 if index < _TRAIN_VIDEOS else _EVENTS
+        for k in range(labelled):
+            span = float(spans[k, 0]), float(spans[k, 1])
+            id_ = f"{NAME}/{video}/{k}"
+            queries.append(Query(id_, video, sentences[k], (span,), float(seconds), splits[k]))
+    return queries, videos
+
+
+def _direction(name: str) -> Float[np.ndarray, " width"]:
+    random = np.random.RandomState(zlib.crc32(name.encode(errors="replace")))
+    vector = random.standard_normal(WIDTH)
+    return vector / np.linalg.norm(vector)
+
+
+@functools.lru_cache(maxsize=4096)
+def _word_vector(word: str) -> Float[np.ndarray, " width"]:
+    if word not in _FAMILY:
+        return 0.15 * _direction(word)
+    return _direction(f"family of {_FAMILY[word]}") + 0.5 * _direction(word)
+
+
+@functools.cache
+def _rotation() -> Float[np.ndarray, "width width"]:
+    """Swaps axes and flips signs, which unlike a factorisation is the same on every machine."""
+    random = np.random.RandomState(1)
+    return np.eye(WIDTH)[random.permutation(WIDTH)] * random.choice([-1, 1], WIDTH)
+
+
+def _sentences(random: np.random.RandomState, splits: Sequence[str]) -> list[str]:
+    """Events of different families, from three verb and three noun families, so they overlap."""
+    verbs, nouns = (random.permutation(len(words))[:3] for words in (_VERBS, _NOUNS))
+    sentences = []
+    for pair, split in zip(random.permutation(9), splits, strict=False):
+        verb, noun = (2, 2) if split == UNSEEN else random.randint(2, size=2)
+        sentences.append(
+            f"a person {_VERBS[verbs[pair // 3]][verb]} the {_NOUNS[nouns[pair % 3]][noun]}"
+        )
+    return sentences
+
+
+def _spans(random: np.random.RandomState, seconds: int) -> Float[np.ndarray, "events 2"]:
+    """Events that do not overlap, with pauses between, in random order."""
+    lengths = np.empty(2 * _EVENTS + 1)
+    lengths[0::2] = random.uniform(0, 2, _EVENTS + 1)
+    lengths[1::2] = random.uniform(3, 10, _EVENTS)
+    edges = lengths.cumsum()[:-1] / lengths.sum() * seconds
+    return random.permutation(edges.reshape(_EVENTS, 2).round(1))
+
+
+def _rows(
+    random: np.random.RandomState,
+    seconds: int,
+    sentences: Sequence[str],
+    spans: Float[np.ndarray, "events 2"],
+) -> Rows:
+    clock = np.arange(seconds)[:, None]
+    shown = (np.minimum(spans[:, 1], clock + 1) - np.maximum(spans[:, 0], clock)).clip(0)
+    meanings = embed(sentences)
+    looks = _DIRECT * meanings + _ROTATED * meanings @ _rotation()
+    scene, noise = random.standard_normal(WIDTH), random.standard_normal((seconds, WIDTH))
+    rows = shown @ looks + (_SCENE * scene + _NOISE * noise) / np.sqrt(WIDTH)
+    return (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)

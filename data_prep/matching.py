@@ -1,0 +1,94 @@
+"""Pairs annotated videos with their features, and settles each video's duration."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+
+from tlrr_jax.data_prep import digests, names
+from tlrr_jax.data_prep.features import LAYOUTS, Features
+from tlrr_jax.data_prep.records import Query
+from tlrr_jax.errors import InputError
+
+_log = logging.getLogger(__name__)
+
+
+def with_features(
+    queries: Sequence[Query], features: Features, *, skip: bool
+) -> tuple[list[Query], dict[str, int]]:
+    """The queries whose video has features, and the counts of videos and queries skipped."""
+    found = {video: features.find(video) for video in dict.fromkeys(q.video for q in queries)}
+    missing = [video for video, ids in found.items() if ids is None]
+    if len(missing) == len(found):
+        raise InputError(
+            f"{features.place} has features for none of the annotated videos ({_some(missing)}). "
+            f"It holds {_some(features.ids)}. Is it a level too high? {LAYOUTS}"
+        )
+    if missing:
+        lack = f"{len(missing):,} of {len(found):,} annotated videos ({_some(missing)})"
+        if not skip:
+            raise InputError(
+                f"{features.place} has no features for {lack}. Add them, or set "
+                "`data.skip_missing` to True to leave these videos out."
+            )
+        _log.warning("Skipping %s, which have no features.", lack)
+    first_name: dict[tuple[str, ...] | None, str] = {}
+    for video, ids in found.items():
+        other = first_name.setdefault(ids, video)
+        if ids and not names.may_be_same(video, other):
+            raise InputError(
+                f"The videos {other!r} and {video!r} both match {ids[0]!r} in {features.place}."
+            )
+    kept = [
+        query
+        if query.video == first_name[ids]
+        else dataclasses.replace(query, video=first_name[ids])
+        for query in queries
+        if (ids := found[query.video])
+    ]
+    return kept, {"videos_skipped": len(missing), "queries_skipped": len(queries) - len(kept)}
+
+
+def with_durations(
+    queries: Sequence[Query], features: Features, content: object, rows_per_second: float | None
+) -> list[Query]:
+    """Every query with a duration: the annotations', the features', or its rows over their rate.
+
+    `content` identifies the features, so that what they say is looked up once.
+    """
+    if rows_per_second is not None and not rows_per_second > 0:
+        raise InputError(f"`data.rows_per_second` must be above 0, not {rows_per_second}.")
+    stated = {query.video: query for query in reversed(queries)}
+    stated |= {query.video: query for query in reversed(queries) if query.duration}
+
+    def settle() -> dict[str, float]:
+        return {video: _duration(q, features, rows_per_second) for video, q in stated.items()}
+
+    key = [content, rows_per_second, [(video, query.duration) for video, query in stated.items()]]
+    durations = digests.remembered(key, settle)
+    return [
+        query
+        if query.duration == durations[query.video]
+        else dataclasses.replace(query, duration=durations[query.video])
+        for query in queries
+    ]
+
+
+def _duration(query: Query, features: Features, rows_per_second: float | None) -> float:
+    stated, recorded = query.duration, features.duration(query.video)
+    if stated and recorded and abs(stated - recorded) > max(2, 0.25 * recorded):
+        raise InputError(
+            f"{query.doubt or query.where + ':'} The video {query.video!r} lasts {stated:g} s "
+            f"here, but {recorded:g} s in {features.place}."
+        )
+    if duration := stated or recorded:
+        return duration
+    if rows_per_second is None:
+        raise InputError(
+            f"{query.where}: the duration of {query.video!r} is in neither the annotations nor "
+            f"{features.place}. Add a `duration` column, or set `data.rows_per_second`."
+        )
+    return len(features.rows(query.video)) / rows_per_second
+
+
+def _some(videos: Sequence[str]) -> str:
+    return ", ".join(map(repr, videos[:5])) + (", ..." if len(videos) > 5 else "")

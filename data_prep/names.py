@@ -1,0 +1,77 @@
+"""How videos are named, and which names mean the same video."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+
+from tlrr_jax.errors import InputError
+
+VIDEO_SUFFIXES = frozenset(
+    f".{suffix}"
+    for suffix in [
+        "3gp",
+        "avi",
+        "flv",
+        "m2ts",
+        "m4v",
+        "mkv",
+        "mov",
+        "mp4",
+        "mpeg",
+        "mpg",
+        "mts",
+        "ogv",
+        "ts",
+        "webm",
+        "wmv",
+    ]
+)
+
+
+def video_name(written: str) -> str:
+    """An id, file name or path, with forward slashes and without a video file's extension."""
+    name = unicodedata.normalize("NFC", written).replace("\\", "/").removeprefix("./")
+    stem, dot, suffix = name.rpartition(".")
+    return stem if stem and f"{dot}{suffix}".lower() in VIDEO_SUFFIXES else name
+
+
+def base_name(name: str) -> str:
+    """Without folders, and without ActivityNet's `v_`, which some feature files leave off."""
+    return name.rpartition("/")[2].removeprefix("v_")
+
+
+def may_be_same(first: str, second: str) -> bool:
+    """Whether one name is the other with more folders in front."""
+    folders = zip(first.split("/")[-2::-1], second.split("/")[-2::-1], strict=False)
+    return base_name(first) == base_name(second) and all(a == b for a, b in folders)
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A sort key that puts 2 before 10."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]+)", name))]
+
+
+class Finder:
+    """Finds which of some ids a video's name means."""
+
+    def __init__(self, ids: Iterable[str]) -> None:
+        self._by_name: dict[str, list[str]] = defaultdict(list)
+        self._by_base: dict[str, list[str]] = defaultdict(list)
+        for id_ in ids:
+            name = video_name(id_)
+            self._by_name[name].append(id_)
+            self._by_base[base_name(name)].append(id_)
+
+    def __call__(self, video: str) -> str | None:
+        name = video_name(video)
+        matches = self._by_name.get(name) or [
+            id_
+            for id_ in self._by_base.get(base_name(name), ())
+            if may_be_same(name, video_name(id_))
+        ]
+        if video in matches:
+            return video
+        if len(matches) > 1:
+            raise InputError(f"The video {video!r} could be any of {sorted(matches)[:5]}.")
+        return matches[0] if matches else None

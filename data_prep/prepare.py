@@ -1,0 +1,91 @@
+"""From a data config to a `Corpus`: read, match with features, check, store in TFDS."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from tlrr_jax import files
+from tlrr_jax.configs.base import DataConfig
+from tlrr_jax.data_prep import datasets, dealing, digests, generated, matching, store
+from tlrr_jax.data_prep.clipping import clip_to_videos
+from tlrr_jax.data_prep.features import Features, describe
+from tlrr_jax.data_prep.records import TRAIN, Corpus, Query
+from tlrr_jax.errors import InputError
+
+_log = logging.getLogger(__name__)
+
+
+def prepare(data: DataConfig, seed: int) -> Corpus:
+    """Builds the TFDS datasets unless they exist. `seed` deals rows that have no split."""
+    root = Path(data.cache).expanduser() if data.cache else files.cache_folder("tfds")
+    if data.dataset == generated.NAME:
+        return _generated(root)
+    place = datasets.find_features(data)
+    queries = datasets.read(data)
+    with Features(place) as features:
+        space = features.space(data.feature_space)
+        queries, skipped = matching.with_features(queries, features, skip=data.skip_missing)
+        videos = sorted({query.video for query in queries})
+        paths = features.files(videos)
+        content = [digests.of_files(paths), [features.find(video) for video in videos]]
+        content.append([path.name for path in paths] if len(paths) > 1 else [])
+        queries = matching.with_durations(queries, features, content, data.rows_per_second)
+        durations = _durations(queries)
+        queries, faults = clip_to_videos(queries)
+        queries = datasets.with_splits(queries, seed)
+        _check_train(queries, skipped["videos_skipped"])
+        config = digests.of_value([content, durations])
+        size = sum(path.stat().st_size for path in paths)
+        stored = store.videos(root, config, durations, features.rows, size)
+    return _corpus(root, data.dataset, queries, durations, stored, space, faults | skipped)
+
+
+def _generated(root: Path) -> Corpus:
+    queries, videos = generated.world()
+    durations = _durations(queries)
+    config = digests.of_value([durations, [rows.tobytes().hex() for rows in videos.values()]])
+    rows: Callable = videos.__getitem__
+    stored = store.videos(root, config, durations, rows, source_bytes=0)
+    counts = dict.fromkeys(("rows_clipped", "rows_dropped", "videos_skipped", "queries_skipped"), 0)
+    corpus = _corpus(root, generated.NAME, queries, durations, stored, generated.NAME, counts)
+    return dataclasses.replace(corpus, generated=True)
+
+
+def _durations(queries: Sequence[Query]) -> dict[str, float]:
+    return dict(sorted({query.video: query.duration or 0.0 for query in queries}.items()))
+
+
+def _check_train(queries: Sequence[Query], videos_skipped: int) -> None:
+    splits = sorted({str(query.split) for query in queries})
+    if TRAIN not in splits:
+        skipped = f" {videos_skipped:,} videos lack features." if videos_skipped else ""
+        raise InputError(f"No query is in the split 'train', only in {splits}.{skipped}")
+
+
+def _corpus(
+    root: Path,
+    name: str,
+    queries: Sequence[Query],
+    durations: Mapping[str, float],
+    stored: store.StoredVideos,
+    space: str,
+    counts: Mapping[str, int],
+) -> Corpus:
+    splits = dealing.by_split(queries)
+    labels = [(q.id, q.video, q.sentence, q.spans, q.duration, q.split) for q in queries]
+    fingerprint = digests.of_value([labels, stored.digests, space])
+    store.queries(root, f"{name}_{digests.of_value([fingerprint, stored.name])}", splits, stored)
+    if shared := dealing.videos_in_train_and_test(queries):
+        _log.warning(
+            "%d videos are in both train and a test set (such as %s), which can flatter scores.",
+            len(shared),
+            shared[0],
+        )
+    return Corpus(
+        splits=splits,
+        rows=stored,
+        features=describe(stored.width, space, stored.row_counts, list(durations.values())),
+        fingerprint=fingerprint,
+        counts={**counts, "videos_in_train_and_test": len(shared)},
+    )
