@@ -33,6 +33,12 @@ class Query:
     # Why its times may have been misread. It stops the program if they leave the video.
     doubt: str = dataclasses.field(default="", compare=False)
 
+    @property
+    def seconds(self) -> float:
+        """The video's duration, where it must be known."""
+        assert self.duration is not None, f"{self.id} has no duration"
+        return self.duration
+
 
 @dataclasses.dataclass(frozen=True)
 class FeatureDescription:
