@@ -8,7 +8,7 @@ import ml_collections
 
 @dataclasses.dataclass(frozen=True)
 class DataConfig:
-    # The TFDS builder: which annotations to read and how to split them.
+    # Which annotations to read and how to split them.
     dataset: str = "custom"
     # A file or folder. Named datasets default to `data/NAME` under the working folder.
     annotations: str | None = None
@@ -22,8 +22,9 @@ class DataConfig:
     skip_missing: bool = False
     # Gives a video's duration where neither the annotations nor the features record it.
     rows_per_second: float | None = None
-    # Which quarter of the videos is the test set, for datasets that are cross-validated.
-    fold: int = 0
+    # Four-fold cross-validation, 0 to 3: by source video for `qvhighlights` and for own rows
+    # without a split, and by activity for the `*_activity` datasets.
+    fold: int | None = None
     # The TFDS folder. Unset: `tfds` in the cache folder.
     cache: str | None = None
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tlrr_jax.data_prep import benchmark_formats as formats
 from tlrr_jax.data_prep import names, own_rows, tables, text_files
-from tlrr_jax.data_prep.records import TRAIN, Query
+from tlrr_jax.data_prep.records import TRAIN, VAL, Query
 from tlrr_jax.errors import InputError
 
 _SUFFIXES = (".csv", ".json", ".jsonl", ".tsv", ".txt", ".xlsx")
@@ -59,11 +59,12 @@ def check_distinct(queries: Iterable[Query]) -> None:
 
 def _read_folder(folder: Path) -> list[Query]:
     """Beside a file named `train`, a file's name is the split of rows that state none."""
-    paths = sorted(
+    paths = [
         path
         for path in folder.iterdir()
         if path.suffix.lower() in _SUFFIXES and not any(map(path.match, _NOT_ANNOTATIONS))
-    )
+    ]
+    paths.sort(key=lambda path: (TRAIN not in path.stem, VAL not in path.stem, path.name))
     if not paths:
         raise InputError(f"{folder} holds no annotation file ({', '.join(_SUFFIXES)}).")
     named = any(path.stem.lower() == TRAIN for path in paths)

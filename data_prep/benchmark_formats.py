@@ -1,7 +1,9 @@
 """The annotation formats of published benchmarks."""
 
+import dataclasses
+import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -109,3 +111,32 @@ def moment_detr(items: Iterable[tuple[str, Mapping[str, Any]]], path: Path) -> l
             )
         )
     return queries
+
+
+def with_qids(queries: Sequence[Query]) -> list[Query]:
+    """Numbers the queries, unless they all have numbers of their own."""
+    qids = {query.qid for query in queries}
+    if len(qids) == len(queries) and all(qid and qid.isdecimal() for qid in qids):
+        return list(queries)
+    return [dataclasses.replace(query, qid=str(k)) for k, query in enumerate(queries)]
+
+
+def to_moment_detr(queries: Iterable[Query]) -> str:
+    """JSON Lines of queries `with_qids`. They also keep our `id`, which other projects ignore."""
+    lines = []
+    for query in queries:
+        if query.duration is None:
+            raise InputError(
+                f"{query.where}: this format needs the video's duration. Add a `duration` "
+                "column, or set `data.features`."
+            )
+        row = {
+            "qid": int(str(query.qid)),
+            "query": query.sentence,
+            "duration": query.duration,
+            "vid": query.video,
+            "relevant_windows": query.spans,
+            "id": query.id,
+        }
+        lines.append(json.dumps(row) + "\n")
+    return "".join(lines)

@@ -26,8 +26,6 @@ def deal(queries: Sequence[Query], seed: int) -> list[Query]:
 
 def fold(queries: Sequence[Query], index: int, folds: int, seed: int = 0) -> list[Query]:
     """Each video is `test` in one of the `folds`, and `train` in the others."""
-    if not 0 <= index < folds:
-        raise InputError(f"There is no fold {index}: the {folds} folds are 0 to {folds - 1}.")
     return _hold_out(queries, set(_sources(queries, seed, at_least=folds)[index::folds]))
 
 

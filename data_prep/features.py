@@ -1,13 +1,13 @@
 """Feature files of any layout we accept, recognised by content."""
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
 import h5py
 
-from tlrr_jax.data_prep import cells, names
+from tlrr_jax.data_prep import cells, digests, names
 from tlrr_jax.data_prep.feature_file import Hdf5Stream
 from tlrr_jax.data_prep.feature_folder import FolderStream, join
 from tlrr_jax.data_prep.records import NO_SPACE, FeatureDescription, Rows
@@ -87,6 +87,13 @@ class Features:
             for k, stream in enumerate(self._streams)
             for path in stream.files(each[k] for each in ids)
         ]
+
+    def digest(self, videos: Collection[str]) -> str:
+        """Changes whenever these videos' rows or durations could have."""
+        ids = [self._ids(video) for video in sorted(videos)]
+        paths = self.files(sorted(videos))
+        layout = [path.name for path in paths] if len(paths) > len(self._streams) else []
+        return digests.of_value([ids, layout, digests.of_files(paths)])
 
     def _ids(self, video: str) -> tuple[str, ...]:
         if (ids := self.find(video)) is None:

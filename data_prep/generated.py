@@ -50,6 +50,7 @@ def embed(sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
+@functools.cache
 def world() -> tuple[list[Query], dict[str, Rows]]:
     """The queries, and each video's rows at one a second. Always the same."""
     random = np.random.RandomState(0)  # NumPy keeps this generator's stream fixed.

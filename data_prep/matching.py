@@ -49,12 +49,9 @@ def with_features(
 
 
 def with_durations(
-    queries: Sequence[Query], features: Features, content: object, rows_per_second: float | None
+    queries: Sequence[Query], features: Features, rows_per_second: float | None
 ) -> list[Query]:
-    """Every query with a duration: the annotations', the features', or its rows over their rate.
-
-    `content` identifies the features, so that what they say is looked up once.
-    """
+    """Every query with a duration: the annotations', the features', or its rows over their rate."""
     if rows_per_second is not None and not rows_per_second > 0:
         raise InputError(f"`data.rows_per_second` must be above 0, not {rows_per_second}.")
     stated = {query.video: query for query in reversed(queries)}
@@ -63,7 +60,8 @@ def with_durations(
     def settle() -> dict[str, float]:
         return {video: _duration(q, features, rows_per_second) for video, q in stated.items()}
 
-    key = [content, rows_per_second, [(video, query.duration) for video, query in stated.items()]]
+    given = {video: query.duration for video, query in stated.items()}
+    key = [features.digest(stated), rows_per_second, given]
     durations = digests.remembered(key, settle)
     return [
         query

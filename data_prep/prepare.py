@@ -2,7 +2,8 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Mapping, Sequence
+import zlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tlrr_jax import files
@@ -21,34 +22,38 @@ def prepare(data: DataConfig, seed: int) -> Corpus:
     root = Path(data.cache).expanduser() if data.cache else files.cache_folder("tfds")
     if data.dataset == generated.NAME:
         return _generated(root)
-    place = datasets.find_features(data)
-    queries = datasets.read(data)
-    with Features(place) as features:
+    with Features(datasets.find_features(data)) as features:
         space = features.space(data.feature_space)
-        queries, skipped = matching.with_features(queries, features, skip=data.skip_missing)
-        videos = sorted({query.video for query in queries})
-        paths = features.files(videos)
-        content = [digests.of_files(paths), [features.find(video) for video in videos]]
-        content.append([path.name for path in paths] if len(paths) > 1 else [])
-        queries = matching.with_durations(queries, features, content, data.rows_per_second)
+        queries, counts = select(data, seed, features)
         durations = _durations(queries)
-        queries, faults = clip_to_videos(queries)
-        queries = datasets.with_splits(queries, seed)
-        _check_train(queries, skipped["videos_skipped"])
-        config = digests.of_value([content, durations])
-        size = sum(path.stat().st_size for path in paths)
+        config = digests.of_value([features.digest(durations), durations])
+        size = sum(path.stat().st_size for path in features.files(durations))
         stored = store.videos(root, config, durations, features.rows, size)
-    return _corpus(root, data.dataset, queries, durations, stored, space, faults | skipped)
+    return _corpus(root, data.dataset, queries, stored, space, counts)
+
+
+def select(
+    data: DataConfig, seed: int, features: Features | None
+) -> tuple[list[Query], dict[str, int]]:
+    """The usable queries, clipped and each in a split, and the counts of what was not usable."""
+    queries = datasets.read(data)
+    skipped = {"videos_skipped": 0, "queries_skipped": 0}
+    if features:
+        queries, skipped = matching.with_features(queries, features, skip=data.skip_missing)
+        queries = matching.with_durations(queries, features, data.rows_per_second)
+    queries, faults = clip_to_videos(queries)
+    if not queries[0].split:
+        queries = dealing.deal(queries, seed)
+    _check_train(queries, skipped["videos_skipped"])
+    return queries, faults | skipped
 
 
 def _generated(root: Path) -> Corpus:
-    queries, videos = generated.world()
-    durations = _durations(queries)
-    config = digests.of_value([durations, [rows.tobytes().hex() for rows in videos.values()]])
-    rows: Callable = videos.__getitem__
-    stored = store.videos(root, config, durations, rows, source_bytes=0)
-    counts = dict.fromkeys(("rows_clipped", "rows_dropped", "videos_skipped", "queries_skipped"), 0)
-    corpus = _corpus(root, generated.NAME, queries, durations, stored, generated.NAME, counts)
+    queries, counts = select(DataConfig(generated.NAME), seed=0, features=None)
+    videos, durations = generated.world()[1], _durations(queries)
+    config = digests.of_value([durations, [zlib.crc32(rows.data) for rows in videos.values()]])
+    stored = store.videos(root, config, durations, lambda video: videos[video], source_bytes=0)
+    corpus = _corpus(root, generated.NAME, queries, stored, generated.NAME, counts)
     return dataclasses.replace(corpus, generated=True)
 
 
@@ -67,12 +72,11 @@ def _corpus(
     root: Path,
     name: str,
     queries: Sequence[Query],
-    durations: Mapping[str, float],
     stored: store.StoredVideos,
     space: str,
     counts: Mapping[str, int],
 ) -> Corpus:
-    splits = dealing.by_split(queries)
+    splits, durations = dealing.by_split(queries), _durations(queries)
     labels = [(q.id, q.video, q.sentence, q.spans, q.duration, q.split) for q in queries]
     fingerprint = digests.of_value([labels, stored.digests, space])
     store.queries(root, f"{name}_{digests.of_value([fingerprint, stored.name])}", splits, stored)

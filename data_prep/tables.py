@@ -58,6 +58,16 @@ def read(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> T
     return from_text(text, path, required, optional)
 
 
+def read_cells(path: Path) -> list[Any]:
+    """A workbook's filled cells, or a text's filled lines, less those that start with `#`."""
+    data = text_files.read_bytes(path)
+    if data.startswith(WORKBOOK):
+        found = [cell for _, rows in _sheets(data, path) for _, row in rows for cell in row]
+    else:
+        found = text_files.decode(data, path).split("\n")
+    return [cell for cell in found if cell is not None and str(cell).strip()[:1] not in ("", "#")]
+
+
 def from_objects(
     objects: Iterable[tuple[str, dict[str, Any]]], required: Sequence[str], optional: Sequence[str]
 ) -> Table:

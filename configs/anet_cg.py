@@ -1,0 +1,15 @@
+"""ActivityNet-CG: the published test sets of novel compositions and novel words.
+
+tlrr train --config=anet_cg --config.data.features=FEATURES
+"""
+
+import ml_collections
+
+from tlrr_jax.configs import base
+
+
+def get_config() -> ml_collections.ConfigDict:
+    config = base.get_config()
+    config.data.dataset = "anet_cg"
+    config.model.preset = "activitynet"
+    return config

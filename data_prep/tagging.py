@@ -1,0 +1,56 @@
+"""The verbs and nouns of sentences, by spaCy, and lists of such words."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import tqdm
+
+from tlrr_jax.data_prep import cells, digests, tables
+from tlrr_jax.data_prep.novelty import NOUN, VERB, Word, Words
+from tlrr_jax.errors import InputError
+
+DEFAULT_TAGGER = "en_core_web_sm"
+
+
+def tag(sentences: Iterable[str], tagger: str = DEFAULT_TAGGER) -> Words:
+    """`tagger` is an installed spaCy pipeline or its folder. The result is cached."""
+    import spacy
+
+    try:
+        # The parser stays: it is what tells an auxiliary from a verb.
+        pipeline = spacy.load(tagger, exclude=["ner", "senter"])
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot load the tagger {tagger!r}. Install it with `python -m spacy download "
+            f"{DEFAULT_TAGGER}`, or give its folder with --tagger. ({error})"
+        ) from None
+    if not pipeline.has_pipe("lemmatizer"):
+        raise InputError(f"The tagger {tagger!r} has no lemmatizer.")
+    distinct = list(dict.fromkeys(sentences))
+
+    def compute() -> list[list[Word]]:
+        documents = pipeline.pipe(distinct, batch_size=128)
+        return [
+            [(token.lemma_.lower(), token.pos_) for token in document if token.pos_ in (VERB, NOUN)]
+            for document in tqdm.tqdm(documents, "Tagging", len(distinct), delay=2, disable=None)
+        ]
+
+    weights = digests.of_files(sorted(filter(Path.is_file, Path(str(pipeline.path)).rglob("*"))))
+    tagged = digests.remembered([spacy.__version__, weights, distinct], compute)
+    return {
+        sentence: [(lemma, its) for lemma, its in words]
+        for sentence, words in zip(distinct, tagged, strict=True)
+    }
+
+
+def read_words(path: Path) -> list[str]:
+    """Lower-case words, parted by lines, cells, commas or spaces. `#` starts a comment line."""
+    words = [
+        word
+        for cell in tables.read_cells(path)
+        for word in re.findall(r"\w[\w'.-]*", cells.text(cell, str(path), "a word").lower())
+    ]
+    if not words:
+        raise InputError(f"{path} lists no words.")
+    return list(dict.fromkeys(words))
