@@ -1,19 +1,20 @@
 """The pretrained encoders by name, and where their files come from. Imports nothing heavy."""
 
 import dataclasses
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from tlrr_jax.encoders.digest import file_digest
+from tlrr_jax.data_prep import digests
 from tlrr_jax.errors import InputError, unknown
 
 WEIGHTS = "model.safetensors"
 FOLDER_VARIABLE = "TLRR_ENCODERS"
-_BY_CONTENT = "sha256:"
+_BY_CONTENT = "content:"
 
-# {"model": a hub name or an absolute folder, "revision": a commit, or the weights' SHA-256}
+# {"model": a hub name or an absolute folder, "revision": a commit, or the weights' digest}
 Pin = Mapping[str, str]
 
 
@@ -23,7 +24,7 @@ class Encoder:
     width: int
     model: str  # On the Hugging Face hub.
     revision: str
-    sha256: str = ""  # Of the weights: a folder that holds these very weights is this revision.
+    digest: str = ""  # Of the weights: a folder that holds these very weights is this revision.
 
 
 _SIGLIP2 = Encoder(
@@ -31,14 +32,14 @@ _SIGLIP2 = Encoder(
     768,
     "google/siglip2-base-patch16-224",
     "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
-    "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
+    "addee3ed0d2654de5f77c8bb",
 )
 _SIGLIP = Encoder(
     "siglip",
     768,
     "google/siglip-base-patch16-224",
     "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
-    "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+    "d4fa8873fb6cd222ffab1453",
 )
 TEXT_ENCODERS: Mapping[str, Encoder] = {
     "minilm": Encoder(
@@ -46,7 +47,7 @@ TEXT_ENCODERS: Mapping[str, Encoder] = {
         384,
         "sentence-transformers/all-MiniLM-L6-v2",
         "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
-        "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
+        "f917223c75c8222656ea58bb",
     ),
     # X-CLIP kept CLIP's text tower frozen. Its frame tower is fine-tuned, and is not CLIP's.
     "clip-b32": Encoder(
@@ -54,7 +55,7 @@ TEXT_ENCODERS: Mapping[str, Encoder] = {
         512,
         "microsoft/xclip-base-patch32",
         "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963",
-        "abf286e8cdd0612761c3e42d3a55eca998382dfa67a04a0f3fdcdfa4f150cdbb",
+        "049656c60eb19441c816a883",
     ),
     "siglip2-base": _SIGLIP2,
     "siglip-base": _SIGLIP,
@@ -68,6 +69,7 @@ FRAME_ENCODERS: Mapping[str, Encoder] = {
     ),
 }
 DEFAULT_FRAME_ENCODER = "siglip2-base"
+DEFAULT_FPS = 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +85,20 @@ class Source:
     @property
     def pin(self) -> dict[str, str]:
         return {"model": self.model, "revision": self.revision}
+
+    def check_width(self, width: int) -> None:
+        if width != self.encoder.width:
+            raise InputError(
+                f"{self.model} gives vectors of width {width}, "
+                f"but {self.name} has {self.encoder.width}."
+            )
+
+    def json(self, name: str) -> dict[str, Any]:
+        path = self.file(name)
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{path} is not a JSON object: {error}") from error
 
     def file(self, name: str) -> Path:
         """Downloads the file unless it is here already; then the network is not touched."""
@@ -122,13 +138,13 @@ def resolve(name: str, encoders: Mapping[str, Encoder], pin: Pin | None = None) 
         return Source(name, encoder, model, revision)
 
     source = Source(name, encoder, str(folder), revision, folder)
-    digest = file_digest(source.file(WEIGHTS))
-    if digest == encoder.sha256:
+    digest = digests.of_files([source.file(WEIGHTS)])
+    if digest == encoder.digest:
         source = dataclasses.replace(source, model=encoder.model, revision=encoder.revision)
     else:
         source = dataclasses.replace(source, revision=_BY_CONTENT + digest)
     # Only a revision whose weights are known can be told from another.
-    known = revision.startswith(_BY_CONTENT) or (encoder.sha256 and revision == encoder.revision)
+    known = revision.startswith(_BY_CONTENT) or (encoder.digest and revision == encoder.revision)
     if pin and known and source.revision != revision:
         raise InputError(
             f"{folder} holds other {name} weights ({source.revision}) than the run was trained "

@@ -1,6 +1,5 @@
 """A pretrained model's files in the Hugging Face layout, read a tensor at a time."""
 
-import json
 from typing import Any
 
 import numpy as np
@@ -24,15 +23,11 @@ class Checkpoint:
     def __init__(self, source: Source) -> None:
         self.source = source
         self._path = source.file(WEIGHTS)
+        self._config = source.json("config.json")
         try:
-            self._config: dict[str, Any] = json.loads(source.file("config.json").read_bytes())
             self._weights = safetensors.safe_open(self._path, "numpy")
-        except (json.JSONDecodeError, safetensors.SafetensorError) as error:
-            raise InputError(f"The model in {self._path.parent} is damaged: {error}") from error
-
-    @property
-    def model_type(self) -> str | None:
-        return self._config.get("model_type")
+        except safetensors.SafetensorError as error:
+            raise InputError(f"{self._path} is damaged: {error}") from error
 
     def architecture(self, tower: str) -> Architecture:
         """Of the "text" or "vision" tower."""

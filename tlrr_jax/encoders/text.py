@@ -3,15 +3,14 @@
 import contextlib
 import sqlite3
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import tqdm
 from jaxtyping import Float
 
 from tlrr_jax import files
+from tlrr_jax.data_prep import digests, generated
 from tlrr_jax.encoders import catalog
-from tlrr_jax.encoders.digest import short_digest
 from tlrr_jax.errors import InputError, unknown
 
 GENERATED = "generated"
@@ -43,7 +42,7 @@ class Embedder:
 
     def width(self, name: str) -> int:
         if name == GENERATED:
-            return _generated().WIDTH
+            return generated.WIDTH
         if name not in catalog.TEXT_ENCODERS:
             raise unknown("text encoder", name, NAMES)
         return catalog.TEXT_ENCODERS[name].width
@@ -56,7 +55,7 @@ class Embedder:
             return np.zeros((0, width), np.float32)
         if name == GENERATED:
             return self.encode(name, sentences)
-        key = short_digest((_CACHE_FORMAT, name, self._source(name).revision))
+        key = digests.of_value((_CACHE_FORMAT, name, self._source(name).revision))
         with contextlib.closing(_SentenceCache(key)) as cache:
             vectors = cache.read(set(sentences))
             # Sorted, so that sentences that open alike meet in a chunk and share that work.
@@ -75,7 +74,7 @@ class Embedder:
         """The same vectors, computed afresh and not stored."""
         check_sentences(sentences)
         if name == GENERATED:
-            return np.asarray(_generated().embed(sentences), np.float32)
+            return np.asarray(generated.embed(sentences), np.float32)
         if name not in self._towers:
             from tlrr_jax.encoders.text_tower import TextTower
 
@@ -98,12 +97,6 @@ def check_sentences(sentences: Sequence[str]) -> None:
             sentence.encode()
         except UnicodeEncodeError as error:
             raise InputError(f"Sentence {number} is not valid UTF-8: {sentence[:60]!a}") from error
-
-
-def _generated() -> Any:
-    from tlrr_jax.data_prep import generated
-
-    return generated
 
 
 class _SentenceCache:

@@ -10,6 +10,7 @@ import tokenizers
 from flax import nnx
 from jaxtyping import Float
 
+from tlrr_jax import devices
 from tlrr_jax.encoders import packing, transformer
 from tlrr_jax.encoders.catalog import Source
 from tlrr_jax.encoders.checkpoint import Checkpoint
@@ -24,6 +25,7 @@ _BERT_TOKENS = 256  # Where sentence-transformers cuts MiniLM's input.
 
 class TextTower(nnx.Module):
     def __init__(self, source: Source) -> None:
+        devices.cache_compilations()
         checkpoint = Checkpoint(source)
         tensor, architecture = checkpoint.tensor, checkpoint.architecture("text")
         self.name, self.family = source.name, source.encoder.family
@@ -46,11 +48,7 @@ class TextTower(nnx.Module):
         elif self.family == "siglip":
             self.head = transformer.Linear.read(tensor, "text_model.head", jnp.float32)
         self.width = len(self.head.bias) if self.head else positions.shape[1]
-        if self.width != source.encoder.width:
-            raise InputError(
-                f"{source.model} gives vectors of width {self.width}, "
-                f"but {source.name} has {source.encoder.width}."
-            )
+        source.check_width(self.width)
         self._tokenizer = _read_tokenizer(source, len(positions))
 
     def __call__(self, sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:

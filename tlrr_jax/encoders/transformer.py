@@ -168,7 +168,7 @@ class Block(nnx.Module):
 
 
 @functools.partial(jax.jit, static_argnames="keep")
-def apply(module: Callable[..., Array], *inputs: Array | np.ndarray, **keep: int) -> Array:
+def apply(module: Callable[..., Array], *inputs: Array | np.ndarray, **keep: int | None) -> Array:
     """Calls a module under `jit`. Modules of the same shapes share one compilation."""
     return module(*inputs, **keep)
 

@@ -1,0 +1,151 @@
+"""Frames to unit vectors with SigLIP's or CLIP's vision tower."""
+
+import collections
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, UInt8
+
+from tlrr_jax import devices
+from tlrr_jax.encoders.catalog import Source
+from tlrr_jax.encoders.checkpoint import Checkpoint
+from tlrr_jax.encoders.transformer import (
+    Architecture,
+    LayerNorm,
+    Linear,
+    Mlp,
+    Tensors,
+    apply,
+    frozen,
+    product,
+    read_blocks,
+)
+
+Pixels = UInt8[np.ndarray, "side side 3"]
+
+# Per device. On a CPU, larger batches fall out of the cache and only add padding.
+_CPU_BATCH, _ACCELERATOR_BATCH = 4, 64
+_MID_GREY = 128
+
+
+class FrameTower:
+    """Batches have one shape, so it compiles once. They are split over this host's devices."""
+
+    def __init__(self, source: Source, dtype: DTypeLike = jnp.bfloat16) -> None:
+        devices.cache_compilations()
+        checkpoint = Checkpoint(source)
+        tensors, architecture = checkpoint.tensor, checkpoint.architecture("vision")
+        is_clip = source.encoder.family == "clip"
+        stem = _Stem(checkpoint, architecture, dtype)
+        blocks = read_blocks(tensors, "vision_model.encoder.layers.", architecture, dtype)
+        head = (_ClassHead if is_clip else _ProbeHead)(tensors, architecture, dtype)
+        source.check_width(head.width)
+        # CLIP reads its first token alone, so its last block computes no other.
+        self._keep = 1 if is_clip else None
+        mesh = devices.make_mesh(devices=jax.local_devices())
+        self._stem, self._blocks, self._head = jax.device_put(
+            (stem, list(blocks), head), devices.replicated(mesh)
+        )
+        self._sharding = devices.by_example(mesh)
+        is_cpu = jax.default_backend() == "cpu"
+        self.batch_size = mesh.size * (_CPU_BATCH if is_cpu else _ACCELERATOR_BATCH)
+
+    def __call__(self, frames: Iterable[Pixels]) -> Iterator[Float[np.ndarray, "batch width"]]:
+        """JAX encodes one batch in the background while the next is drawn from `frames`."""
+        frames = iter(frames)
+        pending: collections.deque[tuple[Array, int]] = collections.deque()
+        while (batch := list(itertools.islice(frames, self.batch_size))) or pending:
+            if batch:
+                padding = batch[-1:] * (self.batch_size - len(batch))
+                pending.append((self._dispatch(np.stack(batch + padding)), len(batch)))
+            if len(pending) > 1 or not batch:
+                vectors, count = pending.popleft()
+                rows = np.asarray(vectors)[:count]
+                yield rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+    def _dispatch(self, pixels: UInt8[np.ndarray, "batch side side 3"]) -> Array:
+        x = apply(self._stem, jax.device_put(pixels, self._sharding))
+        for block in self._blocks[:-1]:
+            x = apply(block, x, keep=None)
+        return apply(self._head, apply(self._blocks[-1], x, keep=self._keep))
+
+
+class _Stem(nnx.Module):
+    """Patches to tokens. Normalisation is folded into the weights, so pixels stay exact."""
+
+    def __init__(self, checkpoint: Checkpoint, architecture: Architecture, dtype: DTypeLike):
+        def tensor(name: str) -> np.ndarray:
+            return checkpoint.tensor(f"vision_model.embeddings.{name}").astype(np.float32)
+
+        config = checkpoint.source.json("preprocessor_config.json")
+        mean, deviation = (255 * np.array(config[key]) for key in ("image_mean", "image_std"))
+        kernel = tensor("patch_embedding.weight").transpose(0, 2, 3, 1) / deviation
+        bias = (kernel * (_MID_GREY - mean)).sum(axis=(1, 2, 3))
+        positions = tensor("position_embedding.weight")
+        self.first: nnx.Variable[Array] | None = nnx.data(None)
+        self.norm: LayerNorm | None = nnx.data(None)
+        if checkpoint.source.encoder.family == "clip":
+            self.first, positions = frozen(tensor("class_embedding") + positions[0]), positions[1:]
+            name = "vision_model.pre_layrnorm"  # So spelt in the checkpoint.
+            self.norm = LayerNorm(checkpoint.tensor, name, architecture.epsilon)
+        else:
+            bias += tensor("patch_embedding.bias")
+        self.project = Linear(kernel.reshape(len(kernel), -1), bias + positions, dtype)
+        self.grid = math.isqrt(len(positions))
+
+    def __call__(self, pixels: UInt8[Array, "batch side side 3"]) -> Array:
+        batch, grid, patch = len(pixels), self.grid, pixels.shape[1] // self.grid
+        patches = pixels.reshape(batch, grid, patch, grid, patch * 3).swapaxes(2, 3)
+        x = self.project(patches.reshape(batch, grid * grid, -1).astype(jnp.float32) - _MID_GREY)
+        if self.first is None or self.norm is None:
+            return x
+        first = jnp.broadcast_to(self.first[...], (batch, 1, x.shape[-1]))
+        return self.norm(jnp.concatenate([first, x], axis=1))
+
+
+class _ClassHead(nnx.Module):
+    """CLIP's pooling."""
+
+    def __init__(self, tensors: Tensors, architecture: Architecture, dtype: DTypeLike) -> None:
+        self.norm = LayerNorm(tensors, "vision_model.post_layernorm", architecture.epsilon)
+        self.project = Linear(tensors("visual_projection.weight"), None, dtype)
+        self.width = len(self.project.bias)
+
+    def __call__(self, x: Float[Array, "batch 1 hidden"]) -> Float[Array, "batch width"]:
+        return self.project(self.norm(x[:, 0]))
+
+
+class _ProbeHead(nnx.Module):
+    """SigLIP's pooling: a fixed probe attends to the tokens.
+
+    The probe is folded into the key weights, and tokens are mixed before the value weights, so
+    neither projection runs per token. The key bias shifts all logits alike and drops out.
+    """
+
+    def __init__(self, tensors: Tensors, architecture: Architecture, dtype: DTypeLike) -> None:
+        prefix, heads = "vision_model.head.", architecture.heads
+        probe = tensors(f"{prefix}probe")[0, 0].astype(np.float32)
+        self.width = len(probe)
+        weights = tensors(f"{prefix}attention.in_proj_weight").reshape(3, heads, -1, self.width)
+        biases = tensors(f"{prefix}attention.in_proj_bias").reshape(3, heads, -1)
+        query = (weights[0] @ probe + biases[0]) / math.sqrt(self.width // heads)
+        self.probe = frozen(np.einsum("hd,hdw->hw", query, weights[1]))
+        self.value, self.value_bias = frozen(weights[2]), frozen(biases[2])
+        self.norm = LayerNorm(tensors, "vision_model.post_layernorm", architecture.epsilon)
+        self.merge = Linear.read(tensors, f"{prefix}attention.out_proj", dtype)
+        self.mlp_norm = LayerNorm(tensors, f"{prefix}layernorm", architecture.epsilon)
+        self.mlp = Mlp(tensors, prefix, architecture, dtype)
+
+    def __call__(self, x: Float[Array, "batch tokens width"]) -> Float[Array, "batch width"]:
+        x = self.norm(x)
+        weights = jax.nn.softmax(product("btw,hw->bht", x, self.probe[...], jnp.float32))
+        mixed = product("bht,btw->bhw", weights, x, jnp.float32)
+        values = product("bhw,hdw->bhd", mixed, self.value[...], jnp.float32)
+        pooled = self.merge((values + self.value_bias[...]).reshape(len(x), -1))
+        return pooled + self.mlp(self.mlp_norm(pooled))
