@@ -1,11 +1,16 @@
 """Where caches live, and how a file is written whole or not at all."""
 
 import contextlib
+import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from etils import epath
 
 
 def cache_folder(name: str) -> Path:
@@ -25,6 +30,28 @@ def atomic_path(path: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def write_text(path: Path, text: str) -> None:
-    with atomic_path(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+def write_bytes(path: "Path | epath.Path", data: bytes) -> None:
+    """Writes a local file or a bucket's object, whole or not at all."""
+    if is_remote(path):
+        path.write_bytes(data)  # An object appears only once it is complete.
+        return
+    with atomic_path(Path(path)) as scratch, scratch.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_text(path: "Path | epath.Path", text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_json(path: "Path | epath.Path", value: object) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def write_json_lines(path: "Path | epath.Path", rows: Iterable[object]) -> None:
+    write_text(path, "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def is_remote(path: "str | os.PathLike[str]") -> bool:
+    return "://" in os.fspath(path)

@@ -101,6 +101,7 @@ class Model(nnx.Module):
     settings_type: ClassVar[type[Settings]] = Settings
     # Published settings by `model.preset`: "charades", "activitynet" or "tacos".
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    needs_labels: ClassVar[bool] = True
     uses_supports: ClassVar[bool] = False
     # The loss of a batch is not the mean of its examples' losses, so it cannot be accumulated.
     couples_examples: ClassVar[bool] = False

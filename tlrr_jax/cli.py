@@ -1,0 +1,90 @@
+"""Find the moment in a video that a sentence describes, and train the models that do."""
+
+import argparse
+import importlib
+import logging
+import pkgutil
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+
+from tlrr_jax import commands
+from tlrr_jax.errors import InputError, unknown
+
+_CONFIG_PREFIX = "--config."
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    _log_to_stderr()
+    try:
+        command, args = _parse(list(sys.argv[1:] if arguments is None else arguments))
+        return command.run(args) or 0
+    except (InputError, OSError, FloatingPointError) as error:
+        print(f"tlrr: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parse(arguments: list[str]) -> tuple[ModuleType, argparse.Namespace]:
+    names = [module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)]
+    if not arguments or arguments[0].startswith("-"):
+        _overview(names).parse_args(arguments or ["--help"])
+    name, *rest = arguments
+    if name not in names:
+        raise unknown("command", name, names)
+
+    command = _load(name)
+    parser = argparse.ArgumentParser(
+        f"tlrr {name}",
+        description=command.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.add_arguments(parser)
+    overrides = {}
+    if parser.get_default("overrides") is not None:
+        overrides, rest = _take_overrides(rest)
+    flags = parser._option_string_actions  # argparse has no public list of them.
+    for word in rest[: rest.index("--")] if "--" in rest else rest:
+        flag = word.partition("=")[0]
+        if flag.startswith("--") and " " not in flag and flag not in flags:
+            raise unknown("flag", flag, flags)
+    args = parser.parse_intermixed_args(rest)
+    args.overrides = overrides
+    return command, args
+
+
+def _take_overrides(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
+    """Separates `--config.KEY=VALUE` and `--config.KEY VALUE` from the other arguments."""
+    overrides, rest = {}, []
+    words = iter(arguments)
+    for word in words:
+        if not word.startswith(_CONFIG_PREFIX):
+            rest.append(word)
+            continue
+        key, equals, value = word.removeprefix(_CONFIG_PREFIX).partition("=")
+        if not equals and (value := next(words, "--")).startswith("--"):
+            raise InputError(f"{word} needs a value, as in {word}=VALUE.")
+        overrides[key] = value
+    return overrides, rest
+
+
+def _overview(names: Sequence[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("tlrr", description=__doc__)
+    listing = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in names:
+        listing.add_parser(name, help=str(_load(name).__doc__).splitlines()[0])
+    return parser
+
+
+def _load(name: str) -> ModuleType:
+    return importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}")
+
+
+def _log_to_stderr() -> None:
+    """Shows our own notices, and leaves the libraries' chatter off."""
+    logger = logging.getLogger("tlrr_jax")
+    logger.handlers = [logging.StreamHandler()]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False

@@ -1,0 +1,36 @@
+"""Add labelled moments to a trained run's support bank, without retraining."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", help="the trained run, which is left as it is")
+    parser.add_argument("annotations", type=Path, help="the moments to add, in any format")
+    parser.add_argument("--features", required=True, help="their features, or a folder of videos")
+    parser.add_argument("--workdir", required=True, help="the new run folder")
+
+
+def run(args: argparse.Namespace) -> None:
+    from tlrr_jax.data_prep import annotations, clipping, matching
+    from tlrr_jax.data_prep.features import Features, describe
+    from tlrr_jax.run import Run
+    from tlrr_jax.training.corpus import feature_file
+
+    queries = annotations.read(args.annotations)
+    trained = Run.load(args.run)
+    known = trained.model.features
+    with Features(feature_file(args.features, known.space)) as features:
+        queries, _ = matching.with_features(queries, features, skip=False)
+        queries = matching.with_durations(queries, features, trained.config.data.rows_per_second)
+        queries, _ = clipping.clip_to_videos(queries)
+        for query in {query.video: query for query in queries}.values():
+            count, width = features.rows(query.video).shape
+            found = describe(
+                width, features.recorded_space or known.space, [count], [query.seconds]
+            )
+            trained.check_features(found, f"{args.features} ({query.video})")
+        extended = trained.with_supports(queries, features.rows)
+    extended.save(args.workdir)
+    before, after = len(trained.supports.queries), len(extended.supports.queries)
+    print(f"Added {after - before} supports to the {before} of {args.run}: {args.workdir}")

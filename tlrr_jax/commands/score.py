@@ -1,0 +1,81 @@
+"""Score a prediction file against annotations.
+
+Predictions are ours or Moment-DETR's, best first, matched by id or, without ids, row by row.
+They must cover all of the truth, or whole splits of it.
+"""
+
+import argparse
+import json
+import logging
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tlrr_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from tlrr_jax.data_prep.records import Query
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("truth", type=Path, help="annotations, in any format")
+    parser.add_argument("predictions", type=Path)
+    parser.add_argument("--durations", type=Path, help="a Charades CSV, or any annotation file")
+    parser.add_argument("--strict", action="store_true", help="a hit is IoU > threshold, not >=")
+    parser.add_argument("--no-clip", action="store_true", help="let truth reach past its video")
+    parser.add_argument("--subset", action="store_true", help="ignore queries with no prediction")
+    parser.add_argument("--json", action="store_true", help="print a record as in results.json")
+
+
+def run(args: argparse.Namespace) -> None:
+    from tlrr_jax.data_prep import annotations, clipping
+    from tlrr_jax.evaluation import metrics, predictions, table
+
+    truth = annotations.read(args.truth, durations=args.durations)
+    matched = predictions.match(truth, predictions.read(args.predictions))
+    splits = {query.split for query in truth if query.id in matched}
+    if args.subset or _is_whole_split_of_a_run(args.predictions, len(matched)):
+        truth = [query for query in truth if query.id in matched]
+    truth = [query for query in truth if query.split in splits]
+    queries, counts = clipping.clip_to_videos(truth, clip=not args.no_clip)
+    _check_answered(queries, matched, args.predictions)
+    if not args.no_clip:
+        _note_missing_durations(queries, args.truth)
+
+    ranked = metrics.pad([matched[query.id].spans for query in queries])
+    record = metrics.summarize(queries, ranked, strict=args.strict) | counts
+    if args.json:
+        print(json.dumps(record, indent=2))
+        return
+    shown = (*table.SHOWN, "mAP", "mAP@0.5", "mAP@0.75")
+    print(table.markdown(["n", *shown], [[record["n"], *table.figures(record, shown, ".2f")]]))
+    print(table.BRACKETS)
+
+
+def _is_whole_split_of_a_run(file: Path, count: int) -> bool:
+    """A run's test set may be a part of the annotations, as the Unseen splits are."""
+    from tlrr_jax.data_prep import text_files
+
+    results = file.absolute().parent.parent / "results.json"
+    if file.absolute().parent.name != "predictions" or not results.is_file():
+        return False
+    stored = text_files.read_json(results)[0][1]
+    return stored.get("splits", {}).get(file.stem, {}).get("n") == count
+
+
+def _check_answered(queries: "Sequence[Query]", answered: Collection[str], file: Path) -> None:
+    if missing := [query for query in queries if query.id not in answered]:
+        raise InputError(
+            f"{file} has no prediction for {len(missing)} of {len(queries)} queries, such as "
+            f"{missing[0].id!r} ({missing[0].where}). To score only the others, add --subset."
+        )
+
+
+def _note_missing_durations(queries: "Sequence[Query]", file: Path) -> None:
+    if unknown := [query for query in queries if query.duration is None]:
+        logging.getLogger(__name__).warning(
+            "%s gives no duration for %d queries, whose truth is therefore not clipped. "
+            "Published scores may differ; add --durations.",
+            file,
+            len(unknown),
+        )

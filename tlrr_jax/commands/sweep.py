@@ -1,0 +1,72 @@
+"""Train several seeds, folds or settings; print means, intervals and paired differences.
+
+    tlrr sweep --config=quickstart --seeds 0 1 2 --vary model.supports=0,1
+
+Seeds and folds are averaged. Each setting gets a row, and is compared with the first on the same
+queries. Running the command again resumes it.
+"""
+
+import argparse
+import json
+
+from tlrr_jax import config
+from tlrr_jax.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    config.add_config_arguments(parser)
+    parser.add_argument("--seeds", nargs="+", default=[], help="0 1 2, or 0,1,2")
+    parser.add_argument("--folds", metavar="KEY=A,B", help="values of a key to average over")
+    parser.add_argument(
+        "--vary",
+        metavar="KEY=A,B",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="a row for every combination of these values",
+    )
+    parser.add_argument(
+        "--also",
+        metavar="KEY=VALUE",
+        nargs="+",
+        action="append",
+        default=[],
+        help="one more row, with these changes to the first; may be repeated",
+    )
+    parser.add_argument("--workdir", default="runs/sweep", help="holds a run folder for each run")
+    parser.add_argument(
+        "--jobs", type=int, default=1, help="runs at a time, each on its own GPU, TPU chip or cores"
+    )
+    parser.add_argument(
+        "--share",
+        metavar="I/N",
+        help="train every N-th run from the I-th (from 0) and print nothing: one host's part",
+    )
+    parser.add_argument("--json", action="store_true", help="print the summary as JSON")
+
+
+def run(args: argparse.Namespace) -> None:
+    from tlrr_jax.evaluation import comparison
+    from tlrr_jax.training import sweep
+
+    if args.jobs < 1:
+        raise InputError("--jobs must be at least 1.")
+    base = config.config_from(args)
+    seeds = [seed for word in args.seeds for seed in word.split(",")]
+    grid = sweep.grid(base, seeds, args.folds, args.vary, args.also)
+    configs = [each for folds in grid.values() for runs in folds for each in runs]
+    if args.share:
+        sweep.train_all(configs[_share(args.share)], args.workdir, args.jobs)
+        return
+    folders = iter(sweep.train_all(configs, args.workdir, args.jobs))
+    summary = comparison.compare(
+        {name: [[next(folders) for _ in runs] for runs in folds] for name, folds in grid.items()}
+    )
+    print(json.dumps(summary, indent=2) if args.json else comparison.describe(summary))
+
+
+def _share(text: str) -> slice:
+    index, _, count = text.partition("/")
+    if not (index.isdigit() and count.isdigit() and int(index) < int(count)):
+        raise InputError(f"--share must be I/N with 0 <= I < N, not {text!r}.")
+    return slice(int(index), None, int(count))

@@ -1,0 +1,138 @@
+"""From a config file and `--config.KEY=VALUE` flags to a checked, frozen `Config`."""
+
+import argparse
+import dataclasses
+import pkgutil
+import runpy
+import types
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from tlrr_jax import configs
+from tlrr_jax.configs.base import Config
+from tlrr_jax.errors import InputError, unknown
+from tlrr_jax.models import registry
+
+RecordT = TypeVar("RecordT")
+
+_TRUTH = {"true": True, "false": False, "1": True, "0": False}
+_AT_LEAST = {
+    "seed": 0,
+    "train.steps": 0,
+    "train.batch_size": 1,
+    "train.learning_rate": 0,
+    "train.validation_share": 0,
+    "train.validations": 1,
+    "train.accumulate": 1,
+    "train.parameter_shards": 1,
+    "eval.batch_size": 1,
+    "eval.top": 5,  # R@5 needs five.
+}
+
+
+def add_config_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+    parser.add_argument(
+        "--config",
+        required=required,
+        help=f"a Python file or a preset ({', '.join(presets())}). "
+        "Change any key with --config.KEY=VALUE",
+    )
+    parser.set_defaults(overrides={})
+
+
+def config_from(args: argparse.Namespace) -> Config:
+    return load(args.config, args.overrides)
+
+
+def presets() -> list[str]:
+    return [
+        module.name for module in pkgutil.iter_modules(configs.__path__) if module.name != "base"
+    ]
+
+
+def load(source: str, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Runs a config file, or the preset of that name, and applies overrides by dotted key."""
+    path = Path(source)
+    if not path.is_file():
+        # `configs/NAME.py` also names a preset, outside a checkout.
+        if path.parent not in (Path(), Path("configs")):
+            raise InputError(f"{source}: no such config file.")
+        if path.stem not in presets():
+            raise unknown("preset", path.stem, presets())
+        path = Path(configs.__path__[0], f"{path.stem}.py")
+    get_config = runpy.run_path(str(path)).get("get_config") if path.suffix == ".py" else None
+    if get_config is None:
+        raise InputError(f"{path}: a config is a Python file that defines get_config().")
+    return override(build(Config, get_config().to_dict()), overrides or {})
+
+
+def override(config: Config, overrides: Mapping[str, Any]) -> Config:
+    values = dataclasses.asdict(config)
+    keys = flatten(config)
+    for key, value in overrides.items():
+        section, _, name = key.rpartition(".")
+        if key not in keys and section != "model":
+            raise unknown("config key", key, keys)
+        (values[section] if section else values)[name] = value
+    # A run records where its data is, for commands given from any folder.
+    for name in ("annotations", "features", "cache"):
+        if (place := values["data"][name]) and Path(place).exists():
+            values["data"][name] = str(Path(place).absolute())
+    config = build(Config, values)
+    _check(config)
+    return config
+
+
+def flatten(config: Config) -> dict[str, Any]:
+    """The config's values by dotted key."""
+    flat = {}
+    for section, value in dataclasses.asdict(config).items():
+        if isinstance(value, dict):
+            flat |= {f"{section}.{name}": inner for name, inner in value.items()}
+        else:
+            flat[section] = value
+    return flat
+
+
+def build(record: type[RecordT], values: Mapping[str, Any], prefix: str = "") -> RecordT:
+    """A dataclass from plain values or flags' text, each converted to its field's type."""
+    hints = typing.get_type_hints(record)
+    for name in values.keys() - hints.keys():
+        raise unknown("config key", prefix + name, [prefix + known for known in hints])
+    return record(**{name: _field(hints[name], values[name], prefix + name) for name in values})
+
+
+def _field(hint: Any, value: Any, key: str) -> Any:
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        return build(hint, value, f"{key}.")
+    try:
+        return _convert(hint, value)
+    except (KeyError, TypeError, ValueError):
+        expected = hint.__name__ if isinstance(hint, type) else str(hint).replace("typing.", "")
+        raise InputError(f"{key} must be {expected}, not {value!r}.") from None
+
+
+def _convert(hint: Any, value: Any) -> Any:
+    origin, members = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (typing.Union, types.UnionType):
+        return None if value in (None, "None") else _convert(members[0], value)
+    if origin is Literal:
+        return {str(member): member for member in members}[str(value)]
+    if origin is tuple:
+        items = value.strip("()[]").split(",") if isinstance(value, str) else value
+        return tuple(_convert(members[0], item) for item in items if item != "")
+    if hint is bool:
+        return _TRUTH[str(value).lower()]
+    return hint(str(value)) if hint in (int, float, str) else value
+
+
+def _check(config: Config) -> None:
+    values = flatten(config)
+    for key, least in _AT_LEAST.items():
+        if values[key] is not None and not values[key] >= least:
+            raise InputError(f"{key} must be at least {least}, not {values[key]}.")
+    if config.train.validation_share >= 1:
+        raise InputError("train.validation_share must be below 1.")
+    registry.find(config.model["name"])

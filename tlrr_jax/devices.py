@@ -1,0 +1,87 @@
+"""The mesh, where arrays live on it, joining several hosts, and the compilation cache."""
+
+import math
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import PyTree
+
+from tlrr_jax import files
+from tlrr_jax.errors import InputError
+
+_AXES = _DATA, _PARAMETERS = "data", "parameters"
+_SMALLEST_SHARDED = 1024  # Elements; smaller arrays cost more to gather than to copy.
+
+
+def cache_compilations() -> None:
+    """Keeps compiled programs between processes, unless JAX was told of another place."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", str(files.cache_folder("xla")))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def join_hosts(coordinator: str | None, processes: int | None, process: int | None) -> None:
+    """Joins by address, or with none, lets JAX ask Slurm or the TPU's metadata server."""
+    # JAX's service would swallow SIGTERM even where the training loop is not listening.
+    jax.config.update("jax_enable_preemption_service", False)
+    if coordinator is None:
+        jax.distributed.initialize()
+        return
+    jax.distributed.initialize(
+        coordinator,
+        processes,
+        process,
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=coordinator,
+    )
+
+
+def is_writer() -> bool:
+    """One host writes results and shows progress."""
+    return jax.process_index() == 0
+
+
+def make_mesh(parameter_shards: int = 1, devices: Sequence[jax.Device] | None = None) -> Mesh:
+    devices = devices or jax.devices()
+    if len(devices) % parameter_shards:
+        raise InputError(
+            f"train.parameter_shards={parameter_shards} does not divide {len(devices)} device(s)."
+        )
+    return Mesh(np.array(devices).reshape(-1, parameter_shards), _AXES)
+
+
+def replicated(mesh: Mesh) -> NamedSharding:
+    return NamedSharding(mesh, PartitionSpec())
+
+
+def by_example(mesh: Mesh) -> NamedSharding:
+    """Splits the first axis over all devices."""
+    return NamedSharding(mesh, PartitionSpec(_AXES))
+
+
+def by_parameter(mesh: Mesh, shape: tuple[int, ...]) -> NamedSharding:
+    """Splits a large array's longest divisible axis over the mesh's parameter axis."""
+    shards = mesh.shape[_PARAMETERS]
+    divisible = [axis for axis, size in enumerate(shape) if size % shards == 0]
+    if shards == 1 or math.prod(shape) < _SMALLEST_SHARDED or not divisible:
+        return replicated(mesh)
+    longest = max(divisible, key=shape.__getitem__)
+    return NamedSharding(mesh, PartitionSpec(*[None] * longest, _PARAMETERS))
+
+
+def round_up(rows: int, mesh: Mesh) -> int:
+    """The fewest rows, at least `rows`, that all devices share equally."""
+    return math.ceil(rows / mesh.size) * mesh.size
+
+
+def put(arrays: PyTree, sharding: NamedSharding) -> PyTree:
+    """Places arrays that every host holds in full, without talking to the other hosts."""
+    if sharding.is_fully_addressable:
+        return jax.device_put(arrays, sharding)
+
+    def place(array: np.ndarray) -> jax.Array:
+        return jax.make_array_from_callback(array.shape, sharding, np.asarray(array).__getitem__)
+
+    return jax.tree.map(place, arrays)

@@ -1,0 +1,68 @@
+"""Turns a model's scores into chances, by Platt scaling on validation answers."""
+
+import dataclasses
+import itertools
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+CONFIDENT_IOU = 0.5
+_FEWEST_OF_EACH_OUTCOME = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Scaling:
+    """chance = sigmoid(slope * logit + offset). The default changes nothing."""
+
+    slope: float = 1.0
+    offset: float = 0.0
+
+    def __call__(self, logits: Float[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
+        return 0.5 + 0.5 * np.tanh(0.5 * (self.slope * logits + self.offset))
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    """None: never calibrated, for want of validation data or of a signal from the model."""
+
+    confidence: Scaling | None = None  # That an answer reaches IoU 0.5, if the event is there.
+    presence: Scaling | None = None  # That the event is in the video, from even odds.
+
+
+def logit(chances: Float[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
+    chances = chances.astype(np.float64).clip(1e-6, 1 - 1e-6)
+    return np.log(chances / (1 - chances))
+
+
+def fit(logits: Float[np.ndarray, " n"], outcomes: Bool[np.ndarray, " n"]) -> Scaling | None:
+    """Logistic regression, or None if the outcomes are too few or do not rise with the logits."""
+    positives, negatives = outcomes.sum(), (~outcomes).sum()
+    if min(positives, negatives) < _FEWEST_OF_EACH_OUTCOME or logits.std() < 1e-9:
+        return None
+    # Platt's softened targets keep the slope finite when the outcomes separate perfectly.
+    targets = np.where(outcomes, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    inputs = np.stack([logits, np.ones_like(logits)], axis=1)
+    # Steps scaled by the curvature's upper bound always descend, unlike Newton's.
+    step = 4 * np.linalg.pinv(inputs)
+    coefficients = np.zeros(2)
+    for _ in range(500):
+        coefficients += step @ (targets - Scaling(*coefficients)(logits))
+    return Scaling(*coefficients.tolist()) if coefficients[0] > 0 else None
+
+
+def reliability(
+    chances: Float[np.ndarray, " n"], outcomes: Bool[np.ndarray, " n"]
+) -> list[dict[str, Any]]:
+    """For each fifth of the scale: how many answers, their mean confidence and their hit rate."""
+    bins = np.minimum(chances * 5, 4).astype(int)
+    return [
+        {
+            "confidence": [round(low, 1), round(high, 1)],
+            "n": int(inside.sum()),
+            "stated": round(100 * float(chances[inside].mean()), 2),
+            "hit": round(100 * float(outcomes[inside].mean()), 2),
+        }
+        for index, (low, high) in enumerate(itertools.pairwise(np.linspace(0, 1, 6).tolist()))
+        if (inside := bins == index).any()
+    ]

@@ -1,0 +1,44 @@
+"""What a model is shown of sentences and videos. The two blind controls act here, for any model."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from tlrr_jax.data_prep.records import Query, Rows, Span, VideoRows
+from tlrr_jax.models.contract import Embed, HostArrays, Model, Settings
+
+_ANY_SENTENCE = "something happens"
+
+
+def shown_sentences(settings: Settings, sentences: Sequence[str]) -> Sequence[str]:
+    return sentences if settings.use_text else [_ANY_SENTENCE] * len(sentences)
+
+
+def shown_rows(settings: Settings, rows: Rows) -> Rows:
+    return np.asarray(rows, np.float32) if settings.use_video else np.zeros(rows.shape, np.float32)
+
+
+def initialize(model: Model, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
+    sentences = shown_sentences(model.settings, [query.sentence for query in train])
+    shown = [
+        dataclasses.replace(query, sentence=sentence)
+        for query, sentence in zip(train, sentences, strict=True)
+    ]
+    model.initialize(shown, lambda video: shown_rows(model.settings, rows(video)), embed)
+
+
+def prepare_text(model: Model, sentences: Sequence[str], embed: Embed) -> HostArrays:
+    return model.prepare_text(shown_sentences(model.settings, sentences), embed)
+
+
+def prepare_video(model: Model, rows: Rows, duration: float) -> HostArrays:
+    return model.prepare_video(shown_rows(model.settings, rows), duration)
+
+
+def prepare_support(model: Model, rows: Rows, duration: float, span: Span) -> HostArrays:
+    return model.prepare_support(shown_rows(model.settings, rows), duration, span)
+
+
+def stack(items: Sequence[HostArrays]) -> HostArrays:
+    return {name: np.stack([item[name] for item in items]) for name in items[0]}

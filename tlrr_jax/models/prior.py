@@ -1,0 +1,39 @@
+"""The blind control: the same windows for every query, fitted on the training moments."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from flax import nnx
+
+from tlrr_jax.data_prep.records import Query, Rows, VideoRows
+from tlrr_jax.evaluation import fixed_window
+from tlrr_jax.models.contract import Arrays, Candidates, Embed, HostArrays, Model, Queries, Recipe
+
+
+class Prior(Model):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.scores = nnx.Variable(jnp.zeros(len(fixed_window.WINDOWS)))
+
+    def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
+        self.scores[...] = jnp.asarray(fixed_window.fit(train))
+
+    def recipe(self, examples: int) -> Recipe:
+        return Recipe(steps=0, batch_size=1, learning_rate=0.0)
+
+    def prepare_video(self, rows: Rows, duration: float) -> HostArrays:
+        return {}
+
+    def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
+        return {}
+
+    def predict(self, encoded: Arrays, queries: Queries, precomputed: None) -> Candidates:
+        copies = len(queries.duration)
+        return Candidates(
+            spans=jnp.tile(fixed_window.WINDOWS, (copies, 1, 1)),
+            scores=jnp.tile(self.scores[...], (copies, 1)),
+        )
+
+
+MODEL = Prior

@@ -1,0 +1,193 @@
+"""A trained model with all that it needs to answer, and how that is stored in a run folder."""
+
+import dataclasses
+import json
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors.numpy
+from etils import epath
+
+from tlrr_jax import files, run_files
+from tlrr_jax.config import build
+from tlrr_jax.configs.base import Config
+from tlrr_jax.data_prep.records import FeatureDescription, Query, VideoRows
+from tlrr_jax.encoders.text import Embedder
+from tlrr_jax.errors import InputError
+from tlrr_jax.evaluation.calibration import Calibration, Scaling
+from tlrr_jax.models import building
+from tlrr_jax.models.contract import HostArrays, Model
+from tlrr_jax.models.weights import weights_of, with_weights
+from tlrr_jax.supports import Supports
+
+_log = logging.getLogger(__name__)
+_RECORD = "record.json"  # The tensor of a safetensors file that holds its JSON, as UTF-8.
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingData:
+    """What a run was trained on. Imported weights have no fingerprint."""
+
+    fingerprint: str | None = None
+    generated: bool = False
+    video_seconds: float | None = None  # The median duration: the scale that the model knows.
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """Where the weights stand."""
+
+    finished: bool = True
+    step: int = 0
+    seconds: float = 0.0  # Spent training, compilation and validation included.
+    validation: dict[str, Any] | None = None  # The split record that chose `step`.
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    config: Config
+    model: Model
+    embed: Embedder
+    supports: Supports = dataclasses.field(default_factory=Supports)
+    data: TrainingData = dataclasses.field(default_factory=TrainingData)
+    calibration: Calibration = dataclasses.field(default_factory=Calibration)
+    outcome: Outcome = dataclasses.field(default_factory=Outcome)
+
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], model_keys: Mapping[str, Any] | None = None
+    ) -> "Run":
+        """Only reads, so it also opens a run in training, at its best weights so far.
+
+        `model_keys` changes settings that the weights do not depend on, such as `dtype`.
+        """
+        folder = run_files.folder_at(path)
+        run = cls.load_inputs(folder, model_keys)
+        if not (folder / run_files.WEIGHTS).exists():
+            raise InputError(f"{folder} has no weights yet: training has not reached a validation.")
+        run = run.with_stored_weights(folder / run_files.WEIGHTS)
+        if not run.outcome.finished:
+            _log.info("%s is unfinished: using its weights of step %d.", folder, run.outcome.step)
+        return run
+
+    @classmethod
+    def load_inputs(cls, folder: epath.Path, model_keys: Mapping[str, Any] | None = None) -> "Run":
+        """All that is fixed before the first step. The model's weights are only shapes."""
+        config = run_files.read_config(folder)
+        config = dataclasses.replace(config, model={**config.model, **(model_keys or {})})
+        stored = run_files.read_json(folder / run_files.INPUTS)
+        embed = Embedder(stored["encoders"])
+        model = building.new_model(
+            config.model["name"],
+            building.settings_from(config.model),
+            FeatureDescription(**stored["features"]),
+            run_files.read_json(folder / run_files.VOCABULARY),
+            embed.width,
+            seed=None,
+        )
+        supports = _read_supports(folder / run_files.SUPPORTS)
+        return cls(config, model, embed, supports, TrainingData(**stored["data"]))
+
+    def with_stored_weights(self, file: epath.Path) -> "Run":
+        weights, record = _read_tensors(file)
+        for name, expected in weights_of(self.model).items():
+            if name not in weights or weights[name].shape != expected.shape:
+                raise InputError(f"{file} has no {name} of shape {expected.shape}, as configured.")
+        scalings = {name: fit and Scaling(**fit) for name, fit in record["calibration"].items()}
+        return dataclasses.replace(
+            self,
+            model=with_weights(self.model, jax.device_put(weights)),
+            calibration=Calibration(**scalings),
+            outcome=build(Outcome, record["outcome"]),
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a new run folder. The weights come last: without them it does not load."""
+        folder = run_files.folder_at(path)
+        if folder.exists() and any(folder.iterdir()):
+            raise InputError(f"{folder} is not empty. Name a new folder for the run.")
+        self.save_inputs(folder)
+        self.save_weights(folder / run_files.WEIGHTS)
+
+    def save_inputs(self, folder: epath.Path) -> None:
+        config = dataclasses.asdict(self.config)
+        config["model"] |= dataclasses.asdict(self.model.settings)
+        version = {"format_version": run_files.FORMAT_VERSION}
+        files.write_json(folder / run_files.CONFIG, version | config)
+        stored = {
+            "features": dataclasses.asdict(self.model.features),
+            "encoders": self.embed.revisions,
+            "data": dataclasses.asdict(self.data),
+        }
+        files.write_json(folder / run_files.INPUTS, stored)
+        files.write_json(folder / run_files.VOCABULARY, self.model.vocabulary)
+        _write_supports(folder / run_files.SUPPORTS, self.supports)
+
+    def save_weights(self, file: epath.Path) -> None:
+        record = {
+            "calibration": dataclasses.asdict(self.calibration),
+            "outcome": dataclasses.asdict(self.outcome),
+        }
+        _write_tensors(file, jax.device_get(weights_of(self.model)), record)
+
+    def check_features(self, features: FeatureDescription, origin: str) -> None:
+        """Refuses features of another width or space than the model was trained on."""
+        own = self.model.features
+        if (features.width, features.space) != (own.width, own.space):
+            raise InputError(
+                f"{origin} has features of width {features.width} in space {features.space!r}, "
+                f"but the run was trained on width {own.width} in space {own.space!r}."
+            )
+
+    def with_supports(self, queries: Sequence[Query], rows: VideoRows) -> "Run":
+        """Adds labelled moments to the bank, without training. Those it holds are skipped."""
+        if not self.model.uses_supports:
+            raise InputError(f"The model {self.config.model['name']!r} does not use supports.")
+        held = {(query.video, query.sentence, query.spans[0]) for query in self.supports.queries}
+        new = [each for each in queries if (each.video, each.sentence, each.spans[0]) not in held]
+        if not new:
+            return self
+        added = Supports.build(self.model, new, rows, self.embed)
+        return dataclasses.replace(self, supports=self.supports + added)
+
+
+def _write_supports(file: epath.Path, supports: Supports) -> None:
+    arrays = {f"text/{name}": array for name, array in supports.text.items()}
+    arrays |= {f"moment/{name}": array for name, array in supports.moment.items()}
+    rows = [
+        [query.id, query.video, query.sentence, *query.spans[0], query.duration]
+        for query in supports.queries
+    ]
+    _write_tensors(file, arrays, rows)
+
+
+def _read_supports(file: epath.Path) -> Supports:
+    arrays, rows = _read_tensors(file)
+    queries = tuple(
+        Query(name, video, sentence, ((start, end),), duration)
+        for name, video, sentence, start, end, duration in rows
+    )
+    text, moment = (
+        {name.removeprefix(part): array for name, array in arrays.items() if name.startswith(part)}
+        for part in ("text/", "moment/")
+    )
+    return Supports(queries, text, moment)
+
+
+def _write_tensors(file: epath.Path, arrays: HostArrays, record: object) -> None:
+    """One file for arrays and the record that describes them, so that they never disagree."""
+    tensors = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    tensors[_RECORD] = np.frombuffer(json.dumps(record).encode(), np.uint8)
+    files.write_bytes(file, safetensors.numpy.save(tensors))
+
+
+def _read_tensors(file: epath.Path) -> tuple[HostArrays, Any]:
+    try:
+        arrays = safetensors.numpy.load(file.read_bytes())
+        return arrays, json.loads(arrays.pop(_RECORD).tobytes())
+    except (safetensors.SafetensorError, FileNotFoundError, KeyError, ValueError) as error:
+        raise InputError(f"{file} is missing or damaged: {error}") from None

@@ -1,0 +1,89 @@
+"""A run's labelled moments, with what its model keeps of each to use it as a support."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from tlrr_jax.data_prep.records import Query, VideoRows, source_video
+from tlrr_jax.models import inputs
+from tlrr_jax.models.contract import Bank, Embed, HostArrays, Model
+
+
+@dataclasses.dataclass(frozen=True)
+class Supports:
+    """Row `i` of every array describes the first span of `queries[i]`."""
+
+    queries: tuple[Query, ...] = ()
+    text: HostArrays = dataclasses.field(default_factory=dict)
+    moment: HostArrays = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def build(
+        cls, model: Model, queries: Sequence[Query], rows: VideoRows, embed: Embed
+    ) -> "Supports":
+        if not model.uses_supports:
+            return cls(tuple(queries))
+        moments: list[HostArrays] = [{}] * len(queries)
+        by_video = sorted(enumerate(queries), key=lambda item: item[1].video)
+        for video, group in itertools.groupby(by_video, lambda item: item[1].video):
+            shown = rows(video)
+            for index, query in group:
+                moments[index] = inputs.prepare_support(model, shown, query.seconds, query.spans[0])
+        text = inputs.prepare_text(model, [query.sentence for query in queries], embed)
+        return cls(tuple(queries), text, inputs.stack(moments))
+
+    def where(self, keep: Callable[[Query], bool]) -> "Supports":
+        kept = [index for index, query in enumerate(self.queries) if keep(query)]
+        return Supports(
+            tuple(self.queries[index] for index in kept),
+            {name: array[kept] for name, array in self.text.items()},
+            {name: array[kept] for name, array in self.moment.items()},
+        )
+
+    def without(self, scored: Sequence[Query]) -> "Supports":
+        """A support never comes from the set being scored."""
+        pairs = {(query.video, query.sentence) for query in scored}
+        return self.where(lambda query: (query.video, query.sentence) not in pairs)
+
+    def __add__(self, other: "Supports") -> "Supports":
+        def join(first: HostArrays, second: HostArrays) -> HostArrays:
+            return {name: np.concatenate([first[name], second[name]]) for name in first}
+
+        return Supports(
+            self.queries + other.queries,
+            join(self.text, other.text),
+            join(self.moment, other.moment),
+        )
+
+    def bank(self) -> Bank | None:
+        """The arrays that the model sees, still on the host. None if it uses no supports."""
+        if not (self.text or self.moment):
+            return None
+        arrays = (
+            self.text,
+            self.moment,
+            true_fractions(self.queries)[:, 0],
+            np.array([query.seconds for query in self.queries], np.float32),
+            self.sources([query.video for query in self.queries]),
+        )
+        return Bank._make(arrays)
+
+    def sources(self, videos: Sequence[str]) -> Int[np.ndarray, " videos"]:
+        """Each video's recording on the bank's numbering, or -1."""
+        return np.array([self._numbers.get(source_video(video), -1) for video in videos], np.int32)
+
+    @functools.cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {source_video(query.video): index for index, query in enumerate(self.queries)}
+
+
+def true_fractions(queries: Sequence[Query]) -> Float[np.ndarray, "queries spans 2"]:
+    """True spans as fractions of their videos. A query with fewer repeats its first."""
+    most = max(len(query.spans) for query in queries)
+    padded = [query.spans + query.spans[:1] * (most - len(query.spans)) for query in queries]
+    durations = np.array([query.seconds for query in queries])
+    return (np.array(padded) / durations[:, None, None]).astype(np.float32)

@@ -1,0 +1,121 @@
+"""Training batches. Their order is a function of seed and step, so the step is the read position.
+
+Sentences and spans stay on the devices, and so do videos that fit: a step is then sent nothing
+but indices. Larger sets stream their videos through Grain, each host reading its own rows.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Array, Int
+
+from tlrr_jax import devices
+from tlrr_jax.data_prep.records import Query
+from tlrr_jax.models import inputs
+from tlrr_jax.models.contract import Arrays, Bank, Batch, HostArrays, Queries
+from tlrr_jax.run import Run
+from tlrr_jax.supports import true_fractions
+from tlrr_jax.training.videos import PreparedVideos
+
+_PREFETCH = 4
+
+
+class Tables(NamedTuple):
+    """The whole training set, on every device."""
+
+    queries: Queries
+    spans: Array
+    video_rows: Int[Array, " queries"]
+    videos: Arrays | None  # None if they stream.
+    bank: Bank | None
+
+
+class Selection(NamedTuple):
+    """What one step is sent."""
+
+    indices: Int[np.ndarray, " batch"]
+    videos: Arrays | None = None  # If they stream; padded to a multiple of the device count.
+
+
+def gather(tables: Tables, selection: Selection) -> Batch:
+    """The batch, under `jax.jit`."""
+    queries, spans, video_rows = jax.tree.map(
+        lambda array: array[selection.indices], (tables.queries, tables.spans, tables.video_rows)
+    )
+    if tables.videos is None:
+        video = jax.tree.map(lambda array: array[: len(spans)], selection.videos)
+    else:
+        video = jax.tree.map(lambda array: array[video_rows], tables.videos)
+    return Batch(video, queries, spans)
+
+
+def indices_at(seed: int, step: int, batch_size: int, examples: int) -> Int[np.ndarray, " batch"]:
+    """The step's slice of an endless row of shuffled epochs."""
+    epochs, places = np.divmod(step * batch_size + np.arange(batch_size), examples)
+    parts = [
+        _shuffled(seed, epoch, examples)[places[epochs == epoch]]
+        for epoch in range(epochs[0], epochs[-1] + 1)
+    ]
+    return np.concatenate(parts).astype(np.int32)
+
+
+@functools.lru_cache(maxsize=4)
+def _shuffled(seed: int, epoch: int, examples: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch]).permutation(examples)
+
+
+class Batches:
+    def __init__(
+        self, run: Run, queries: Sequence[Query], videos: PreparedVideos, mesh: Mesh
+    ) -> None:
+        assert run.config.train.batch_size is not None
+        self._seed, self._batch_size = run.config.seed, run.config.train.batch_size
+        self._names = [query.video for query in queries]
+        self._videos, self._mesh = videos, mesh
+        described = (
+            inputs.prepare_text(run.model, [query.sentence for query in queries], run.embed),
+            np.array([query.seconds for query in queries], np.float32),
+            run.supports.sources(self._names),
+            np.zeros(len(queries), bool),
+        )
+        tables = (
+            Queries._make(described),
+            true_fractions(queries),
+            videos.positions(self._names),
+            videos.resident,
+            run.supports.bank(),
+        )
+        self.tables: Tables = devices.put(Tables._make(tables), devices.replicated(mesh))
+
+    def between(self, start: int, stop: int) -> Iterator[Selection]:
+        if self._videos.resident is not None:
+            return (Selection(self._indices(step)) for step in range(start, stop))
+        import grain
+
+        steps = grain.MapDataset.range(start, stop).map(self._read)
+        options = grain.ReadOptions(num_threads=2, prefetch_buffer_size=_PREFETCH)
+        return iter(steps.to_iter_dataset(options))
+
+    def _indices(self, step: int) -> np.ndarray:
+        return indices_at(self._seed, step, self._batch_size, len(self._names))
+
+    def _read(self, step: int) -> Selection:
+        indices = self._indices(step)
+        padded = np.resize(indices, devices.round_up(len(indices), self._mesh))
+        sharding = devices.by_example(self._mesh)
+        shares = sharding.addressable_devices_indices_map(padded.shape)
+        parts: list[HostArrays] = [
+            jax.device_put(self._videos([self._names[index] for index in padded[share]]), device)
+            for device, share in shares.items()
+        ]
+        videos = {
+            name: jax.make_array_from_single_device_arrays(
+                (len(padded), *array.shape[1:]), sharding, [part[name] for part in parts]
+            )
+            for name, array in parts[0].items()
+        }
+        return Selection(indices, videos)

@@ -1,0 +1,148 @@
+"""A whole experiment: claim the folder, train or resume, score every test set, write results."""
+
+import dataclasses
+import importlib.metadata
+import platform
+from typing import Any
+
+import jax
+from etils import epath
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh
+
+from tlrr_jax import devices, files, run_files
+from tlrr_jax.configs.base import Config
+from tlrr_jax.data_prep.records import TRAIN, VAL, Corpus
+from tlrr_jax.errors import InputError
+from tlrr_jax.models import building
+from tlrr_jax.predictor import Predictor
+from tlrr_jax.run import Run
+from tlrr_jax.training import scoring, stages, videos, workdir
+from tlrr_jax.training.plan import Plan, make_plan, new_run
+
+Results = dict[str, Any]
+
+_INITIAL = "initial.safetensors"
+# Settings that the weights do not depend on.
+_FREE_AT_EVALUATION = ("model.dtype", "model.map_conv", "model.nms", "model.decoding")
+_LIBRARIES = (
+    "tlrr-jax",
+    "jax",
+    "flax",
+    "optax",
+    "orbax-checkpoint",
+    "tensorflow-datasets",
+    "numpy",
+)
+
+
+def train(
+    config: Config, corpus: Corpus, path: str | None = None, *, parent: str = "runs"
+) -> tuple[epath.Path, Results]:
+    """Trains or resumes the run at `path`, or else in a folder of its own under `parent`."""
+    devices.cache_compilations()
+    mesh = devices.make_mesh(config.train.parameter_shards)
+    plan = make_plan(config, corpus)
+    folder = run_files.folder_at(
+        path or f"{parent}/{workdir.name(plan.config, corpus.fingerprint)}"
+    )
+    with workdir.locked(folder):
+        workdir.check_unused_or_same(folder, plan.config, corpus.fingerprint)
+        weights = folder / run_files.WEIGHTS
+        run = Run.load(folder) if weights.exists() else None
+        if run is None or not run.outcome.finished:
+            run = stages.fit(_starting_run(plan, folder), plan, folder, mesh)
+            if devices.is_writer():
+                run.save_weights(weights)
+        run = dataclasses.replace(run, config=plan.config)
+        return folder, _score_tests(run, corpus, folder, mesh, own_data=True)
+
+
+def evaluate(
+    config: Config, corpus: Corpus, path: str, out: str | None
+) -> tuple[epath.Path, Results]:
+    """Scores a stored run. Only with `out` may the data differ from what it was trained on."""
+    devices.cache_compilations()
+    folder = run_files.folder_at(path)
+    stored = run_files.read_config(folder)
+    if config.model["name"] == stored.model["name"]:
+        settings = dataclasses.asdict(building.settings_from(config.model))
+        config = dataclasses.replace(config, model=config.model | settings)
+    workdir.refuse_differences(folder, stored, config, _FREE_AT_EVALUATION)
+    run = dataclasses.replace(Run.load(folder, config.model), config=config)
+    run.check_features(corpus.features, str(config.data.features or config.data.dataset))
+    if out is None:
+        remedy = "To score it on this data, add --out=FOLDER."
+        workdir.refuse_other_data(folder, run.data.fingerprint, config, corpus.fingerprint, remedy)
+    target = run_files.folder_at(out or path)
+    own_data = run.data.fingerprint == corpus.fingerprint
+    if out and (target / run_files.CONFIG).exists() and not (own_data and target == folder):
+        raise InputError(f"--out={out} is a run folder, whose results would be overwritten.")
+    return target, _score_tests(run, corpus, target, devices.make_mesh(), own_data=own_data)
+
+
+def _starting_run(plan: Plan, folder: epath.Path) -> Run:
+    """The run at step 0. It is stored, since fitted values could come out otherwise elsewhere."""
+    initial = folder / run_files.CHECKPOINTS / _INITIAL
+    resuming = initial.exists()
+    multihost_utils.sync_global_devices("before the first write")
+    if resuming:
+        run = Run.load_inputs(folder).with_stored_weights(initial)
+        return dataclasses.replace(run, config=plan.config)
+    run = new_run(plan)
+    if devices.is_writer():
+        run.save_inputs(folder)
+        run.save_weights(initial)
+    return run
+
+
+def _score_tests(
+    run: Run, corpus: Corpus, folder: epath.Path, mesh: Mesh, *, own_data: bool
+) -> Results:
+    """Reads the test sets, for the first and only time."""
+    names = [name for name in corpus.splits if name not in (TRAIN, VAL)]
+    if VAL in corpus.splits and not (own_data and run.outcome.validation):
+        names.append(VAL)
+    scored = [query for name in names for query in corpus.splits[name]]
+    tested = dataclasses.replace(run, supports=run.supports.without(scored))
+    predictor = Predictor(tested, run.config.eval.batch_size, mesh)
+    if run.config.eval.on_train and TRAIN in corpus.splits:
+        names.append(TRAIN)
+    splits = {}
+    for name in names:
+        load = videos.loader(run.model, corpus.splits[name], corpus.rows)
+        splits[name] = scoring.score(predictor, name, corpus.splits[name], load, folder)
+    if own_data and run.outcome.validation and (VAL in corpus.splits or not splits):
+        splits[VAL] = run.outcome.validation
+
+    results = {"splits": splits, **_provenance(run, corpus)}
+    if devices.is_writer():
+        files.write_json(folder / run_files.RESULTS, results)
+    return results
+
+
+def _provenance(run: Run, corpus: Corpus) -> Results:
+    """What is needed to trust the scores."""
+    return {
+        "format_version": run_files.FORMAT_VERSION,
+        "model": run.config.model,
+        "seed": run.config.seed,
+        "steps": run.config.train.steps,
+        "chosen_step": run.outcome.step,
+        "finished": run.outcome.finished,
+        "training_seconds": round(run.outcome.seconds, 1),
+        "validation": run.outcome.validation,
+        "supports": len(run.supports.queries),
+        "data": {
+            "dataset": run.config.data.dataset,
+            "generated": corpus.generated,
+            "fingerprint": corpus.fingerprint,
+            "features": dataclasses.asdict(corpus.features),
+            "queries": {name: len(queries) for name, queries in corpus.splits.items()},
+            **corpus.counts,
+        },
+        "encoders": run.embed.revisions,
+        "devices": {"kind": jax.devices()[0].device_kind, "count": jax.device_count()},
+        "versions": {"python": platform.python_version()}
+        | {name: importlib.metadata.version(name) for name in _LIBRARIES},
+    }

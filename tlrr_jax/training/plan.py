@@ -1,0 +1,127 @@
+"""What a config and a corpus come to: every default filled in, and which queries serve what."""
+
+import dataclasses
+import logging
+
+import numpy as np
+
+from tlrr_jax import spans
+from tlrr_jax.configs.base import Config
+from tlrr_jax.data_prep.records import TRAIN, VAL, Corpus, Query
+from tlrr_jax.encoders.text import Embedder
+from tlrr_jax.errors import InputError
+from tlrr_jax.models import building, inputs, registry
+from tlrr_jax.models.contract import Model
+from tlrr_jax.run import Run, TrainingData
+from tlrr_jax.supports import Supports, true_fractions
+from tlrr_jax.training.corpus import carve
+
+_log = logging.getLogger(__name__)
+_GRID_SAMPLE = 500
+_LEAST_REACHABLE = 0.9
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    config: Config
+    corpus: Corpus
+    shapes: Model  # Its settings and vocabulary; its weights are only shapes.
+    train: tuple[Query, ...]
+    fit: tuple[Query, ...]  # `train`, less the validation carved from it.
+    validation: tuple[Query, ...]
+
+    @property
+    def carved(self) -> bool:
+        return bool(self.validation) and VAL not in self.corpus.splits
+
+
+def make_plan(config: Config, corpus: Corpus) -> Plan:
+    name, train = config.model["name"], corpus.splits.get(TRAIN, ())
+    shapes = _shapes(config, corpus, train)
+    recipe = shapes.recipe(max(len(train), 1))
+    untested = not corpus.splits.keys() - {TRAIN, VAL}
+    defaults = {
+        "steps": recipe.steps,
+        "batch_size": recipe.batch_size,
+        "learning_rate": recipe.learning_rate,
+        "refit": recipe.refit or untested,  # With nothing to test on, every label should count.
+    }
+    unset = {key: value for key, value in defaults.items() if getattr(config.train, key) is None}
+    if not recipe.steps:
+        unset["steps"] = 0
+    settings = dataclasses.replace(config.train, **unset)  # type: ignore[arg-type]
+    config = dataclasses.replace(
+        config, train=settings, model=config.model | dataclasses.asdict(shapes.settings)
+    )
+
+    if settings.accumulate > 1 and shapes.couples_examples:
+        raise InputError(
+            f"The loss of {name} couples a batch's examples: train.accumulate must be 1."
+        )
+    if settings.steps and (settings.batch_size or 0) % settings.accumulate:
+        raise InputError(
+            f"train.accumulate={settings.accumulate} does not divide the batch of "
+            f"{settings.batch_size}."
+        )
+    fit, validation = train, corpus.splits.get(VAL, ())
+    if train and not validation:
+        fit, validation = carve(train, settings.validation_share, config.seed)
+        if not settings.steps and not untested:
+            fit = train  # No step is chosen, so validation only calibrates.
+    return Plan(config, corpus, shapes, train, fit, validation)
+
+
+def new_run(plan: Plan) -> Run:
+    """The run before its first step. What is fitted rather than trained never sees validation."""
+    config, corpus, shapes, embed = plan.config, plan.corpus, plan.shapes, Embedder()
+    model = building.new_model(
+        config.model["name"],
+        shapes.settings,
+        corpus.features,
+        shapes.vocabulary,
+        embed.width,
+        config.seed,
+    )
+    everything = [query for queries in corpus.splits.values() for query in queries]
+    if plan.train:
+        _warn_of_a_coarse_grid(model, plan.train)
+        inputs.initialize(model, plan.fit, corpus.rows, embed)
+    # Embeds all training sentences in one go, and pins every encoder that the model uses.
+    inputs.prepare_text(model, [query.sentence for query in plan.train or everything[:1]], embed)
+    seconds = float(np.median([query.seconds for query in plan.train or everything]))
+    return Run(
+        config,
+        model,
+        embed,
+        Supports.build(model, plan.train, corpus.rows, embed),
+        TrainingData(corpus.fingerprint, corpus.generated, seconds),
+    )
+
+
+def _shapes(config: Config, corpus: Corpus, train: tuple[Query, ...]) -> Model:
+    name = config.model["name"]
+    model_class = registry.model_class(name)
+    if not train and model_class.needs_labels:
+        raise InputError(
+            f"{name} needs training rows, but the data has only {', '.join(corpus.splits)}. Set "
+            "some rows' `split` to `train`, or use --config.model.name=zero_shot."
+        )
+    settings = building.settings_from(config.model)
+    if train:
+        settings = model_class.fit_settings(settings, train, corpus.features)
+    sentences = inputs.shown_sentences(settings, [query.sentence for query in train])
+    vocabulary = model_class.build_vocabulary(settings, sentences)
+    return building.new_model(name, settings, corpus.features, vocabulary, Embedder().width, None)
+
+
+def _warn_of_a_coarse_grid(model: Model, train: tuple[Query, ...]) -> None:
+    if (grid := model.candidate_spans()) is None:
+        return
+    moments = true_fractions(train[:: len(train) // _GRID_SAMPLE + 1])[:, :1]
+    reachable = spans.is_hit(spans.iou(moments, np.asarray(grid)).max(axis=1), 0.5).mean()
+    if reachable < _LEAST_REACHABLE:
+        _log.warning(
+            "The model's grid is too coarse: only %.0f%% of the training moments have a candidate "
+            "that reaches IoU 0.5. Raise model.clips, or cut the videos shorter.",
+            100 * reachable,
+        )

@@ -1,0 +1,66 @@
+"""Scores one split with a run, beside the `prior` control, and writes its answers."""
+
+import functools
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from etils import epath
+
+from tlrr_jax import devices, files, run_files
+from tlrr_jax.data_prep.records import Query
+from tlrr_jax.evaluation import fixed_window, metrics, predictions
+from tlrr_jax.predictor import Answers, LoadVideos, Predictor
+from tlrr_jax.run import Run
+from tlrr_jax.training import confidence
+
+_SUPPORTS_WRITTEN = 3
+_fit_prior = functools.lru_cache(maxsize=1)(fixed_window.fit)
+
+
+def score(
+    predictor: Predictor,
+    split: str,
+    queries: Sequence[Query],
+    videos: LoadVideos,
+    folder: epath.Path,
+    *,
+    novel: bool = False,
+) -> dict[str, Any]:
+    """The split's record for `results.json`."""
+    run, started = predictor.run, time.monotonic()
+    answers = predictor.answer(queries, videos, run.config.eval.top, novel=novel)
+    record = metrics.summarize(queries, answers.spans)
+    record |= {"controls": {}, "seconds": round(time.monotonic() - started, 2)}
+    if run.supports.queries:
+        windows = fixed_window.predict(_fit_prior(run.supports.queries), queries, metrics.RANKS)
+        record["controls"]["prior"] = metrics.means(metrics.per_query(queries, windows))
+    record["confidence"] = confidence.measure(predictor, queries, answers, videos)
+    if devices.is_writer():
+        rows = predictions.rows(queries, answers.spans, answers.scores)
+        files.write_json_lines(run_files.split_file(folder, run_files.PREDICTIONS, split), rows)
+        details = _details(run, queries, answers)
+        files.write_json_lines(run_files.split_file(folder, run_files.DETAILS, split), details)
+    return record
+
+
+def _details(run: Run, queries: Sequence[Query], answers: Answers) -> Iterator[dict[str, Any]]:
+    """What reports need beside the predictions: the truth, and what led to the best answer."""
+    for index, query in enumerate(queries):
+        row: dict[str, Any] = {"id": query.id, "duration": query.duration, "truth": query.spans}
+        if run.calibration.confidence:
+            chance = run.calibration.confidence(answers.confidence_logits[index, 0])
+            row["confidence"] = round(float(chance), 4)
+        if answers.supports is not None and answers.support_weights is not None:
+            used = np.flatnonzero(answers.support_weights[index] > 0)[:_SUPPORTS_WRITTEN]
+            row["supports"] = [
+                {
+                    "id": (support := run.supports.queries[answers.supports[index, rank]]).id,
+                    "video": support.video,
+                    "query": support.sentence,
+                    "weight": round(float(answers.support_weights[index, rank]), 4),
+                }
+                for rank in used
+            ]
+        yield row

@@ -1,0 +1,86 @@
+"""From initial to final weights: choose the length on validation, calibrate, then refit."""
+
+import dataclasses
+import logging
+import statistics
+
+from etils import epath
+from jax.sharding import Mesh
+
+from tlrr_jax import devices, run_files
+from tlrr_jax.data_prep.records import VAL
+from tlrr_jax.evaluation import metrics
+from tlrr_jax.models.weights import Weights, with_weights
+from tlrr_jax.predictor import Predictor
+from tlrr_jax.run import Outcome, Run
+from tlrr_jax.training import confidence, loop, scoring
+from tlrr_jax.training.batches import Batches
+from tlrr_jax.training.plan import Plan
+from tlrr_jax.training.videos import PreparedVideos
+
+_log = logging.getLogger(__name__)
+_CHOSEN_BY = ("R1@0.5", "R1@0.7", "mIoU")
+
+
+def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
+    """Trains `start`, resuming whichever stage was interrupted."""
+    settings, held_out = plan.config.train, plan.validation
+    if not settings.steps and not held_out:
+        return dataclasses.replace(start, outcome=Outcome())
+    needed = (plan.train if settings.steps else ()) + held_out
+    videos = PreparedVideos(start.model, needed, plan.corpus.rows, settings.resident_gib * 2**30)
+    selecting = dataclasses.replace(start, supports=start.supports.without(held_out))
+
+    def predictor(run: Run) -> Predictor:
+        return Predictor(run, plan.config.eval.batch_size, mesh)
+
+    def validate(weights: Weights, step: int, score_to_beat: float) -> dict[str, float]:
+        answers = predictor(_holding(selecting, weights)).answer(
+            held_out, videos, top=1, novel=plan.carved
+        )
+        means = metrics.means(metrics.per_query(held_out, answers.spans))
+        values = {name: means[name] for name in _CHOSEN_BY}
+        score = statistics.fmean(values.values())
+        if score > score_to_beat and devices.is_writer():
+            live = _holding(start, weights, Outcome(finished=False, step=step))
+            live.save_weights(folder / run_files.WEIGHTS)
+        return values | {"score": score}
+
+    run = dataclasses.replace(selecting, outcome=Outcome())
+    if settings.steps:
+        _log.info("Training on %d queries, validating on %d.", len(plan.fit), len(held_out))
+        batches = Batches(selecting, plan.fit, videos, mesh)
+        weights, progress = loop.train(
+            selecting,
+            batches,
+            settings.steps,
+            validate if held_out else None,
+            folder,
+            "train",
+            mesh,
+        )
+        step = progress.best_step or progress.step
+        run = _holding(selecting, weights, Outcome(step=step, seconds=progress.seconds))
+        del batches
+
+    if held_out:
+        run = dataclasses.replace(
+            run, calibration=confidence.calibrate(predictor(run), held_out, videos, plan.carved)
+        )
+        record = scoring.score(predictor(run), VAL, held_out, videos, folder, novel=plan.carved)
+        run = dataclasses.replace(run, outcome=dataclasses.replace(run.outcome, validation=record))
+
+    if settings.steps and settings.refit and plan.carved:
+        _log.info("Refitting on all %d queries for %d steps.", len(plan.train), run.outcome.step)
+        batches = Batches(start, plan.train, videos, mesh)
+        weights, progress = loop.train(
+            start, batches, run.outcome.step, None, folder, "refit", mesh
+        )
+        seconds = run.outcome.seconds + progress.seconds
+        run = _holding(run, weights, dataclasses.replace(run.outcome, seconds=seconds))
+    return dataclasses.replace(run, supports=start.supports)
+
+
+def _holding(run: Run, weights: Weights, outcome: Outcome | None = None) -> Run:
+    model = with_weights(run.model, weights)
+    return dataclasses.replace(run, model=model, outcome=outcome or run.outcome)

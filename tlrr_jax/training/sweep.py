@@ -1,0 +1,92 @@
+"""Many runs from one config: which, and training them one after another or side by side."""
+
+import concurrent.futures
+import itertools
+import logging
+import multiprocessing
+import os
+from collections.abc import Iterable, Sequence
+
+from etils import epath
+
+from tlrr_jax import config, run_files
+from tlrr_jax.configs.base import Config
+from tlrr_jax.errors import InputError
+from tlrr_jax.training.corpus import load_corpus
+
+_log = logging.getLogger(__name__)
+
+
+def grid(
+    base: Config,
+    seeds: Sequence[str],
+    folds: str | None,
+    varied: Sequence[str],
+    extra: Sequence[Sequence[str]],
+) -> dict[str, list[list[Config]]]:
+    """Configs by row name, fold and seed. `folds` and `varied` are `KEY=A,B`; `extra`, `KEY=A`."""
+    rows = [dict(choice) for choice in itertools.product(*map(_choices, varied))]
+    rows += [rows[0] | dict(map(_assignment, changes)) for changes in extra]
+    by_fold = [dict([choice]) for choice in _choices(folds)] if folds else [{}]
+    return {
+        " ".join(f"{key}={value}" for key, value in row.items()) or base.model["name"]: [
+            [config.override(base, row | fold | {"seed": seed}) for seed in seeds or [base.seed]]
+            for fold in by_fold
+        ]
+        for row in rows
+    }
+
+
+def train_all(configs: Sequence[Config], workdir: str, jobs: int) -> list[epath.Path]:
+    """Trains or resumes each config in a folder of its own under `workdir`."""
+    if jobs == 1:
+        return _collect(map(_train, configs, itertools.repeat(workdir)), len(configs))
+    context = multiprocessing.get_context("spawn")  # JAX does not survive a fork.
+    slots = context.SimpleQueue()
+    for slot in range(jobs):
+        slots.put(slot)
+    with concurrent.futures.ProcessPoolExecutor(jobs, context, _claim, (slots, jobs)) as pool:
+        return _collect(pool.map(_train, configs, itertools.repeat(workdir)), len(configs))
+
+
+def _collect(finished: Iterable[str], count: int) -> list[epath.Path]:
+    folders = []
+    for number, folder in enumerate(finished, 1):
+        _log.info("Run %d of %d is done: %s", number, count, folder)
+        folders.append(run_files.folder_at(folder))
+    return folders
+
+
+def _train(chosen: Config, workdir: str) -> str:
+    corpus = load_corpus(chosen)
+    from tlrr_jax.training import experiment
+
+    return os.fspath(experiment.train(chosen, corpus, parent=workdir)[0])
+
+
+def _claim(slots: "multiprocessing.SimpleQueue[int]", jobs: int) -> None:
+    """Gives this worker its share of the machine, before JAX looks for devices."""
+    slot = slots.get()
+    if hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, cores[slot % len(cores) :: jobs])
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(jobs)))).split(",")
+    os.environ |= {
+        "CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)],
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Several workers may share a GPU.
+        "TPU_VISIBLE_CHIPS": str(slot),
+        "TPU_CHIPS_PER_PROCESS_BOUNDS": "1,1,1",
+        "TPU_PROCESS_BOUNDS": "1,1,1",
+    }
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"Expected KEY=VALUE, not {text!r}.")
+    return key, value
+
+
+def _choices(text: str) -> list[tuple[str, str]]:
+    key, values = _assignment(text)
+    return [(key, value) for value in values.split(",")]

@@ -1,0 +1,69 @@
+"""Videos as a model wants them, prepared once: in memory if they fit, else in a scratch file."""
+
+import os
+import tempfile
+import weakref
+from collections.abc import Sequence
+
+import numpy as np
+from tqdm import tqdm
+
+from tlrr_jax import files
+from tlrr_jax.data_prep.records import Query, VideoRows
+from tlrr_jax.models import inputs
+from tlrr_jax.models.contract import HostArrays, Model
+from tlrr_jax.predictor import LoadVideos
+
+
+def loader(model: Model, queries: Sequence[Query], rows: VideoRows) -> LoadVideos:
+    """Prepares these queries' videos as they are asked for, keeping none."""
+    durations = {query.video: query.seconds for query in queries}
+    return lambda videos: inputs.stack(
+        [inputs.prepare_video(model, rows(video), durations[video]) for video in videos]
+    )
+
+
+class PreparedVideos:
+    def __init__(
+        self, model: Model, queries: Sequence[Query], rows: VideoRows, resident_bytes: float
+    ) -> None:
+        load = loader(model, queries, rows)
+        videos = list(dict.fromkeys(query.video for query in queries))
+        self._positions = {video: position for position, video in enumerate(videos)}
+        self._example = load(videos[:1])
+        self._bytes_each = sum(array.nbytes for array in self._example.values())
+        self.resident: HostArrays | None = None
+        if self._bytes_each * len(videos) <= resident_bytes:
+            self.resident = self._empty(len(videos))
+        else:
+            # Not the system's temporary folder, which may itself be memory.
+            (folder := files.cache_folder("scratch")).mkdir(parents=True, exist_ok=True)
+            self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+
+        progress = tqdm(videos, "Preparing videos", leave=False, disable=None, delay=1)
+        for position, video in enumerate(progress):
+            for name, array in load([video]).items():
+                if self.resident is None:
+                    array.tofile(self._file)
+                else:
+                    self.resident[name][position] = array[0]
+
+    def positions(self, videos: Sequence[str]) -> np.ndarray:
+        return np.array([self._positions[video] for video in videos], np.int32)
+
+    def __call__(self, videos: Sequence[str]) -> HostArrays:
+        positions = self.positions(videos)
+        if self.resident is not None:
+            return {name: array[positions] for name, array in self.resident.items()}
+        batch = self._empty(len(videos))
+        for row, position in enumerate(positions.tolist()):
+            buffers = [array[row : row + 1].view(np.uint8).data for array in batch.values()]
+            os.preadv(self._file.fileno(), buffers, position * self._bytes_each)
+        return batch
+
+    def _empty(self, count: int) -> HostArrays:
+        return {
+            name: np.empty((count, *array.shape[1:]), array.dtype)
+            for name, array in self._example.items()
+        }

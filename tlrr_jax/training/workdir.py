@@ -1,0 +1,96 @@
+"""Claims a run folder: one trainer at a time, and never over a run of another model or data."""
+
+import contextlib
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import filelock
+from etils import epath
+
+from tlrr_jax import config, devices, files, run_files
+from tlrr_jax.configs.base import Config
+from tlrr_jax.errors import InputError
+
+# Keys that may change when a run is resumed. The data is compared by its fingerprint instead.
+_FREE = (
+    "data.",
+    "eval.",
+    "model.preset",
+    "train.checkpoint_seconds",
+    "train.parameter_shards",
+    "train.resident_gib",
+)
+_LOCK = ".lock"
+
+
+def name(resolved: Config, fingerprint: str) -> str:
+    """A folder name for this run alone, so that the same command resumes it."""
+    identity = json.dumps([_identity(resolved), fingerprint], sort_keys=True)
+    digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
+    return f"{resolved.data.dataset}-{resolved.model['name']}-{digest}"
+
+
+@contextlib.contextmanager
+def locked(folder: epath.Path) -> Iterator[None]:
+    """The system drops the lock when its process dies. Buckets have no such lock."""
+    if files.is_remote(folder) or not devices.is_writer():
+        yield
+        return
+    try:
+        held = filelock.FileLock(os.fspath(folder / _LOCK)).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another process is training in {folder}.") from None
+    with held:
+        yield
+
+
+def check_unused_or_same(folder: epath.Path, resolved: Config, fingerprint: str) -> None:
+    if not (folder / run_files.CONFIG).exists():
+        for file in (run_files.WEIGHTS, run_files.RESULTS, run_files.CHECKPOINTS):
+            if (folder / file).exists():
+                raise InputError(f"{folder} holds {file} but is not a run. Use another --workdir.")
+        return
+    refuse_differences(folder, run_files.read_config(folder), resolved)
+    if (folder / run_files.INPUTS).exists():
+        stored = run_files.read_json(folder / run_files.INPUTS)["data"]["fingerprint"]
+        refuse_other_data(folder, stored, resolved, fingerprint, "Use another --workdir.")
+
+
+def refuse_differences(
+    folder: epath.Path, stored: Config, asked: Config, free: tuple[str, ...] = ()
+) -> None:
+    before, after = _identity(stored), _identity(asked)
+    keys = ["model.name"] if before["model.name"] != after["model.name"] else sorted(before)
+    # A key that only one side has was added or dropped by a release, at its default.
+    differences = [
+        f"{key} is {before[key]!r} there and {after[key]!r} here"
+        for key in keys
+        if key in after and before[key] != after[key] and key not in free
+    ]
+    if differences:
+        raise InputError(
+            f"{folder} holds another run: {'; '.join(differences)}. Nothing was changed."
+        )
+
+
+def refuse_other_data(
+    folder: epath.Path, stored: str | None, asked: Config, fingerprint: str, remedy: str
+) -> None:
+    if stored in (None, fingerprint):
+        return
+    before, after = config.flatten(run_files.read_config(folder)), config.flatten(asked)
+    changed = [
+        f"{key} was {before[key]!r}"
+        for key in before
+        if key.startswith("data.") and before[key] != after[key]
+    ]
+    cause = "; ".join(changed) or "the annotations or features have been edited"
+    raise InputError(f"{folder} was trained on other data ({cause}). {remedy}")
+
+
+def _identity(resolved: Config) -> dict[str, Any]:
+    values = json.loads(json.dumps(config.flatten(resolved)))  # Tuples are stored as lists.
+    return {key: value for key, value in values.items() if not key.startswith(_FREE)}
