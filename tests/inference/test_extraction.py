@@ -1,0 +1,149 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tlrr_jax import cli
+from tlrr_jax.data_prep.features import Features
+from tlrr_jax.errors import InputError
+from tlrr_jax.inference import decoding
+from tlrr_jax.inference.extraction import Extractor, features_for
+from tlrr_jax.inference.video_files import find_videos, is_video_folder
+
+SECONDS = {"007": 3.0, "day 1/-b": 0.2, "day 2/-b": 9.4}
+
+
+@pytest.fixture(autouse=True)
+def _tiny(tiny_encoders, tmp_path, monkeypatch):
+    monkeypatch.setenv("TLRR_ENCODERS", str(tiny_encoders))
+    monkeypatch.setenv("TLRR_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def videos(write_video, tmp_path):
+    for id_, seconds in SECONDS.items():
+        path = tmp_path / "videos" / f"{id_}.mp4"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_video(path, np.arange(round(10 * seconds)) / 10)
+    (tmp_path / "videos" / "notes.txt").write_text("not a video")
+    return tmp_path / "videos"
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The names of the files that get decoded."""
+    names, decode = [], decoding.decode
+    monkeypatch.setattr(decoding, "decode", lambda *a: names.append(a[0].name) or decode(*a))
+    return names
+
+
+def extract(*arguments):
+    return cli.main(["extract", "--encoder", "clip-b32", *map(str, arguments)])
+
+
+def test_the_file_records_encoder_rate_and_durations(videos, tmp_path):
+    assert extract(videos, "--out", tmp_path / "f.h5", "--fps", 2) == 0
+    with Features(tmp_path / "f.h5") as features:
+        assert (features.space(), features.fps) == ("clip-b32", 2)
+        assert {id_: features.duration(id_) for id_ in features.ids} == SECONDS
+        assert [len(features.rows(id_)) for id_ in SECONDS] == [6, 1, 19]
+        np.testing.assert_allclose(np.linalg.norm(features.rows("007"), axis=1), 1, atol=1e-3)
+
+
+def test_unreadable_files_are_named_and_the_rest_is_kept(videos, tmp_path, capsys):
+    (videos / "0 broken.mp4").write_bytes(b"\0" * 100)
+    assert extract(videos, "--out", tmp_path / "f.h5") == 1
+    assert "0 broken.mp4" in capsys.readouterr().err
+    with Features(tmp_path / "f.h5") as features:
+        assert sorted(features.ids) == sorted(SECONDS)
+
+
+def test_an_interrupted_call_resumes(videos, tmp_path, decoded, monkeypatch):
+    def interrupted(path, *rest, decode=decoding.decode):
+        if path.parent.name == "day 2":
+            raise KeyboardInterrupt
+        return decode(path, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(decoding, "decode", interrupted)
+        assert extract(videos, "--out", tmp_path / "f.h5") == 130
+    assert not (tmp_path / "f.h5").exists()
+    assert extract(videos, "--out", tmp_path / "f.h5") == 0
+    assert sorted(decoded) == ["-b.mp4", "-b.mp4", "007.mp4"]
+
+
+def test_only_new_content_is_encoded_again(videos, tmp_path, decoded, write_video):
+    extract(videos, "--out", tmp_path / "f.h5")
+    decoded.clear()
+    shutil.copy(videos / "007.mp4", videos / "copy.mp4")
+    write_video(videos / "007.mp4", np.arange(50) / 10)
+    extract(videos, "--out", tmp_path / "f.h5")
+    assert decoded == ["007.mp4"]
+    with Features(tmp_path / "f.h5") as features:
+        assert (features.duration("007"), features.duration("copy")) == (5, 3)
+
+
+def test_shards_share_the_videos_and_the_file(videos, tmp_path, decoded):
+    for shard, total in ("1/2", 1), ("0/2", 3):
+        assert extract(videos, "--out", tmp_path / "f.h5", "--shard", shard) == 0
+        with Features(tmp_path / "f.h5") as features:
+            assert len(features.ids) == len(decoded) == total
+
+
+def test_frames_are_split_over_devices(videos, tmp_path):
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "TLRR_CACHE": str(tmp_path / "other")}
+    command = ["extract", videos, "--encoder=clip-b32", "--fps=3", "--out", tmp_path / "f.h5"]
+    subprocess.run([sys.executable, "-m", "tlrr_jax", *command], env=environment, check=True)
+    expected = Extractor("clip-b32", 3)(videos / "day 2/-b.mp4").rows
+    assert np.abs(expected[0] - expected[-1]).max() > 0.01
+    with Features(tmp_path / "f.h5") as features:
+        np.testing.assert_allclose(features.rows("day 2/-b"), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--fps", "2"], "has fps 1.0, not 2.0"),
+        (["--fps", "nan"], "above 0"),
+        (["--shard", "2/2"], "K/N"),
+        (["--encoder", "minilm"], "Unknown encoder"),
+        (["missing.mp4"], "no video or folder at missing.mp4"),
+    ],
+)
+def test_a_wrong_call_changes_nothing(videos, tmp_path, capsys, flags, cause):
+    extract(videos, "--out", tmp_path / "f.h5")
+    before = (tmp_path / "f.h5").read_bytes()
+    assert extract(videos, "--out", tmp_path / "f.h5", *flags) == 2
+    assert cause in capsys.readouterr().err
+    assert (tmp_path / "f.h5").read_bytes() == before
+
+
+def test_a_video_is_not_overwritten_by_mistake(videos):
+    before = (videos / "007.mp4").read_bytes()
+    assert extract(videos, "--out", videos / "007.mp4") == 2
+    assert (videos / "007.mp4").read_bytes() == before
+
+
+def test_a_folder_of_videos_stands_for_its_features(videos):
+    first = features_for(videos, "clip-b32")
+    assert features_for(videos, "clip-b32") == first
+    (videos / "007.mp4").unlink()
+    with Features(features_for(videos, "clip-b32")) as features:
+        assert sorted(features.ids) == ["day 1/-b", "day 2/-b"]
+    with pytest.raises(InputError, match="'minilm'"):
+        features_for(videos, "minilm")
+
+
+def test_finding_videos(videos, tmp_path):
+    assert is_video_folder(videos)
+    assert not is_video_folder(videos / "007.mp4")
+    (videos / "z.npy").touch()
+    assert not is_video_folder(videos)
+    with pytest.raises(InputError, match="would both be '-b'"):
+        find_videos([videos / "day 1", videos / "day 2"])
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(InputError, match="empty holds no videos"):
+        find_videos([tmp_path / "empty"])
