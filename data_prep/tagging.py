@@ -11,6 +11,8 @@ from tlrr_jax.data_prep.novelty import NOUN, VERB, Word, Words
 from tlrr_jax.errors import InputError
 
 DEFAULT_TAGGER = "en_core_web_sm"
+# The parser would retag some auxiliaries. The manifests were made without it.
+_UNUSED_PIPES = ("parser", "ner", "senter")
 
 
 def tag(sentences: Iterable[str], tagger: str = DEFAULT_TAGGER) -> Words:
@@ -18,8 +20,7 @@ def tag(sentences: Iterable[str], tagger: str = DEFAULT_TAGGER) -> Words:
     import spacy
 
     try:
-        # The parser stays: it is what tells an auxiliary from a verb.
-        pipeline = spacy.load(tagger, exclude=["ner", "senter"])
+        pipeline = spacy.load(tagger, exclude=_UNUSED_PIPES)
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot load the tagger {tagger!r}. Install it with `python -m spacy download "
@@ -37,7 +38,9 @@ def tag(sentences: Iterable[str], tagger: str = DEFAULT_TAGGER) -> Words:
         ]
 
     weights = digests.of_files(sorted(filter(Path.is_file, Path(str(pipeline.path)).rglob("*"))))
-    tagged = digests.remembered([spacy.__version__, weights, distinct], compute)
+    tagged = digests.remembered(
+        [spacy.__version__, pipeline.pipe_names, weights, distinct], compute
+    )
     return {
         sentence: [(lemma, its) for lemma, its in words]
         for sentence, words in zip(distinct, tagged, strict=True)
