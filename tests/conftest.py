@@ -1,8 +1,12 @@
+import logging
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+
+from tlrr_jax import cli
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -22,3 +26,18 @@ def real_data():
     if not folder:
         pytest.skip("needs real data: set TLRR_TEST_DATA")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def tlrr(capsys):
+    """Runs a command in this process, and gives its `code`, `out` and `err`."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = cli.main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=code, out=out, err=err)
+
+    yield run
+    logger = logging.getLogger("tlrr_jax")
+    logger.handlers, logger.propagate = [], True

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from tlrr_jax.data_prep.records import Query
+from tlrr_jax.evaluation import calibration, fixed_window, intervals, metrics
+
+
+def query(*truths, video="v", duration=100):
+    return Query("id", video, "sentence", truths, duration)
+
+
+def test_metrics_by_hand():
+    queries = [query((0, 10)), query((0, 10), (50, 60)), query((0, 10))]
+    ranked = metrics.pad([[(0, 5), (0, 9)], [(20, 30), (50, 60), (51, 60), (0, 10)], []])
+    values = metrics.per_query(queries, ranked)
+    assert values["R1@0.5"].tolist() == [100, 0, 0]
+    assert values["R5@0.7"].tolist() == [100, 100, 0]
+    assert values["mIoU"].tolist() == [50, 0, 0]
+    # The second query hits at ranks 2 and 4; rank 3 finds its span already claimed.
+    assert values["mAP@0.75"].tolist() == [50, 50, 0]
+    assert metrics.per_query(queries, ranked, strict=True)["R1@0.5"].tolist() == [0, 0, 0]
+
+
+def test_intervals_count_videos_not_queries():
+    hits = np.random.default_rng(0).random(400) < 0.5
+    sources = [str(index) for index in range(400)]
+    low, high = intervals.bootstrap({"x": hits}, sources)["x"]
+    assert high - low == pytest.approx(2 * 1.96 * 0.5 / 20, rel=0.1)
+    repeated = intervals.bootstrap({"x": hits.repeat(5)}, np.repeat(sources, 5))["x"]
+    assert repeated == [low, high]
+
+
+def test_the_fixed_window_is_the_usual_place_on_each_videos_clock():
+    train = [query((25, 50))] * 3 + [query((80, 100))]
+    [[best, *_]] = fixed_window.predict(fixed_window.fit(train), [query((0, 1), duration=40)], 5)
+    assert metrics.per_query([query((10, 20))], best[None, None])["R1@0.7"] == 100
+
+
+def test_platt_scaling_recovers_a_known_curve():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(3, 2, 20000)
+    fitted = calibration.fit(logits, rng.random(20000) < 1 / (1 + np.exp(2 - 0.5 * logits)))
+    assert (fitted.slope, fitted.offset) == pytest.approx((0.5, -2), abs=0.08)
+
+
+def test_scores_that_say_nothing_are_not_calibrated():
+    outcomes = np.arange(100) < 50
+    assert calibration.fit(np.arange(100.0), outcomes) is None
+    assert calibration.fit(np.ones(100), outcomes) is None
+    assert calibration.fit(-np.arange(55.0), outcomes[:55]) is None
