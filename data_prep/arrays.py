@@ -11,6 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from tlrr_jax import torch_file
 from tlrr_jax.data_prep import limits
 from tlrr_jax.data_prep.records import Rows
 from tlrr_jax.errors import InputError
@@ -96,7 +97,10 @@ def _load_archive(archive: zipfile.ZipFile, path: Path) -> np.ndarray:
 
 
 def _load_torch(path: Path) -> np.ndarray:
-    raise _not_an_array(path)
+    tensors = torch_file.read_state_dict(path)
+    if "features" not in tensors and len(tensors) != 1:
+        raise InputError(f"{path} must hold one tensor, but holds {list(tensors)[:5]}.")
+    return tensors["features" if len(tensors) > 1 else next(iter(tensors))]
 
 
 class _Recorded:

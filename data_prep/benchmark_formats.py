@@ -17,7 +17,7 @@ _CHARADES_LINE = re.compile(r"\s*(\S++)\s+(\S++)\s+([^\s#]++)\s*##(.*)")
 
 
 def is_charades_sta(text: str) -> bool:
-    return _CHARADES_LINE.match(text) is not None
+    return _CHARADES_LINE.match(text.lstrip().partition("\n")[0]) is not None
 
 
 def charades_sta(text: str, path: Path, durations: Mapping[str, float]) -> list[Query]:

@@ -22,6 +22,7 @@ import tqdm
 from array_record.python.array_record_module import ArrayRecordWriter
 from tensorflow_datasets.core import writer
 
+from tlrr_jax.data_prep import store
 from tlrr_jax.data_prep.records import Query, Rows, VideoRows
 from tlrr_jax.errors import InputError
 
@@ -45,7 +46,7 @@ class _PlainWriter(writer.ExampleWriter):
 
 
 class _Builder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration=True):
-    VERSION = tfds.core.Version("1.0.0")
+    VERSION = tfds.core.Version(store.VERSION)
 
     def __init__(self, data_dir: Path, config: str) -> None:
         with _quiet():
@@ -177,7 +178,7 @@ def _float64(shape: tuple[int | None, ...]) -> tfds.features.Tensor:
 def _to_float16(rows: Rows) -> tuple[Rows, float]:
     """Rows that float16 would turn into infinity or zero are first scaled by a power of two."""
     peak = float(max(rows.max(), -rows.min()))
-    if peak == 0 or 2**-8 <= peak <= np.finfo(np.float16).max:
+    if peak == 0 or 2**-8 <= peak <= float(np.finfo(np.float16).max):
         return np.ascontiguousarray(rows, np.float16), 1.0
     scale = 2.0 ** max(math.floor(math.log2(peak)), -126)
     return np.ascontiguousarray(rows / scale, np.float16), scale

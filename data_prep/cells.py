@@ -90,7 +90,7 @@ def text(value: object, where: str, name: str) -> str:
         return result
     if re.search("[\ud800-\udfff]", result):
         raise InputError(f"{where}: {name} {shown(value)} is not valid Unicode.")
-    return unicodedata.normalize("NFC", result)
+    return unicodedata.normalize("NFC", result).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _bare(value: str) -> str:

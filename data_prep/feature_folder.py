@@ -80,7 +80,8 @@ class FolderStream:
         ]
         if not frames:
             raise InputError(f"{folder} holds no features of frames.")
-        return [sorted(frames, key=lambda path: names.natural_order(path.stem))]
+        self._videos[id_] = [sorted(frames, key=lambda path: names.natural_order(path.stem))]
+        return self._videos[id_]
 
     def _stack(self, id_: str, paths: list[Path]) -> Rows:
         parts: list[Rows] = []

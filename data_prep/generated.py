@@ -39,7 +39,7 @@ _NOUNS = (
 _FAMILY = {word: family[0] for family in (*_VERBS, *_NOUNS) for word in family}
 _TRAIN_VIDEOS, _TEST_VIDEOS = 200, 80
 _EVENTS = 4  # A video. One of them has no query.
-_DIRECT, _ROTATED, _SCENE, _NOISE = 0.35, 1.0, 1.0, 1.6  # Lengths of the parts of a row.
+_DIRECT, _ROTATED, _SCENE, _NOISE = 0.15, 1.0, 1.0, 4.2  # Lengths of the parts of a row.
 
 
 def embed(sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
@@ -80,7 +80,7 @@ def _direction(name: str) -> Float[np.ndarray, " width"]:
 def _word_vector(word: str) -> Float[np.ndarray, " width"]:
     if word not in _FAMILY:
         return 0.15 * _direction(word)
-    return _direction(f"family of {_FAMILY[word]}") + 0.5 * _direction(word)
+    return _direction(f"family of {_FAMILY[word]}") + 0.7 * _direction(word)
 
 
 @functools.cache

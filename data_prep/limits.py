@@ -4,6 +4,7 @@ FILE_BYTES = 64 * 2**20  # Of annotations, predictions or words; of a workbook, 
 ROWS = 1_000_000
 COLUMNS = 1_000
 JSON_DEPTH = 100
+JSON_CONTAINERS = 4_000_000  # Lists and objects.
 SENTENCE_CHARACTERS = 20_000
 SPANS_PER_QUERY = 1_000
 FEATURE_WIDTH = 65_536

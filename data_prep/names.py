@@ -9,6 +9,7 @@ from tlrr_jax.errors import InputError
 
 _EXTENSIONS = "3gp avi flv m2ts m4v mkv mov mp4 mpeg mpg mts ogv ts webm wmv"
 VIDEO_SUFFIXES = frozenset(f".{extension}" for extension in _EXTENSIONS.split())
+_MOST_FOLDERS = 64
 
 
 def video_name(written: str) -> str:
@@ -25,8 +26,7 @@ def base_name(name: str) -> str:
 
 def may_be_same(first: str, second: str) -> bool:
     """Whether one name is the other with more folders in front."""
-    folders = zip(first.split("/")[-2::-1], second.split("/")[-2::-1], strict=False)
-    return base_name(first) == base_name(second) and all(a == b for a, b in folders)
+    return all(a == b for a, b in zip(_outwards(first), _outwards(second), strict=False))
 
 
 def natural_order(name: str) -> list[str | int]:
@@ -35,25 +35,34 @@ def natural_order(name: str) -> list[str | int]:
 
 
 class Finder:
-    """Finds which of some ids a video's name means."""
+    """Finds which of some ids a video's name means: the same name, or one that `may_be_same`."""
 
     def __init__(self, ids: Iterable[str]) -> None:
         self._by_name: dict[str, list[str]] = defaultdict(list)
-        self._by_base: dict[str, list[str]] = defaultdict(list)
+        self._by_path: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        self._by_ending: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for id_ in ids:
             name = video_name(id_)
+            parts = _outwards(name)
             self._by_name[name].append(id_)
-            self._by_base[base_name(name)].append(id_)
+            self._by_path[parts].append(id_)
+            for length in range(1, len(parts)):
+                self._by_ending[parts[:length]].append(id_)
 
     def __call__(self, video: str) -> str | None:
         name = video_name(video)
-        matches = self._by_name.get(name) or [
-            id_
-            for id_ in self._by_base.get(base_name(name), ())
-            if may_be_same(name, video_name(id_))
-        ]
+        matches = self._by_name.get(name) or self._nearest(_outwards(name))
         if video in matches:
             return video
         if len(matches) > 1:
             raise InputError(f"The video {video!r} could be any of {sorted(matches)[:5]}.")
         return matches[0] if matches else None
+
+    def _nearest(self, parts: tuple[str, ...]) -> list[str]:
+        shorter = (self._by_path.get(parts[:length]) for length in range(len(parts), 0, -1))
+        return self._by_ending.get(parts) or next(filter(None, shorter), [])
+
+
+def _outwards(name: str) -> tuple[str, ...]:
+    """The base name, then its folders from the nearest."""
+    return base_name(name), *name.rsplit("/", _MOST_FOLDERS)[-2::-1]

@@ -88,7 +88,9 @@ def span_list(values: Any, where: str, first: Span | None = None) -> tuple[Span,
             f"{where}: {shown(values)} is not a list of 1 to {limits.SPANS_PER_QUERY:,} spans."
         )
     spans = tuple(span(value, where) for value in values)
-    return spans if first in (None, spans[0]) else tuple(dict.fromkeys((first, *spans)))  # type: ignore[arg-type]
+    if first is None or first == spans[0]:
+        return spans
+    return tuple(dict.fromkeys((first, *spans)))
 
 
 def _query(row: Row, video: str, number: Numbering, marks: set[str], table: Table) -> Query:

@@ -4,32 +4,30 @@ import dataclasses
 import logging
 import zlib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
-from tlrr_jax import files
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep import datasets, dealing, digests, generated, matching, store
+from tlrr_jax.data_prep import datasets, dealing, digests, generated, matching
 from tlrr_jax.data_prep.clipping import clip_to_videos
 from tlrr_jax.data_prep.features import Features, describe
-from tlrr_jax.data_prep.records import TRAIN, Corpus, Query
-from tlrr_jax.errors import InputError
+from tlrr_jax.data_prep.records import Corpus, Query
+from tlrr_jax.data_prep.store import Store, StoredVideos
 
 _log = logging.getLogger(__name__)
 
 
 def prepare(data: DataConfig, seed: int) -> Corpus:
     """Builds the TFDS datasets unless they exist. `seed` deals rows that have no split."""
-    root = Path(data.cache).expanduser() if data.cache else files.cache_folder("tfds")
+    store = Store(data.cache)
     if data.dataset == generated.NAME:
-        return _generated(root)
+        return _generated(store)
     with Features(datasets.find_features(data)) as features:
         space = features.space(data.feature_space)
         queries, counts = select(data, seed, features)
         durations = _durations(queries)
         config = digests.of_value([features.digest(durations), durations])
         size = sum(path.stat().st_size for path in features.files(durations))
-        stored = store.videos(root, config, durations, features.rows, size)
-    return _corpus(root, data.dataset, queries, stored, space, counts)
+        stored = store.videos(config, durations, features.rows, size)
+    return _corpus(store, data.dataset, queries, stored, space, counts)
 
 
 def select(
@@ -44,42 +42,34 @@ def select(
     queries, faults = clip_to_videos(queries)
     if not queries[0].split:
         queries = dealing.deal(queries, seed)
-    _check_train(queries, skipped["videos_skipped"])
     return queries, faults | skipped
 
 
-def _generated(root: Path) -> Corpus:
+def _generated(store: Store) -> Corpus:
     queries, counts = select(DataConfig(generated.NAME), seed=0, features=None)
     videos, durations = generated.world()[1], _durations(queries)
     config = digests.of_value([durations, [zlib.crc32(rows.data) for rows in videos.values()]])
-    stored = store.videos(root, config, durations, lambda video: videos[video], source_bytes=0)
-    corpus = _corpus(root, generated.NAME, queries, stored, generated.NAME, counts)
+    stored = store.videos(config, durations, lambda video: videos[video], source_bytes=0)
+    corpus = _corpus(store, generated.NAME, queries, stored, generated.NAME, counts)
     return dataclasses.replace(corpus, generated=True)
 
 
 def _durations(queries: Sequence[Query]) -> dict[str, float]:
-    return dict(sorted({query.video: query.duration or 0.0 for query in queries}.items()))
-
-
-def _check_train(queries: Sequence[Query], videos_skipped: int) -> None:
-    splits = sorted({str(query.split) for query in queries})
-    if TRAIN not in splits:
-        skipped = f" {videos_skipped:,} videos lack features." if videos_skipped else ""
-        raise InputError(f"No query is in the split 'train', only in {splits}.{skipped}")
+    return dict(sorted({query.video: query.seconds for query in queries}.items()))
 
 
 def _corpus(
-    root: Path,
+    store: Store,
     name: str,
     queries: Sequence[Query],
-    stored: store.StoredVideos,
+    stored: StoredVideos,
     space: str,
     counts: Mapping[str, int],
 ) -> Corpus:
     splits, durations = dealing.by_split(queries), _durations(queries)
     labels = [(q.id, q.video, q.sentence, q.spans, q.duration, q.split) for q in queries]
     fingerprint = digests.of_value([labels, stored.digests, space])
-    store.queries(root, f"{name}_{digests.of_value([fingerprint, stored.name])}", splits, stored)
+    store.queries(f"{name}_{digests.of_value([fingerprint, stored.name])}", splits, stored)
     if shared := dealing.videos_in_train_and_test(queries):
         _log.warning(
             "%d videos are in both train and a test set (such as %s), which can flatter scores.",

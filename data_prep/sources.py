@@ -93,7 +93,7 @@ ACTIVITYNET_VIDEOS = Videos(
     (
         "sub_activitynet_v1-3.c3d.hdf5 (C3D, the usual ones): the 2016 challenge page of "
         "activity-net.org, whose download is reported gone",
-        "activitynet_v1-3_c3d.hdf5 (the same layout): https://github.com/ChenJoya/2dtan",
+        f"the same file, as a zip in six parts (activitynet_v1-3.part-*): {_TAN_FEATURES}",
         f"activitynet_c3d_fc6_stride_1s.hdf5 (C3D): {_SCDM}",
         "I3D or C3D folders: https://github.com/26hzhang/VSLNet",
         _LIGHTHOUSE,

@@ -1,7 +1,6 @@
 """Text, JSON and JSON Lines files, with errors that name the file and line."""
 
 import json
-import logging
 import re
 from collections import Counter
 from pathlib import Path
@@ -12,7 +11,6 @@ import numpy as np
 from tlrr_jax.data_prep import limits
 from tlrr_jax.errors import InputError
 
-_log = logging.getLogger(__name__)
 _JSON_STRING = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"?')
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _NOT_SPACE = re.compile(r"\S")
@@ -30,19 +28,18 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(data: bytes, path: Path) -> str:
-    """Unicode, or else Windows-1252, which Excel's plain CSV is. Lines end in `\\n`."""
+    """UTF-8, -16 or -32, with or without a byte-order mark. Lines end in `\\n`."""
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        text = data.decode("cp1252", errors="replace")
-        sample = text[max(error.start - 20, 0) : error.start + 20]
-        _log.warning(
-            "%s is not UTF-8 and was read as Windows-1252. If %r is wrong, save it as UTF-8.",
-            path,
-            sample,
-        )
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}:{line}: this is not Unicode text. Save the file as UTF-8 (in Excel, as "
+            '"CSV UTF-8" or .xlsx).'
+        ) from None
     if "\0" in text:
-        raise InputError(f"{path} is not a text file.")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}:{line}: holds a NUL character, so this is not a text file.")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if text.count("\n") > limits.ROWS * 4:  # Indented JSON takes several lines a row.
         raise InputError(f"{path} has more than the limit of {limits.ROWS:,} rows.")
@@ -59,7 +56,7 @@ def is_json(text: str) -> bool:
 
 def parse_json(text: str, path: Path) -> list[tuple[str, dict[str, Any]]]:
     """The objects of JSON Lines, of a JSON list or of a lone object, each with its place."""
-    _check_depth(text, path)
+    _check_brackets(text, path)
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
     found: list[tuple[str, Any]] = []
     line, begin, end = 1, 0, 0
@@ -104,8 +101,12 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def _check_depth(text: str, path: Path) -> None:
+def _check_brackets(text: str, path: Path) -> None:
     brackets = _JSON_STRING.sub(b"", text.encode(errors="replace")).translate(None, _NOT_BRACKETS)
+    if len(brackets) > 2 * limits.JSON_CONTAINERS:
+        raise InputError(
+            f"{path} has more than the limit of {limits.JSON_CONTAINERS:,} lists and objects."
+        )
     codes = np.frombuffer(brackets, np.uint8)
     steps = np.where((codes == ord("[")) | (codes == ord("{")), np.int8(1), np.int8(-1))
     if steps.cumsum(dtype=np.int32).max(initial=0) > limits.JSON_DEPTH:
