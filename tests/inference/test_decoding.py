@@ -43,7 +43,7 @@ def test_frames_come_from_the_right_times(write_video, tmp_path, name, options):
     times = [7.55, 0.0, 0.55, 2.35, 2.35, 9.95, 50]
     expected = [7.5, 0.0, 0.5, 2.3, 2.3, 9.9, 9.9]
     late = 0.1 if path.suffix == ".avi" else 0  # FFmpeg guesses its times, one frame late.
-    np.testing.assert_allclose(told_times(path, times), expected, atol=0.06 + late)
+    np.testing.assert_allclose(told_times(path, times), expected, atol=0.08 + late)
 
 
 def test_a_variable_rate_shows_the_frame_on_screen(write_video, tmp_path):

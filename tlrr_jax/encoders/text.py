@@ -9,7 +9,7 @@ import tqdm
 from jaxtyping import Float
 
 from tlrr_jax import files
-from tlrr_jax.data_prep import digests, generated
+from tlrr_jax.data_prep import digests, generated, limits
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError, unknown
 
@@ -93,6 +93,10 @@ def check_sentences(sentences: Sequence[str]) -> None:
     for number, sentence in enumerate(sentences, start=1):
         if not sentence.strip():
             raise InputError(f"Sentence {number} is empty. Describe the event in a few words.")
+        if len(sentence) > limits.SENTENCE_CHARACTERS:
+            raise InputError(
+                f"Sentence {number} has over {limits.SENTENCE_CHARACTERS:,} characters."
+            )
         try:
             sentence.encode()
         except UnicodeEncodeError as error:

@@ -1,0 +1,219 @@
+"""`Localizer`: encode a video once, then ask it about any number of sentences."""
+
+import contextlib
+import functools
+import hashlib
+import math
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float
+
+from tlrr_jax import devices
+from tlrr_jax.configs.base import Config
+from tlrr_jax.data_prep import arrays, clipping, names
+from tlrr_jax.data_prep.records import FeatureDescription, Query, Rows
+from tlrr_jax.encoders import catalog
+from tlrr_jax.encoders.text import Embedder, check_sentences
+from tlrr_jax.errors import InputError
+from tlrr_jax.inference.extraction import Extractor
+from tlrr_jax.inference.records import Moment, ScoreMap, Video, check_request
+from tlrr_jax.inference.search import Search
+from tlrr_jax.models import building, inputs
+from tlrr_jax.run import Run, TrainingData
+
+_ZERO_SHOT_SECONDS = 30.0
+PathLike = str | os.PathLike[str]
+
+
+class Localizer:
+    """Finds the moments that a sentence describes, in videos of any length.
+
+        localizer = Localizer.load("RUN")  # Or Localizer.zero_shot()
+        video = localizer.encode("kitchen.mp4")
+        moments = localizer.locate(video, "a person opens the fridge", top=5)
+
+    Args:
+        run: a trained model.
+        fps: the frames a second to encode. Unset: the rate of the run's features.
+        window: the seconds of a long video that the model sees at a time. Unset: the median
+            length of the run's training videos, or the whole video if that is not known.
+    """
+
+    def __init__(self, run: Run, *, fps: float | None = None, window: float | None = None) -> None:
+        for name, value in ("fps", fps), ("window", window):
+            if value is not None and not value > 0:
+                raise InputError(f"{name} must be above 0, not {value}.")
+        self._fps = fps
+        self._use(run, window or run.data.video_seconds or math.inf)
+
+    @classmethod
+    def load(cls, run: PathLike, *, fps: float | None = None, window: float | None = None) -> Self:
+        devices.cache_compilations()
+        return cls(Run.load(run), fps=fps, window=window)
+
+    @classmethod
+    def zero_shot(
+        cls,
+        encoder: str = catalog.DEFAULT_FRAME_ENCODER,
+        *,
+        fps: float | None = None,
+        window: float | None = None,
+    ) -> Self:
+        """Needs no run. `encoder` names a feature space that has a text side."""
+        devices.cache_compilations()
+        embed, keys = Embedder(), {"name": "zero_shot"}
+        features = FeatureDescription(embed.width(encoder), encoder, catalog.DEFAULT_FPS)
+        settings = building.settings_from(keys)
+        model = building.new_model(keys["name"], settings, features, (), embed.width, seed=0)
+        data = TrainingData(video_seconds=_ZERO_SHOT_SECONDS)
+        return cls(Run(Config(model=keys), model, embed, data=data), fps=fps, window=window)
+
+    @property
+    def run(self) -> Run:
+        return self._search.run
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether confidence was fitted to held-out labels in this feature space."""
+        return self.run.calibration.confidence is not None
+
+    def encode(
+        self,
+        video: PathLike | Float[np.ndarray, "rows width"],
+        duration: float | None = None,
+        *,
+        name: str | None = None,
+        space: str | None = None,
+    ) -> Video:
+        """A video file, cached by its content, or feature rows spread evenly over `duration`.
+
+        `name` is the id in answers; a training video of that id gives no supports. `space`
+        states the rows' feature space, to be checked against the run's.
+        """
+        if isinstance(video, str | os.PathLike):
+            path = Path(video).expanduser()
+            extracted = self.extractor(path)
+            return self._video(name or path.stem, extracted.rows, extracted.duration, None, path)
+        rows = arrays.as_rows(np.array(video), name or "The array")
+        if duration is None or not 0 < duration < math.inf:
+            raise InputError(f"Features need their video's duration in seconds, not {duration}.")
+        name = name or f"array-{hashlib.sha256(rows.tobytes()).hexdigest()[:12]}"
+        return self._video(name, rows, float(duration), space, None)
+
+    def encode_each(self, files: dict[str, Path]) -> Iterable[Video | InputError]:
+        """For each file by name, its video or why it is unreadable. Decodes several at a time."""
+        results = self.extractor.each(files.values())
+        for (name, path), result in zip(files.items(), results, strict=True):
+            if isinstance(result, InputError):
+                yield result
+            else:
+                yield self._video(name, result.rows, result.duration, None, path)
+
+    def locate(
+        self, video: Video, sentence: str, top: int = 5, *, min_confidence: float = 0.0
+    ) -> list[Moment]:
+        """The best moments, best first. Empty only if none reaches `min_confidence`."""
+        return self.locate_all([video], [sentence], top, min_confidence=min_confidence)[0]
+
+    def locate_all(
+        self,
+        videos: Iterable[Video],
+        sentences: Sequence[str],
+        top: int = 5,
+        *,
+        min_confidence: float = 0.0,
+        per_video: bool = False,
+    ) -> list[list[Moment]]:
+        """For each sentence, the best `top` moments of all the videos, or of each one."""
+        check_request(sentences, top, min_confidence)
+        text = inputs.prepare_text(self.run.model, sentences, self.run.embed)
+        answers: list[list[Moment]] = [[] for _ in sentences]
+        for video in videos:
+            searched = self._search(video, text, len(sentences), self._name_in_bank(video))
+            for moments, scored in zip(answers, searched, strict=True):
+                moments += scored.moments(top, min_confidence)
+                if min_confidence and any(moment.confidence is None for moment in moments):
+                    raise InputError("This run gives no confidence, so none can be required.")
+                if not per_video:
+                    moments[:] = sorted(moments, key=lambda moment: -moment.score)[:top]
+        return answers
+
+    def score_map(self, video: Video, sentence: str) -> ScoreMap:
+        """All the candidates that `locate` chooses from."""
+        check_sentences([sentence])
+        text = inputs.prepare_text(self.run.model, [sentence], self.run.embed)
+        (scored,) = self._search(video, text, 1, self._name_in_bank(video))
+        return scored.score_map()
+
+    def add_supports(self, moments: Iterable[tuple[Video, str, float, float]]) -> None:
+        """Adds `(video, sentence, start, end)`s to the bank. They help in other videos only."""
+        queries, videos = [], dict[str, Video]()
+        for number, (video, sentence, start, end) in enumerate(
+            moments, len(self.run.supports.queries)
+        ):
+            self._check(video)
+            if not np.array_equal(videos.setdefault(video.id, video).rows, video.rows):
+                raise InputError(f"Two videos are named {video.id!r}. Give `encode` other names.")
+            if not -math.inf < start < end < math.inf or start >= video.duration or end <= 0:
+                raise InputError(f"{start} to {end} is no span of {video.id} ({video.duration} s).")
+            span = (float(start), float(end))
+            id_ = f"added/{video.id}/{number}"
+            queries.append(Query(id_, video.id, sentence, (span,), video.duration))
+        check_sentences([query.sentence for query in queries])
+        queries, _ = clipping.clip_to_videos(queries)
+        run = self.run.with_supports(queries, lambda name: videos[name].rows)
+        self._use(run, self._search.window_seconds)
+
+    def save(self, folder: PathLike) -> None:
+        """Writes a new run folder, with any supports added."""
+        self.run.save(folder)
+
+    @functools.cached_property
+    def extractor(self) -> Extractor:
+        """Encodes video files as the run's training videos were encoded."""
+        features = self.run.model.features
+        if features.space not in catalog.FRAME_ENCODERS:
+            raise InputError(
+                f"The run reads features of width {features.width} in space {features.space!r}, "
+                f"but a video file gives {catalog.DEFAULT_FRAME_ENCODER!r} (or any of "
+                f"{', '.join(catalog.FRAME_ENCODERS)}). Pass the video's own features, with "
+                "--features FILE or as an array."
+            )
+        encoder = catalog.FRAME_ENCODERS[features.space]
+        self.run.check_features(
+            FeatureDescription(encoder.width, features.space, 0), "A video file"
+        )
+        one_model = encoder == catalog.TEXT_ENCODERS[features.space]
+        pin = self.run.embed.revisions.get(features.space) if one_model else None
+        # The run holds a measured rate, such as 0.98.
+        fps = self._fps or float(f"{features.rows_per_second:.1g}")
+        return Extractor(features.space, fps, pin)
+
+    def _use(self, run: Run, window: float) -> None:
+        self._search = Search(run, window)
+        self._find_in_bank = names.Finder({query.video for query in run.supports.queries})
+
+    def _video(
+        self, name: str, rows: Rows, duration: float, space: str | None, path: Path | None
+    ) -> Video:
+        space = space or self.run.model.features.space
+        video = Video(name, np.asarray(rows, np.float32), duration, space, path)
+        self._check(video)
+        return video
+
+    def _check(self, video: Video) -> None:
+        if not isinstance(video, Video):
+            raise TypeError(f"Expected what `encode` returns, not {type(video).__name__}.")
+        count, width = video.rows.shape
+        features = FeatureDescription(width, video.space, count / video.duration)
+        self.run.check_features(features, f"The video {video.id!r}")
+
+    def _name_in_bank(self, video: Video) -> str:
+        self._check(video)
+        with contextlib.suppress(InputError):  # It could be any of several: then it is none.
+            return self._find_in_bank(video.id) or video.id
+        return video.id

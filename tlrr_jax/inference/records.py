@@ -1,0 +1,75 @@
+"""What `Localizer` takes and gives. Times are in seconds, on the whole video's clock."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from tlrr_jax.data_prep.records import Rows
+from tlrr_jax.encoders.text import check_sentences
+from tlrr_jax.errors import InputError
+
+MOST_MOMENTS = 10_000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Video:
+    """An encoded video."""
+
+    id: str
+    rows: Rows = dataclasses.field(repr=False)  # Spread evenly over the duration.
+    duration: float
+    space: str
+    path: Path | None = None  # The video file, if it came from one.
+
+
+@dataclasses.dataclass(frozen=True)
+class Support:
+    """A labelled moment that an answer drew on."""
+
+    sentence: str
+    video: str
+    start: float
+    end: float
+    duration: float  # Of its video.
+    weight: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Moment:
+    video: str
+    start: float
+    end: float
+    score: float  # What moments are ranked by, within a video and across videos.
+    # The chance that the event is here and this span overlaps it at IoU 0.5.
+    confidence: float | None = None
+    # The chance, from even odds, that the event is in this stretch of the video at all.
+    presence: float | None = None
+    supports: tuple[Support, ...] = ()  # Heaviest first.
+
+
+@dataclasses.dataclass(frozen=True)
+class ScoreMap:
+    """Every candidate for one sentence, before NMS. A short video is one window."""
+
+    windows: Float[np.ndarray, "windows 2"]  # By start.
+    spans: Float[np.ndarray, "windows candidates 2"]
+    scores: Float[np.ndarray, "windows candidates"]  # As `Moment.score`; -inf marks padding.
+    presence: Float[np.ndarray, " windows"] | None
+
+
+def is_found(moments: Sequence[Moment]) -> bool:
+    """Whether the event is more likely there than not. A model that cannot tell says yes."""
+    return any(moment.presence is None or moment.presence >= 0.5 for moment in moments)
+
+
+def check_request(sentences: Sequence[str], top: int, min_confidence: float) -> None:
+    if not sentences:
+        raise InputError("Give a sentence to look for.")
+    check_sentences(sentences)
+    if not 1 <= top <= MOST_MOMENTS:
+        raise InputError(f"top must be from 1 to {MOST_MOMENTS:,}, not {top}.")
+    if not 0 <= min_confidence <= 1:
+        raise InputError(f"The least confidence must be from 0 to 1, not {min_confidence}.")
