@@ -1,0 +1,1 @@
+"""Self-contained pages, figures and tables. Nothing here imports JAX."""

@@ -1,0 +1,157 @@
+"""The page that compares runs: a section for each dataset, and the curves of unscored runs."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tlrr_jax import run_files
+from tlrr_jax.data_prep.records import SEEN, UNSEEN, VAL
+from tlrr_jax.errors import InputError
+from tlrr_jax.evaluation import comparison, table
+from tlrr_jax.report import breakdowns, examples, figures, pages, runs, tables
+from tlrr_jax.report.runs import Folder, Rows
+
+_log = logging.getLogger(__name__)
+_CURVES = {"loss": "Training loss", "val/R1@0.5": "Validation R1@0.5 (%)"}
+
+Plots = dict[str, str]  # SVG by title.
+
+
+@dataclasses.dataclass(frozen=True)
+class Section:
+    """The runs on one dataset, or on the folds of one."""
+
+    rows: Rows
+
+    @functools.cached_property
+    def summary(self) -> dict[str, Any]:
+        return comparison.compare(
+            {
+                name: [[folder.path for folder in seeds] for seeds in folds]
+                for name, folds in self.rows.items()
+            }
+        )
+
+    @functools.cached_property
+    def runs(self) -> dict[str, list[Folder]]:
+        return {
+            name: [folder for seeds in folds for folder in seeds]
+            for name, folds in self.rows.items()
+        }
+
+    @property
+    def first(self) -> Folder:
+        return next(iter(self.runs.values()))[0]
+
+    @property
+    def fold_count(self) -> int:
+        return len(next(iter(self.rows.values())))
+
+    @property
+    def tests(self) -> list[str]:
+        return runs.test_sets(self.summary["splits"])
+
+    @property
+    def colours(self) -> dict[str, str]:
+        return figures.colours(self.rows)
+
+    @functools.cached_property
+    def title(self) -> str:
+        """The dataset, and what tells its variants apart."""
+        name = self.first.results["data"]["dataset"]
+        if self.fold_count > 1:
+            return f"{name}, {self.fold_count} folds"
+        if self.first.run != self.first.path:
+            return name
+        data = run_files.read_config(self.first.path).data
+        if name == "custom" and data.annotations:
+            name = data.annotations.rstrip("/").rpartition("/")[2]
+        return name if data.fold is None else f"{name}, fold {data.fold}"
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [table.BRACKETS]
+        splits = self.summary["splits"]
+        if any("difference" in row for rows in splits.values() for row in rows.values()):
+            notes.append("A change is from the split's first row, on the same queries.")
+        if any(len(folders) > 1 for folders in self.runs.values()):
+            notes.append("Seeds and folds are averaged.")
+        if VAL in splits:
+            notes.append("val chose the checkpoint, so its scores are optimistic.")
+        return notes
+
+    def table_as(self, form: Callable[[Sequence[str], tables.Cells, str], str]) -> str:
+        caption = [f"{self.title}.", *[table.GENERATED] * self.summary["generated"], *self.notes]
+        return form(*tables.results(self.summary), " ".join(caption))
+
+    def bars(self) -> Plots:
+        return {
+            metric: figures.svg(figures.seen_against_unseen({"": self.summary}, metric))
+            for metric in table.WITH_INTERVAL
+        }
+
+    def breakdowns(self) -> Plots:
+        folds = [
+            breakdowns.Fold.of({name: each[fold] for name, each in self.rows.items()})
+            for fold in range(self.fold_count)
+        ]
+        plots = {}
+        if all(fold.train for fold in folds):
+            encoder = self.first.results["model"]["sentence_encoder"]
+            distance = functools.partial(breakdowns.distance_to_training, encoder=encoder)
+            try:
+                groups = breakdowns.by(folds, distance)
+            except InputError as error:
+                _log.warning("Leaving out accuracy by distance, which needs %s: %s", encoder, error)
+            else:
+                figure = figures.breakdown(groups, self.colours, f"Cosine distance ({encoder})", 2)
+                plots["By distance to the nearest training sentence"] = figure
+        groups = breakdowns.by(folds, breakdowns.moment_seconds)
+        digits = int(groups.ranges[-1][0] < 30)
+        plots["By length of the moment"] = figures.breakdown(
+            groups, self.colours, "Seconds", digits
+        )
+        return {title: figures.svg(figure) for title, figure in plots.items()}
+
+    def calibration(self) -> Plots:
+        plots = {}
+        for split in self.tests:
+            bins = {name: breakdowns.reliability(each, split) for name, each in self.runs.items()}
+            if any(map(len, bins.values())):
+                plots[split] = figures.svg(figures.calibration(bins, self.colours))
+        return plots
+
+    def curves(self) -> Plots:
+        return _curves(self.runs)
+
+    def examples(self, name: str) -> dict[str, dict[str, list[examples.Example]]]:
+        """From the row's first run, with unseen events first."""
+        splits = sorted(self.tests, key=lambda split: (split != UNSEEN, split == SEEN))
+        return {split: examples.best_and_worst(self.runs[name][0], split) for split in splits}
+
+
+def sections(folders: Sequence[Folder], *, folds: bool = False) -> list[Section]:
+    scored = [folder for folder in folders if folder.results.get("splits")]
+    return [Section(rows) for rows in runs.sections(scored, folds=folds)]
+
+
+def render(folders: Sequence[Folder], *, folds: bool = False) -> str:
+    unscored = {str(each.path): [each] for each in folders if not each.results.get("splits")}
+    return pages.render(
+        "runs",
+        sections=sections(folders, folds=folds),
+        count=len(folders),
+        unscored={name: figures.colours(unscored)[name] for name in unscored},
+        unscored_curves=_curves(unscored),
+        tables=tables,
+        generated_note=table.GENERATED,
+    )
+
+
+def _curves(rows: Mapping[str, Sequence[Folder]]) -> Plots:
+    histories = {name: [folder.history for folder in folders] for name, folders in rows.items()}
+    colours = figures.colours(rows)
+    drawn = {title: figures.curves(histories, key, "", colours) for key, title in _CURVES.items()}
+    return {title: figures.svg(figure) for title, figure in drawn.items() if figure}

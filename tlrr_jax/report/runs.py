@@ -1,0 +1,162 @@
+"""Finds run folders, and sorts them into a section for each dataset and a row for each setting."""
+
+import dataclasses
+import functools
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import safetensors.numpy
+from etils import epath
+
+from tlrr_jax import config, run_files
+from tlrr_jax.data_prep.records import TRAIN, VAL, Query
+from tlrr_jax.errors import InputError
+from tlrr_jax.evaluation import comparison
+
+_SENSES = ("use_text", "use_video")
+_RECIPE = ("train.steps", "train.batch_size", "train.learning_rate", "train.refit")
+
+
+@dataclasses.dataclass(frozen=True)
+class Folder:
+    """A run, finished or not, or what `--mode=eval --out` wrote about one."""
+
+    path: epath.Path
+    results: dict[str, Any]  # Empty until the run has been scored.
+    run: epath.Path | None  # Holds the config, curves and training sentences.
+
+    @functools.cached_property
+    def settings(self) -> dict[str, Any]:
+        """What tells this run from another of the same model and data, apart from the seed."""
+        stored = config.flatten(run_files.read_config(self.run)) if self.run else {}
+        recipe = {key: stored[key] for key in _RECIPE if key in stored}
+        return self.results["model"] | recipe | {"labelled moments": self.results["supports"]}
+
+    @functools.cached_property
+    def tests(self) -> dict[str, comparison.Scored]:
+        splits = self.results["splits"]
+        return {split: comparison.read_split(self.path, split) for split in test_sets(splits)}
+
+    @functools.cached_property
+    def training_queries(self) -> tuple[Query, ...]:
+        """Without those being scored, which a run with only `val` has also stored."""
+        if not self.run:
+            return ()
+        tensors = safetensors.numpy.load((self.run / run_files.SUPPORTS).read_bytes())
+        stored = [
+            Query(n, v, s, ((a, b),), d)
+            for n, v, s, a, b, d in json.loads(tensors["record.json"].tobytes())
+        ]
+        scored = {(q.video, q.sentence) for test in self.tests.values() for q in test.queries}
+        return tuple(query for query in stored if (query.video, query.sentence) not in scored)
+
+    @functools.cached_property
+    def history(self) -> list[dict[str, float]]:
+        file = self.run and self.run / run_files.CURVES / "train" / run_files.HISTORY
+        return run_files.read_json(file) if file and file.exists() else []
+
+
+# Runs by row name, fold and seed.
+Rows = dict[str, list[list[Folder]]]
+
+
+def find(paths: Sequence[str]) -> list[Folder]:
+    """Each path is a run, or a folder of runs such as a sweep's."""
+    found: list[epath.Path] = []
+    for path in map(run_files.folder_at, paths):
+        if not path.is_dir():
+            raise InputError(f"{path} is not a folder.")
+        inside = [path] if _is_run(path) else _runs_in(path)
+        if not inside:
+            raise InputError(f"{path} is neither a run nor a folder of runs: no config.json there.")
+        found += inside
+    return [_read(path) for path in dict.fromkeys(found)]
+
+
+def sections(folders: Sequence[Folder], *, folds: bool = False) -> list[Rows]:
+    """A section for each dataset, real ones first. With `folds`, one that averages over them."""
+    by_data = defaultdict(list)
+    for folder in sorted(folders, key=lambda each: each.results["data"]["generated"]):
+        by_data[folder.results["data"]["fingerprint"]].append(folder)
+    named = [_by_name(runs) for runs in by_data.values()]
+    if not folds or not named:
+        return [{name: [seeds] for name, seeds in rows.items()} for rows in named]
+
+    if len({folder.results["data"]["generated"] for folder in folders}) > 1:
+        raise InputError("--folds would average generated data with real data.")
+    counts = [{name: len(seeds) for name, seeds in rows.items()} for rows in named]
+    for other in counts:
+        if other != counts[0]:
+            raise InputError(
+                "--folds needs the same settings, with as many seeds, on every fold. "
+                f"One has {counts[0]} and another {other}."
+            )
+    return [{name: [rows[name] for rows in named] for name in named[0]}]
+
+
+def test_sets(splits: Sequence[str]) -> list[str]:
+    """Validation stands in where there is no test set."""
+    tests = [split for split in splits if split not in (TRAIN, VAL)]
+    return tests or [split for split in splits if split == VAL]
+
+
+def _runs_in(folder: epath.Path) -> list[epath.Path]:
+    """In the order that they were started, so that a sweep's first setting stays first."""
+
+    def started(path: epath.Path) -> tuple[float, str]:
+        file = path / run_files.CONFIG
+        return file.stat().mtime if file.exists() else math.inf, path.name
+
+    return sorted(filter(_is_run, folder.iterdir()), key=started)
+
+
+def _is_run(path: epath.Path) -> bool:
+    return path.is_dir() and any(
+        (path / name).exists() for name in (run_files.CONFIG, run_files.RESULTS)
+    )
+
+
+def _read(path: epath.Path) -> Folder:
+    results: dict[str, Any] = {}
+    if (file := path / run_files.RESULTS).exists():
+        results = run_files.read_json(file)
+        version = results.get("format_version") if isinstance(results, dict) else None
+        if not isinstance(version, int):
+            raise InputError(f"{file} was not written by tlrr.")
+        if version > run_files.FORMAT_VERSION:
+            raise InputError(
+                f"{file} has format {version}; this tlrr reads up to "
+                f"{run_files.FORMAT_VERSION}. Upgrade."
+            )
+    run = path if (path / run_files.CONFIG).exists() else epath.Path(results.get("run", path))
+    if not (run / run_files.CONFIG).exists():
+        return Folder(path, results, None)
+    run_files.read_config(run)
+    return Folder(path, results, run)
+
+
+def _by_name(folders: Sequence[Folder]) -> dict[str, list[Folder]]:
+    """A row holds the seeds of one setting. A repeated seed is another run, and gets its own."""
+    rows: dict[str, list[Folder]] = defaultdict(list)
+    for folder in folders:
+        name = _name(folder, folders)
+        if any(other.results["seed"] == folder.results["seed"] for other in rows[name]):
+            unique = sum(other.path.name == folder.path.name for other in folders) == 1
+            name += f" ({folder.path.name if unique else folder.path})"
+        rows[name].append(folder)
+    return {name: sorted(row, key=lambda each: each.results["seed"]) for name, row in rows.items()}
+
+
+def _name(folder: Folder, among: Sequence[Folder]) -> str:
+    """The model, and the settings in which its runs differ. A blind control always says so."""
+    own = folder.settings
+    alike = [other.settings for other in among if other.settings["name"] == own["name"]]
+    told = [
+        f"{key}={value}"
+        for key, value in own.items()
+        if (not value if key in _SENSES else any(each.get(key, value) != value for each in alike))
+    ]
+    return ", ".join([own["name"], *told])
