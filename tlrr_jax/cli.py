@@ -88,3 +88,4 @@ def _log_to_stderr() -> None:
     logger.handlers = [logging.StreamHandler()]
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs each error it also raises.

@@ -1,15 +1,12 @@
 """A trained model with all that it needs to answer, and how that is stored in a run folder."""
 
 import dataclasses
-import json
 import logging
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
-import numpy as np
-import safetensors.numpy
 from etils import epath
 
 from tlrr_jax import files, run_files
@@ -20,12 +17,11 @@ from tlrr_jax.encoders.text import Embedder
 from tlrr_jax.errors import InputError
 from tlrr_jax.evaluation.calibration import Calibration, Scaling
 from tlrr_jax.models import building
-from tlrr_jax.models.contract import HostArrays, Model
+from tlrr_jax.models.contract import Model
 from tlrr_jax.models.weights import weights_of, with_weights
 from tlrr_jax.supports import Supports
 
 _log = logging.getLogger(__name__)
-_RECORD = "record.json"  # The tensor of a safetensors file that holds its JSON, as UTF-8.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,11 +85,11 @@ class Run:
             embed.width,
             seed=None,
         )
-        supports = _read_supports(folder / run_files.SUPPORTS)
+        supports = _read_supports(folder)
         return cls(config, model, embed, supports, TrainingData(**stored["data"]))
 
     def with_stored_weights(self, file: epath.Path) -> "Run":
-        weights, record = _read_tensors(file)
+        weights, record = run_files.read_tensors(file)
         for name, expected in weights_of(self.model).items():
             if name not in weights or weights[name].shape != expected.shape:
                 raise InputError(f"{file} has no {name} of shape {expected.shape}, as configured.")
@@ -125,14 +121,14 @@ class Run:
         }
         files.write_json(folder / run_files.INPUTS, stored)
         files.write_json(folder / run_files.VOCABULARY, self.model.vocabulary)
-        _write_supports(folder / run_files.SUPPORTS, self.supports)
+        _write_supports(folder, self.supports)
 
     def save_weights(self, file: epath.Path) -> None:
         record = {
             "calibration": dataclasses.asdict(self.calibration),
             "outcome": dataclasses.asdict(self.outcome),
         }
-        _write_tensors(file, jax.device_get(weights_of(self.model)), record)
+        run_files.write_tensors(file, jax.device_get(weights_of(self.model)), record)
 
     def check_features(self, features: FeatureDescription, origin: str) -> None:
         """Refuses features of another width or space than the model was trained on."""
@@ -155,39 +151,16 @@ class Run:
         return dataclasses.replace(self, supports=self.supports + added)
 
 
-def _write_supports(file: epath.Path, supports: Supports) -> None:
+def _write_supports(folder: epath.Path, supports: Supports) -> None:
     arrays = {f"text/{name}": array for name, array in supports.text.items()}
     arrays |= {f"moment/{name}": array for name, array in supports.moment.items()}
-    rows = [
-        [query.id, query.video, query.sentence, *query.spans[0], query.duration]
-        for query in supports.queries
-    ]
-    _write_tensors(file, arrays, rows)
+    run_files.write_supports(folder, supports.queries, arrays)
 
 
-def _read_supports(file: epath.Path) -> Supports:
-    arrays, rows = _read_tensors(file)
-    queries = tuple(
-        Query(name, video, sentence, ((start, end),), duration)
-        for name, video, sentence, start, end, duration in rows
-    )
+def _read_supports(folder: epath.Path) -> Supports:
+    queries, arrays = run_files.read_supports(folder)
     text, moment = (
         {name.removeprefix(part): array for name, array in arrays.items() if name.startswith(part)}
         for part in ("text/", "moment/")
     )
     return Supports(queries, text, moment)
-
-
-def _write_tensors(file: epath.Path, arrays: HostArrays, record: object) -> None:
-    """One file for arrays and the record that describes them, so that they never disagree."""
-    tensors = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    tensors[_RECORD] = np.frombuffer(json.dumps(record).encode(), np.uint8)
-    files.write_bytes(file, safetensors.numpy.save(tensors))
-
-
-def _read_tensors(file: epath.Path) -> tuple[HostArrays, Any]:
-    try:
-        arrays = safetensors.numpy.load(file.read_bytes())
-        return arrays, json.loads(arrays.pop(_RECORD).tobytes())
-    except (safetensors.SafetensorError, FileNotFoundError, KeyError, ValueError) as error:
-        raise InputError(f"{file} is missing or damaged: {error}") from None

@@ -1,14 +1,18 @@
-"""The run folder's layout, and reading its JSON. Imports no JAX, so reports start quickly."""
+"""The run folder's layout, and its files' formats. Imports no JAX, so reports start quickly."""
 
 import json
 import os
 import urllib.parse
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+import safetensors.numpy
 from etils import epath
 
-from tlrr_jax import config
+from tlrr_jax import config, files
 from tlrr_jax.configs.base import Config
+from tlrr_jax.data_prep.records import Query
 from tlrr_jax.errors import InputError
 
 FORMAT_VERSION = 1
@@ -24,6 +28,8 @@ PREDICTIONS = "predictions"
 DETAILS = "details"
 CHECKPOINTS = "checkpoints"
 CURVES = "curves"
+
+_RECORD = "record.json"  # The tensor of a safetensors file that holds its JSON, as UTF-8.
 
 
 def folder_at(path: str | os.PathLike[str]) -> epath.Path:
@@ -56,3 +62,38 @@ def read_config(folder: epath.Path) -> Config:
 def split_file(folder: epath.Path, kind: str, split: str) -> epath.Path:
     """`KIND/SPLIT.jsonl`. Users name splits, so `/` and the like are percent-encoded."""
     return folder / kind / f"{urllib.parse.quote(split, safe=' ')}.jsonl"
+
+
+def write_tensors(file: epath.Path, arrays: Mapping[str, np.ndarray], record: object) -> None:
+    """One file for arrays and the record that describes them, so that they never disagree."""
+    tensors = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    tensors[_RECORD] = np.frombuffer(json.dumps(record).encode(), np.uint8)
+    files.write_bytes(file, safetensors.numpy.save(tensors))
+
+
+def read_tensors(file: epath.Path) -> tuple[dict[str, np.ndarray], Any]:
+    try:
+        arrays = safetensors.numpy.load(file.read_bytes())
+        return arrays, json.loads(arrays.pop(_RECORD).tobytes())
+    except (safetensors.SafetensorError, FileNotFoundError, KeyError, ValueError) as error:
+        raise InputError(f"{file} is missing or damaged: {error}") from None
+
+
+def write_supports(
+    folder: epath.Path, queries: Sequence[Query], arrays: Mapping[str, np.ndarray]
+) -> None:
+    rows = [
+        [query.id, query.video, query.sentence, *query.spans[0], query.duration]
+        for query in queries
+    ]
+    write_tensors(folder / SUPPORTS, arrays, rows)
+
+
+def read_supports(folder: epath.Path) -> tuple[tuple[Query, ...], dict[str, np.ndarray]]:
+    """The run's labelled moments, and the arrays that its model keeps of them."""
+    arrays, rows = read_tensors(folder / SUPPORTS)
+    queries = tuple(
+        Query(name, video, sentence, ((start, end),), duration)
+        for name, video, sentence, start, end, duration in rows
+    )
+    return queries, arrays

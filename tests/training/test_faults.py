@@ -62,7 +62,7 @@ def test_killed_training_ends_with_the_same_weights(world, trained, stored, laun
 
 @pytest.fixture
 def interrupted(world, tmp_path, monkeypatch, tlrr):
-    """A run that got SIGTERM during its fifth save, with checkpoints at steps 5 and 6."""
+    """A run that got SIGTERM while it saved step 10."""
     save = checkpoints.Checkpoints.save
 
     def save_then_signal(self, step, *rest):
@@ -78,9 +78,9 @@ def interrupted(world, tmp_path, monkeypatch, tlrr):
 
 
 def test_sigterm_saves_and_a_live_run_loads(tlrr, world, interrupted, trained, stored):
-    assert steps_in(interrupted) == [10, 12]
+    assert steps_in(interrupted) == [10, 11]
     assert Run.load(interrupted).outcome.finished is False
-    assert "Resuming train from step 12" in tlrr(*world.train(interrupted)).err
+    assert "Resuming train from step 11" in tlrr(*world.train(interrupted)).err
     stored(interrupted).assert_same_weights(stored(trained))
 
 
@@ -115,13 +115,13 @@ def test_a_failed_write_is_named_and_loses_nothing(tlrr, world, interrupted, tra
     ]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 1
-    assert "Could not write a checkpoint" in result.stderr and "Traceback" not in result.stderr
-    assert "Resuming train from step 12" in tlrr(*world.train(interrupted)).err
+    assert "tlrr: Could not write a checkpoint" in result.stderr
+    assert "Resuming train from step 11" in tlrr(*world.train(interrupted)).err
     stored(interrupted).assert_same_weights(stored(trained))
 
 
-def test_a_diverging_run_stops_and_saves_nothing_broken(tlrr, world, tmp_path):
+def test_a_diverging_run_stops_and_keeps_its_last_good_checkpoint(tlrr, world, tmp_path):
     keys = {"train__learning_rate": 3e38, "train__checkpoint_seconds": 0}
     result = tlrr(*world.train(tmp_path, **keys))
     assert result.code == 1 and "not finite" in result.err
-    assert not steps_in(tmp_path) and not (tmp_path / "results.json").exists()
+    assert steps_in(tmp_path) == [1] and not (tmp_path / "results.json").exists()

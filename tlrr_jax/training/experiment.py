@@ -49,13 +49,13 @@ def train(
     with workdir.locked(folder):
         workdir.check_unused_or_same(folder, plan.config, corpus.fingerprint)
         weights = folder / run_files.WEIGHTS
-        run = Run.load(folder) if weights.exists() else None
+        run = Run.load_inputs(folder).with_stored_weights(weights) if weights.exists() else None
         if run is None or not run.outcome.finished:
             run = stages.fit(_starting_run(plan, folder), plan, folder, mesh)
             if devices.is_writer():
                 run.save_weights(weights)
         run = dataclasses.replace(run, config=plan.config)
-        return folder, _score_tests(run, corpus, folder, mesh, own_data=True)
+        return folder, _score_tests(run, folder, corpus, folder, mesh)
 
 
 def evaluate(
@@ -71,14 +71,13 @@ def evaluate(
     workdir.refuse_differences(folder, stored, config, _FREE_AT_EVALUATION)
     run = dataclasses.replace(Run.load(folder, config.model), config=config)
     run.check_features(corpus.features, str(config.data.features or config.data.dataset))
-    if out is None:
-        remedy = "To score it on this data, add --out=FOLDER."
-        workdir.refuse_other_data(folder, run.data.fingerprint, config, corpus.fingerprint, remedy)
     target = run_files.folder_at(out or path)
-    own_data = run.data.fingerprint == corpus.fingerprint
-    if out and (target / run_files.CONFIG).exists() and not (own_data and target == folder):
-        raise InputError(f"--out={out} is a run folder, whose results would be overwritten.")
-    return target, _score_tests(run, corpus, target, devices.make_mesh(), own_data=own_data)
+    if target == folder:
+        remedy = "To score it on this data, add --out=ANOTHER_FOLDER."
+        workdir.refuse_other_data(folder, run.data.fingerprint, config, corpus.fingerprint, remedy)
+    elif (target / run_files.CONFIG).exists():
+        raise InputError(f"--out={out} is another run, whose results would be overwritten.")
+    return target, _score_tests(run, folder, corpus, target, devices.make_mesh())
 
 
 def _starting_run(plan: Plan, folder: epath.Path) -> Run:
@@ -97,12 +96,10 @@ def _starting_run(plan: Plan, folder: epath.Path) -> Run:
 
 
 def _score_tests(
-    run: Run, corpus: Corpus, folder: epath.Path, mesh: Mesh, *, own_data: bool
+    run: Run, origin: epath.Path, corpus: Corpus, folder: epath.Path, mesh: Mesh
 ) -> Results:
-    """Reads the test sets, for the first and only time."""
-    names = [name for name in corpus.splits if name not in (TRAIN, VAL)]
-    if VAL in corpus.splits and not (own_data and run.outcome.validation):
-        names.append(VAL)
+    """Reads the test sets, for the first and only time, and writes the results to `folder`."""
+    names = sorted(corpus.splits.keys() - {TRAIN}, key=lambda name: (name == VAL, name))
     scored = [query for name in names for query in corpus.splits[name]]
     tested = dataclasses.replace(run, supports=run.supports.without(scored))
     predictor = Predictor(tested, run.config.eval.batch_size, mesh)
@@ -112,10 +109,10 @@ def _score_tests(
     for name in names:
         load = videos.loader(run.model, corpus.splits[name], corpus.rows)
         splits[name] = scoring.score(predictor, name, corpus.splits[name], load, folder)
-    if own_data and run.outcome.validation and (VAL in corpus.splits or not splits):
-        splits[VAL] = run.outcome.validation
+    if not scored and folder == origin and run.outcome.validation:
+        splits[VAL] = run.outcome.validation  # From before the refit, which has seen these rows.
 
-    results = {"splits": splits, **_provenance(run, corpus)}
+    results = {"splits": splits, "run": str(origin), **_provenance(run, corpus)}
     if devices.is_writer():
         files.write_json(folder / run_files.RESULTS, results)
     return results
