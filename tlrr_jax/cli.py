@@ -42,7 +42,7 @@ def _parse(arguments: list[str]) -> tuple[ModuleType, argparse.Namespace]:
         allow_abbrev=False,
     )
     command.add_arguments(parser)
-    overrides = {}
+    overrides: dict[str, str] = {}
     if parser.get_default("overrides") is not None:
         overrides, rest = _take_overrides(rest)
     flags = parser._option_string_actions  # argparse has no public list of them.

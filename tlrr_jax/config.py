@@ -87,7 +87,7 @@ def override(config: Config, overrides: Mapping[str, Any]) -> Config:
 
 def flatten(config: Config) -> dict[str, Any]:
     """The config's values by dotted key."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for section, value in dataclasses.asdict(config).items():
         if isinstance(value, dict):
             flat |= {f"{section}.{name}": inner for name, inner in value.items()}

@@ -16,7 +16,7 @@ from jaxtyping import Array, Int
 from tlrr_jax import devices
 from tlrr_jax.data_prep.records import Query
 from tlrr_jax.models import inputs
-from tlrr_jax.models.contract import Arrays, Bank, Batch, HostArrays, Queries
+from tlrr_jax.models.contract import Arrays, Bank, Batch, Queries
 from tlrr_jax.run import Run
 from tlrr_jax.supports import true_fractions
 from tlrr_jax.training.videos import PreparedVideos
@@ -108,11 +108,11 @@ class Batches:
         padded = np.resize(indices, devices.round_up(len(indices), self._mesh))
         sharding = devices.by_example(self._mesh)
         shares = sharding.addressable_devices_indices_map(padded.shape)
-        parts: list[HostArrays] = [
+        parts: list[Arrays] = [
             jax.device_put(self._videos([self._names[index] for index in padded[share]]), device)
             for device, share in shares.items()
         ]
-        videos = {
+        videos: Arrays = {
             name: jax.make_array_from_single_device_arrays(
                 (len(padded), *array.shape[1:]), sharding, [part[name] for part in parts]
             )

@@ -6,6 +6,7 @@ import logging
 import multiprocessing
 import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from etils import epath
 
@@ -30,7 +31,10 @@ def grid(
     by_fold = [dict([choice]) for choice in _choices(folds)] if folds else [{}]
     return {
         " ".join(f"{key}={value}" for key, value in row.items()) or base.model["name"]: [
-            [config.override(base, row | fold | {"seed": seed}) for seed in seeds or [base.seed]]
+            [
+                config.override(base, row | fold | {"seed": seed})
+                for seed in seeds or [str(base.seed)]
+            ]
             for fold in by_fold
         ]
         for row in rows
@@ -70,7 +74,8 @@ def _claim(slots: "multiprocessing.SimpleQueue[int]", jobs: int) -> None:
     if hasattr(os, "sched_setaffinity"):
         cores = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, cores[slot % len(cores) :: jobs])
-    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(jobs)))).split(",")
+    installed = ",".join(str(index) for index, _ in enumerate(Path("/dev").glob("nvidia[0-9]*")))
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", installed).split(",")
     os.environ |= {
         "CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)],
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Several workers may share a GPU.
