@@ -22,7 +22,7 @@ def is_charades_sta(text: str) -> bool:
 
 def charades_sta(text: str, path: Path, durations: Mapping[str, float]) -> list[Query]:
     """Lines of `VIDEO START END##SENTENCE`. The closing full stop is cut, as 2D-TAN cuts it."""
-    queries = []
+    queries: list[Query] = []
     number = own_rows.Numbering(path.stem)
     for line_number, line in enumerate(text.split("\n"), 1):
         if not line.strip():

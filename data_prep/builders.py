@@ -45,7 +45,7 @@ class _PlainWriter(writer.ExampleWriter):
             records.close()
 
 
-class _Builder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration=True):
+class _Builder(tfds.core.dataset_builder.ShardBasedBuilder):
     VERSION = tfds.core.Version(store.VERSION)
 
     def __init__(self, data_dir: Path, config: str) -> None:
@@ -119,7 +119,8 @@ class TlrrVideos(_Builder):
                     f"{self._first!r} have width {self._width}."
                 )
             self.info.metadata["row_counts"].append(len(rows))
-            self.info.metadata["digests"].append(f"{hashlib.sha256(rows).hexdigest()[:16]}*{scale}")
+            digest = hashlib.sha256(rows.data).hexdigest()[:16]
+            self.info.metadata["digests"].append(f"{digest}*{scale}")
             duration = np.array(self._durations[video], np.float64)
             yield video, {"video": video, "duration": duration, "rows": rows, "scale": scale}
             progress.update()

@@ -10,6 +10,7 @@ from tlrr_jax.data_prep import limits
 from tlrr_jax.data_prep.text_files import shown
 from tlrr_jax.errors import InputError
 
+_NUMBERS = (int, float)
 _CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]?\d(?:[.,]\d+)?)")
 _UNIT = re.compile(r"(?<=[\d ])(s|secs?|seconds?)$")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
@@ -28,10 +29,10 @@ def decimal_marks(values: Iterable[object]) -> set[str]:
 
 def seconds(value: object, where: str, name: str, marks: Iterable[str] = ".") -> float:
     """A number, `1:15.5`, `00:01:15.500` or a spreadsheet's time. `marks` are decimal marks."""
+    if isinstance(value, _NUMBERS) and not isinstance(value, bool) and abs(value) < 1e15:
+        return float(value)
     result = math.nan
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        result = float(value) if abs(value) < 1e15 else math.nan
-    elif isinstance(value, datetime.timedelta):
+    if isinstance(value, datetime.timedelta):
         result = value.total_seconds()
     elif isinstance(value, datetime.time):
         result = value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6

@@ -1,6 +1,7 @@
 """Fits true spans into their videos: the one place that clips, drops and counts faulty rows."""
 
 import dataclasses
+import heapq
 import logging
 import math
 import statistics
@@ -41,13 +42,18 @@ def clip_to_videos(
         (dropped, "are empty, reversed or outside their video and were dropped"),
     ):
         if rows:
-            examples = "; ".join(map(_describe, rows[:2]))
+            examples = "; ".join(map(_describe, heapq.nlargest(2, rows, key=_reach)))
             _log.warning("%d of %d moments %s (%s).", len(rows), len(queries), outcome, examples)
     return kept, {"rows_clipped": len(clipped), "rows_dropped": len(dropped)}
 
 
 def _end(query: Query) -> float:
     return math.inf if query.duration is None else query.duration
+
+
+def _reach(query: Query) -> float:
+    """How far the query's own span goes, in lengths of its video."""
+    return max(query.spans[0]) / _end(query)
 
 
 def _clipped(span: Span, end: float) -> Span:
@@ -63,15 +69,12 @@ def _describe(query: Query) -> str:
 def _stop_if_mostly_faulty(
     queries: Sequence[Query], clipped: Sequence[Query], dropped: Sequence[Query]
 ) -> None:
-    def reach(query: Query) -> float:
-        return max(query.spans[0]) / _end(query)
-
-    faulty = [*dropped, *(query for query in clipped if reach(query) > _WELL_PAST)]
+    faulty = [*dropped, *(query for query in clipped if _reach(query) > _WELL_PAST)]
     if len(queries) < _FEW_ROWS and len(dropped) < len(queries):  # Too few to tell a habit.
-        faulty = [query for query in faulty if reach(query) > _FAR_PAST]
+        faulty = [query for query in faulty if _reach(query) > _FAR_PAST]
     if 2 * len(faulty) <= len(queries):
         return
-    typical = statistics.median(map(reach, faulty))
+    typical = statistics.median(map(_reach, faulty))
     if typical > 100:
         cause = "The times look like milliseconds; they must be seconds."
     elif typical > _FAR_PAST:

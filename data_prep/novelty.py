@@ -22,6 +22,15 @@ def first_lemmas(
     return [lemma for lemma in dict.fromkeys(found) if lemma not in ignored][:count]
 
 
+def mostly_tagged(words: Words, tag: str) -> set[str]:
+    """The lemmas that have this tag more often than not. Taggers take "bag" for a verb at times."""
+    votes: Counter[str] = Counter()
+    for own in words.values():
+        for lemma, its in own:
+            votes[lemma] += 1 if its == tag else -1
+    return set(+votes)
+
+
 @dataclasses.dataclass(frozen=True)
 class WordRule:
     """The paper's rule (Paul et al. 2022), in the reading that reproduces its tables."""

@@ -139,7 +139,7 @@ def _fullest_names(written: Iterable[str]) -> dict[str, str]:
     groups = defaultdict(list)
     for name in dict.fromkeys(written):
         groups[name.rpartition("/")[2]].append(name)
-    fullest = {}
+    fullest: dict[str, str] = {}
     for group in groups.values():
         longest = max(group, key=len)
         same = all(names.may_be_same(name, longest) for name in group)

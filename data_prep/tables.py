@@ -162,12 +162,16 @@ def _find_header(
     rows: Iterator[Cells], required: Sequence[str], optional: Sequence[str], place: str
 ) -> tuple[int, list[str]] | None:
     for number, cells in itertools.islice(rows, _ROWS_ABOVE_HEADER + 1):
-        if len(cells) > limits.COLUMNS:
-            raise InputError(f"{place}{number}: more than the limit of {limits.COLUMNS} columns.")
+        _check_columns(cells, place, number)
         plain = set(map(_plain, cells))
         if any(plain) and all(plain & {name, *_SYNONYMS.get(name, ())} for name in required):
             return number, _column_names(cells, [*required, *optional], f"{place}{number}")
     return None
+
+
+def _check_columns(cells: Sequence[Any], place: str, number: int) -> None:
+    if len(cells) > limits.COLUMNS:
+        raise InputError(f"{place}{number}: more than the limit of {limits.COLUMNS:,} columns.")
 
 
 def _column_names(header: Sequence[Any], wanted: Sequence[str], where: str) -> list[str]:
@@ -196,6 +200,7 @@ def _body(
 ) -> list[Row]:
     body = []
     for number, cells in rows:
+        _check_columns(cells, place, number)
         if delimiter and any(cell.strip() for cell in cells[len(names) :]):
             raise InputError(
                 f"{place}{number}: has {len(cells)} cells under a header of {len(names)}. "

@@ -11,8 +11,7 @@ import numpy as np
 from tlrr_jax.data_prep import limits
 from tlrr_jax.errors import InputError
 
-_JSON_STRING = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"?')
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_NOT_MARKS = bytes(set(range(256)) - set(b'[]{}"'))
 _NOT_SPACE = re.compile(r"\S")
 
 
@@ -102,14 +101,17 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _check_brackets(text: str, path: Path) -> None:
-    brackets = _JSON_STRING.sub(b"", text.encode(errors="replace")).translate(None, _NOT_BRACKETS)
+    """Applies the limits before the parser spends memory or stack."""
+    unescaped = text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(unescaped.translate(None, _NOT_MARKS), np.uint8)
+    quotes = marks == ord('"')
+    brackets = marks[~quotes & ~np.logical_xor.accumulate(quotes)]
     if len(brackets) > 2 * limits.JSON_CONTAINERS:
         raise InputError(
             f"{path} has more than the limit of {limits.JSON_CONTAINERS:,} lists and objects."
         )
-    codes = np.frombuffer(brackets, np.uint8)
-    steps = np.where((codes == ord("[")) | (codes == ord("{")), np.int8(1), np.int8(-1))
-    if steps.cumsum(dtype=np.int32).max(initial=0) > limits.JSON_DEPTH:
+    steps = np.where((brackets == ord("[")) | (brackets == ord("{")), 1, -1)
+    if steps.cumsum().max(initial=0) > limits.JSON_DEPTH:
         raise InputError(
             f"{path} nests deeper than the limit of {limits.JSON_DEPTH}, or leaves brackets open."
         )

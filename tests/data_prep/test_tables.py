@@ -19,7 +19,7 @@ SAVED = {
     "clock times": CLEAN.replace("75.5,80", "1:15.5,00:01:20.000"),
     "file names": CLEAN.replace("007", "007.mp4").replace("1e5", "./1e5.MOV"),
     "decomposed accents": CLEAN.replace("ë", "e\u0308"),
-    "other headers": 'Notes, QUERY ,End (s),Start Time,File name\nn,"Zoë öffnet, 开门",80,75.5,007\n'
+    "other headers": 'Note, QUERY,End (s),Start Time,File name\nn,"Zoë öffnet, 开门",80,75.5,007\n'
     ",sits,3.25,0,1e5\n",
 }
 

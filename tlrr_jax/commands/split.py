@@ -128,12 +128,11 @@ def _folds(queries: Sequence[Query], args: argparse.Namespace) -> list[Made]:
         return [(dealing.fold(queries, k, args.folds, args.seed), []) for k in range(args.folds)]
     wanted = novelty.VERB if args.hold_out == "verbs" else novelty.NOUN
     words = tagging.tag((query.sentence for query in queries), args.tagger)
-    ignored = _ignored(args, queries)
-    own = [{w for w, tag in words[q.sentence] if tag == wanted} - ignored for q in queries]
+    candidates = novelty.mostly_tagged(words, wanted) - _ignored(args, queries)
+    # Whatever their tag here: a held-out word must not reach training under the other one.
+    labels = [{word for word, _ in words[query.sentence]} & candidates for query in queries]
     made = []
-    for held in novelty.deal_labels(own, args.folds, args.seed):
-        # A held-out word under the other tag must stay out of training as well.
-        labels = [{word for word, _ in words[query.sentence]} for query in queries]
+    for held in novelty.deal_labels(labels, args.folds, args.seed):
         remark = f"{len(held)} {args.hold_out} are held out: {', '.join(sorted(held)[:20])}"
         split = novelty.hold_out(queries, labels, held, args.seed)
         made.append((split, [remark + (", ..." if len(held) > 20 else ".")]))
