@@ -1,0 +1,144 @@
+"""What SCDM, LGI and CTRL share, above all a 1-D convolution made of matrix products."""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from tlrr_jax.data_prep.records import Query, VideoRows
+from tlrr_jax.errors import InputError
+from tlrr_jax.models.layers import Linear, matmul, uniform
+
+_TILE = 32  # Outputs per tile of the spectral form.
+_FEWEST_SPECTRAL_TAPS = 5
+MOST_TAPS = _TILE + 1  # A tile reads no further than the next one.
+_SCALE_SAMPLE = 64  # Videos.
+
+
+class Projection(nnx.Module):
+    """A linear layer without a bias."""
+
+    def __init__(self, inputs: int, outputs: int, *, dtype: str, rngs: nnx.Rngs) -> None:
+        self.kernel = uniform((inputs, outputs), inputs, rngs)
+        self.dtype = dtype
+
+    def __call__(self, inputs: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        return matmul(inputs, self.kernel[...], self.dtype)
+
+
+class Conv(nnx.Module):
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        taps: int,
+        *,
+        stride: int = 1,
+        bias: bool = True,
+        dtype: str,
+        rngs: nnx.Rngs,
+    ) -> None:
+        self.kernel = uniform((taps, inputs, outputs), taps * inputs, rngs)
+        self.bias = uniform((outputs,), taps * inputs, rngs) if bias else None
+        self.stride, self.dtype = stride, dtype
+
+    def __call__(self, inputs: Float[Array, "batch time inputs"]) -> Array:
+        outputs = convolve(inputs, self.kernel[...], self.stride, self.dtype)
+        return outputs if self.bias is None else outputs + self.bias[...]
+
+
+def convolve(
+    inputs: Float[Array, "batch time inputs"],
+    kernel: Float[Array, "taps inputs outputs"],
+    stride: int,
+    dtype: str,
+) -> Float[Array, "batch time/stride outputs"]:
+    """`SAME` padding, an odd number of taps. XLA's own convolution is slow on CPUs."""
+    taps, time = len(kernel), inputs.shape[1]
+    if stride == 1 and taps >= _FEWEST_SPECTRAL_TAPS:
+        return _convolve_spectrally(inputs, kernel, dtype)
+    reach = (time - 1) // stride * stride + 1
+    padding = reach + taps - 1 - time
+    padded = jnp.pad(inputs, ((0, 0), (padding // 2, padding - padding // 2), (0, 0)))
+    shifted = [jax.lax.slice_in_dim(padded, tap, tap + reach, stride, 1) for tap in range(taps)]
+    return matmul(jnp.concatenate(shifted, axis=-1), kernel.reshape(-1, kernel.shape[-1]), dtype)
+
+
+def _convolve_spectrally(inputs: Array, kernel: Array, dtype: str) -> Array:
+    """About two products per output, whatever the kernel's length."""
+    (batch, time, width), taps = inputs.shape, len(kernel)
+    tiles, margin = -(-time // _TILE), taps // 2
+    padded = jnp.pad(inputs, ((0, 0), (margin, (tiles + 1) * _TILE - time - margin), (0, 0)))
+    blocks = padded.reshape(batch, tiles + 1, _TILE, width).transpose(2, 0, 1, 3)
+    overlapping = jnp.concatenate([blocks[:, :, :-1], blocks[: taps - 1, :, 1:]])
+    read, spread, write = _transforms(taps)
+    products = jnp.einsum(
+        "fbti,fio->fbto",
+        jnp.tensordot(read, overlapping, 1).astype(dtype),
+        jnp.tensordot(spread, kernel, 1).astype(dtype),
+        preferred_element_type=jnp.float32,
+    )
+    outputs = jnp.tensordot(write.T, products, 1).transpose(1, 2, 0, 3)
+    return outputs.reshape(batch, tiles * _TILE, -1)[:, :time]
+
+
+@functools.cache
+def _transforms(taps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The DFT of a tile's inputs, of the kernel and of its outputs, as real matrices.
+
+    A complex product takes three real ones: with p the cube roots of unity,
+    Re(abc) = 4/3 sum_p Re(pa) Re(pb) Re(pc). It counts twice, for its conjugate.
+    """
+    size = _TILE + taps - 1
+    terms = [(0, 0, 1.0), (size // 2, 0, 1.0)]
+    terms += [(frequency, root, 8 / 3) for frequency in range(1, size // 2) for root in range(3)]
+    frequency, root, weight = np.array(terms).T[..., None]
+
+    def waves(times: np.ndarray) -> np.ndarray:
+        return np.cos(2 * np.pi * (frequency * times / size + root / 3))
+
+    return waves(-np.arange(size)), waves(np.arange(taps)), waves(np.arange(_TILE)) * weight / size
+
+
+def redraw(module: nnx.Module, initializer: nnx.Initializer, rngs: nnx.Rngs) -> None:
+    """Gives every layer in `module` kernels from `initializer`, and biases of zero."""
+    for _, layer in nnx.iter_graph(module):
+        if isinstance(layer, Linear | Projection | Conv):
+            layer.kernel[...] = initializer(rngs.params(), layer.kernel.shape)
+            if (bias := getattr(layer, "bias", None)) is not None:
+                bias[...] = jnp.zeros(bias.shape)
+
+
+def dropout(values: Array, rate: float, key: PRNGKeyArray | None) -> Array:
+    """Does nothing without a key."""
+    if key is None or not rate:
+        return values
+    return values * jax.random.bernoulli(key, 1 - rate, values.shape) / (1 - rate)
+
+
+def masked_softmax(logits: Float[Array, "*batch items"], real: Bool[Array, "... items"]) -> Array:
+    return jax.nn.softmax(jnp.where(real, logits, -1e9))
+
+
+def feature_gain(train: Sequence[Query], rows: VideoRows) -> float:
+    """What brings features to a root mean square of one.
+
+    SCDM and LGI do not normalise, and their other inputs would drown out rows of unit length.
+    """
+    videos = sorted({query.video for query in train})
+    sample = videos[:: len(videos) // _SCALE_SAMPLE + 1]
+    power = np.mean([np.square(rows(video), dtype=np.float64).mean() for video in sample])
+    return float(power**-0.5) if power else 1.0
+
+
+def check_ranges(settings: object, ranges: Mapping[str, tuple[float, float]]) -> None:
+    """Refuses a setting, or an item of one, outside its range. Unset ones pass."""
+    for name, (least, most) in ranges.items():
+        value = getattr(settings, name)
+        items = value if isinstance(value, tuple) else [value]
+        if value is not None and not (items and all(least <= item <= most for item in items)):
+            raise InputError(f"model.{name} must be between {least} and {most}, not {value}.")
