@@ -6,8 +6,10 @@ import numpy as np
 from jaxtyping import Float
 
 from tlrr_jax.data_prep.records import Query, Rows
+from tlrr_jax.errors import InputError
 
-FEWEST_CLIPS, MOST_CLIPS = 32, 256
+_FEWEST_CHOSEN, _MOST_CHOSEN = 32, 256
+_FEWEST_CLIPS, _MOST_CLIPS = 4, 512
 _CLIPS_PER_SHORT_MOMENT = 8
 
 
@@ -45,4 +47,9 @@ def choose_clips(train: Sequence[Query], rows_per_second: float) -> int:
     lengths = np.array([query.spans[0][1] - query.spans[0][0] for query in train])
     short_share = max(float(np.quantile(lengths / durations, 0.25)), 1e-6)
     clips = min(_CLIPS_PER_SHORT_MOMENT / short_share, np.median(durations) * rows_per_second)
-    return int(np.clip(round(clips), FEWEST_CLIPS, MOST_CLIPS))
+    return int(np.clip(round(clips), _FEWEST_CHOSEN, _MOST_CHOSEN))
+
+
+def check_clips(clips: int) -> None:
+    if not _FEWEST_CLIPS <= clips <= _MOST_CLIPS:
+        raise InputError(f"model.clips must be from {_FEWEST_CLIPS} to {_MOST_CLIPS}, not {clips}.")

@@ -12,7 +12,6 @@ from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from tlrr_jax.data_prep.records import NO_SPACE, FeatureDescription, Query, Rows, Span, VideoRows
-from tlrr_jax.models.cells import valid_cells
 from tlrr_jax.models.contract import (
     Arrays,
     Bank,
@@ -26,7 +25,14 @@ from tlrr_jax.models.contract import (
     Settings,
     may_support,
 )
-from tlrr_jax.models.proposal_map import Decoding, cell_sums, decode, map_loss
+from tlrr_jax.models.proposal_map import (
+    Decoding,
+    cell_sums,
+    decode,
+    hit_tables,
+    map_cells,
+    map_loss,
+)
 from tlrr_jax.models.sampling import choose_clips, sample_clips, stretch_means, unit_rows
 from tlrr_jax.models.support_attention import HEADS, Supports, retrieve
 from tlrr_jax.spans import coverage
@@ -95,7 +101,7 @@ class Tlrr(Model):
         return optax.adamw(optax.cosine_decay_schedule(learning_rate, steps), weight_decay=0.05)
 
     def candidate_spans(self) -> Float[np.ndarray, "candidates 2"]:
-        return valid_cells(self.settings.clips).spans
+        return map_cells(self.settings.clips).spans
 
     def prepare_video(self, rows: Rows, duration: float) -> HostArrays:
         clips = sample_clips(rows, self.settings.clips)
@@ -118,16 +124,21 @@ class Tlrr(Model):
         novel = jax.random.bernoulli(key, 0.5, batch.queries.novel.shape)
         queries = batch.queries._replace(novel=novel)
         logits, _, _ = self._score(batch.video, queries, bank)
-        return map_loss(logits, batch.spans, valid_cells(self.settings.clips)).mean()
+        return map_loss(logits, batch.spans, map_cells(self.settings.clips)).mean()
 
     def predict(self, encoded: PyTree, queries: Queries, precomputed: PyTree) -> Candidates:
         logits, presence, supports = self._score(encoded, queries, precomputed)
-        return decode(logits, valid_cells(self.settings.clips), self.settings.decoding)._replace(
+        return decode(
+            logits,
+            map_cells(self.settings.clips),
+            hit_tables(map_cells(self.settings.clips)),
+            self.settings.decoding,
+        )._replace(
             presence=presence, supports=supports.rows, support_weights=supports.weights[:, 1]
         )
 
     def _score(self, video: Arrays, queries: Queries, bank: Bank) -> tuple[Array, Array, Supports]:
-        cells = valid_cells(self.settings.clips)
+        cells = map_cells(self.settings.clips)
         clips = _unit(video["clips"])
         supports = retrieve(
             queries.text["sentence"] @ bank.text["sentence"].T,
