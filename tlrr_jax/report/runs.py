@@ -2,13 +2,11 @@
 
 import dataclasses
 import functools
-import json
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import safetensors.numpy
 from etils import epath
 
 from tlrr_jax import config, run_files
@@ -45,11 +43,7 @@ class Folder:
         """Without those being scored, which a run with only `val` has also stored."""
         if not self.run:
             return ()
-        tensors = safetensors.numpy.load((self.run / run_files.SUPPORTS).read_bytes())
-        stored = [
-            Query(n, v, s, ((a, b),), d)
-            for n, v, s, a, b, d in json.loads(tensors["record.json"].tobytes())
-        ]
+        stored, _ = run_files.read_supports(self.run)
         scored = {(q.video, q.sentence) for test in self.tests.values() for q in test.queries}
         return tuple(query for query in stored if (query.video, query.sentence) not in scored)
 
