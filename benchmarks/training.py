@@ -30,6 +30,7 @@ from tlrr_jax.training.videos import PreparedVideos
 MODELS = ("tlrr", "tlrr_nearest", "tan2d", "scdm", "lgi", "ctrl")
 FEATURES = FeatureDescription(width=512, space="none", rows_per_second=1.0)
 _WARM_UP = 2
+_ENDLESS = 10**6
 
 
 class _Enough(Exception):
@@ -101,21 +102,31 @@ def _bare_step_seconds(run: Run, batches: Batches, count: int) -> float:
     return (time.perf_counter() - began) / count
 
 
-def measure(name: str, overrides: dict[str, str], seconds: float) -> list[str]:
-    keys = {"model.name": name, "train.steps": 10**6, "train.checkpoint_seconds": 10**6}
-    planned = plan.make_plan(config.load("quickstart", keys | overrides), _corpus())
-    run, mesh, queries = plan.new_run(planned), devices.make_mesh(), planned.train
+def time_loop(chosen: config.Config, corpus: Corpus, seconds: float) -> tuple[Run, TimedBatches]:
+    """Prepares a run as training does, and lets the loop run for `seconds` once it is warm."""
+    endless = {"train.steps": _ENDLESS, "train.checkpoint_seconds": _ENDLESS}
+    planned = plan.make_plan(config.override(chosen, endless), corpus)
+    run, mesh = plan.new_run(planned), devices.make_mesh()
     limit = run.config.train.resident_gib * 2**30
-    videos = PreparedVideos(run.model, queries, planned.corpus.rows, limit)
-    batches = TimedBatches(run, queries, videos, mesh)
+    videos = PreparedVideos(run.model, planned.train, corpus.rows, limit)
+    batches = TimedBatches(run, planned.train, videos, mesh)
     batches.seconds = seconds
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(_Enough):
-        loop.train(run, batches, 10**6, None, run_files.folder_at(folder), "train", mesh)
+        loop.train(run, batches, _ENDLESS, None, run_files.folder_at(folder), "train", mesh)
+    return run, batches
+
+
+def measure(name: str, overrides: dict[str, str], seconds: float) -> list[str]:
+    corpus = _corpus()
+    run, batches = time_loop(
+        config.load("quickstart", {"model.name": name} | overrides), corpus, seconds
+    )
     each = batches.elapsed / batches.steps
     bare = _bare_step_seconds(run, batches, batches.steps // 2 + 1)
 
-    predictor = Predictor(run, run.config.eval.batch_size, mesh)
-    asked = queries[: min(len(queries), predictor.batch_size * batches.steps)]
+    predictor = Predictor(run, run.config.eval.batch_size)
+    asked = corpus.splits[TRAIN][: predictor.batch_size * batches.steps]
+    videos = PreparedVideos(run.model, asked, corpus.rows, np.inf)
     predictor.answer(asked[:1], videos, top=5)
     began = time.perf_counter()
     predictor.answer(asked, videos, top=5)

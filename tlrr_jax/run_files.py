@@ -34,7 +34,7 @@ _RECORD = "record.json"  # The tensor of a safetensors file that holds its JSON,
 
 def folder_at(path: str | os.PathLike[str]) -> epath.Path:
     """A local folder, made absolute, or a `gs://` address."""
-    return epath.Path(path).expanduser().resolve()
+    return epath.Path(path) if files.is_remote(path) else epath.Path(path).expanduser().resolve()
 
 
 def read_json(path: epath.Path) -> Any:
