@@ -6,7 +6,6 @@ import sys
 import numpy as np
 import pytest
 
-from tlrr_jax import cli
 from tlrr_jax.data_prep.features import Features
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference import decoding
@@ -40,12 +39,13 @@ def decoded(monkeypatch):
     return names
 
 
-def extract(*arguments):
-    return cli.main(["extract", "--encoder", "clip-b32", *map(str, arguments)])
+@pytest.fixture
+def extract(tlrr):
+    return lambda *arguments: tlrr("extract", "--encoder", "clip-b32", *arguments)
 
 
-def test_the_file_records_encoder_rate_and_durations(videos, tmp_path):
-    assert extract(videos, "--out", tmp_path / "f.h5", "--fps", 2) == 0
+def test_the_file_records_encoder_rate_and_durations(extract, videos, tmp_path):
+    assert extract(videos, "--out", tmp_path / "f.h5", "--fps", 2).code == 0
     with Features(tmp_path / "f.h5") as features:
         assert (features.space(), features.fps) == ("clip-b32", 2)
         assert {id_: features.duration(id_) for id_ in features.ids} == SECONDS
@@ -53,15 +53,15 @@ def test_the_file_records_encoder_rate_and_durations(videos, tmp_path):
         np.testing.assert_allclose(np.linalg.norm(features.rows("007"), axis=1), 1, atol=1e-3)
 
 
-def test_unreadable_files_are_named_and_the_rest_is_kept(videos, tmp_path, capsys):
+def test_unreadable_files_are_named_and_the_rest_is_kept(extract, videos, tmp_path):
     (videos / "0 broken.mp4").write_bytes(b"\0" * 100)
-    assert extract(videos, "--out", tmp_path / "f.h5") == 1
-    assert "0 broken.mp4" in capsys.readouterr().err
+    result = extract(videos, "--out", tmp_path / "f.h5")
+    assert result.code == 1 and "0 broken.mp4" in result.err
     with Features(tmp_path / "f.h5") as features:
         assert sorted(features.ids) == sorted(SECONDS)
 
 
-def test_an_interrupted_call_resumes(videos, tmp_path, decoded, monkeypatch):
+def test_an_interrupted_call_resumes(extract, videos, tmp_path, decoded, monkeypatch):
     def interrupted(path, *rest, decode=decoding.decode):
         if path.parent.name == "day 2":
             raise KeyboardInterrupt
@@ -69,13 +69,13 @@ def test_an_interrupted_call_resumes(videos, tmp_path, decoded, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(decoding, "decode", interrupted)
-        assert extract(videos, "--out", tmp_path / "f.h5") == 130
+        assert extract(videos, "--out", tmp_path / "f.h5").code == 130
     assert not (tmp_path / "f.h5").exists()
-    assert extract(videos, "--out", tmp_path / "f.h5") == 0
+    assert extract(videos, "--out", tmp_path / "f.h5").code == 0
     assert sorted(decoded) == ["-b.mp4", "-b.mp4", "007.mp4"]
 
 
-def test_only_new_content_is_encoded_again(videos, tmp_path, decoded, write_video):
+def test_only_new_content_is_encoded_again(extract, videos, tmp_path, decoded, write_video):
     extract(videos, "--out", tmp_path / "f.h5")
     decoded.clear()
     shutil.copy(videos / "007.mp4", videos / "copy.mp4")
@@ -86,9 +86,9 @@ def test_only_new_content_is_encoded_again(videos, tmp_path, decoded, write_vide
         assert (features.duration("007"), features.duration("copy")) == (5, 3)
 
 
-def test_shards_share_the_videos_and_the_file(videos, tmp_path, decoded):
+def test_shards_share_the_videos_and_the_file(extract, videos, tmp_path, decoded):
     for shard, total in ("1/2", 1), ("0/2", 3):
-        assert extract(videos, "--out", tmp_path / "f.h5", "--shard", shard) == 0
+        assert extract(videos, "--out", tmp_path / "f.h5", "--shard", shard).code == 0
         with Features(tmp_path / "f.h5") as features:
             assert len(features.ids) == len(decoded) == total
 
@@ -113,17 +113,17 @@ def test_frames_are_split_over_devices(videos, tmp_path):
         (["missing.mp4"], "no video or folder at missing.mp4"),
     ],
 )
-def test_a_wrong_call_changes_nothing(videos, tmp_path, capsys, flags, cause):
+def test_a_wrong_call_changes_nothing(extract, videos, tmp_path, flags, cause):
     extract(videos, "--out", tmp_path / "f.h5")
     before = (tmp_path / "f.h5").read_bytes()
-    assert extract(videos, "--out", tmp_path / "f.h5", *flags) == 2
-    assert cause in capsys.readouterr().err
+    result = extract(videos, "--out", tmp_path / "f.h5", *flags)
+    assert result.code == 2 and cause in result.err
     assert (tmp_path / "f.h5").read_bytes() == before
 
 
-def test_a_video_is_not_overwritten_by_mistake(videos):
+def test_a_video_is_not_overwritten_by_mistake(extract, videos):
     before = (videos / "007.mp4").read_bytes()
-    assert extract(videos, "--out", videos / "007.mp4") == 2
+    assert extract(videos, "--out", videos / "007.mp4").code == 2
     assert (videos / "007.mp4").read_bytes() == before
 
 

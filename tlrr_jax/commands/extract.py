@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
     from tlrr_jax.inference import extraction
 
     extractor = extraction.Extractor(args.encoder, args.fps)
-    failed = extraction.extract_to_file(videos, args.out, extractor)
+    failed = extraction.extract_to_file(videos, args.out, extractor, shared=int(shard[2]) > 1)
     print(f"{len(videos) - len(failed)} of {len(videos)} videos are in {args.out}.")
     if failed:
         _log.error("Unreadable: %s", ", ".join(str(videos[id_]) for id_ in failed))

@@ -77,7 +77,7 @@ def read_timeline(path: Path) -> Timeline:
         start = None if container.start_time is None else container.start_time / av.time_base
         stated = (container.duration or 0) / av.time_base
         usual_length = 1 / float(stream.guessed_rate or _FALLBACK_RATE)
-        may_end_anywhere = av.format.Flags.ts_discont.value & container.format.flags
+        may_end_anywhere = av.format.Flags.ts_discont in av.format.Flags(container.format.flags)
 
     times, decoding, lengths, keyframes, hidden = np.asarray(table).reshape(-1, 5).T
     if hidden.all():

@@ -60,7 +60,7 @@ def decode(
                 yield upright(frame)
             if done == len(wanted):
                 break
-        lost += np.count_nonzero(wanted[done:] - time > _NEAR_SECONDS)
+        lost += int(np.sum(wanted[done:] - time > _NEAR_SECONDS))
         if len(wanted) and (frame is None or lost > _MOST_LOST * len(wanted)):
             raise InputError(f"{path} is damaged: too many of its frames cannot be decoded.")
         if lost:
@@ -105,7 +105,7 @@ def _needed(timeline: Timeline, wanted: Bool[np.ndarray, " packets"]) -> np.ndar
     keyframes = np.union1d(0, np.flatnonzero(timeline.keyframes))
     needed = np.zeros_like(wanted)
     end = 0
-    for index in np.flatnonzero(wanted):
+    for index in np.flatnonzero(wanted).tolist():
         key = np.searchsorted(keyframes, index, side="right") - 1
         if key and timeline.times[keyframes[key]] > timeline.times[index]:
             key -= 1  # In an open group of pictures, the frame also draws on the group before.

@@ -152,17 +152,19 @@ def stamp(path: Path) -> str:
         raise _UnreadableError(f"Cannot read {error.filename}: {error.strerror}.") from error
 
 
-def extract_to_file(videos: Mapping[str, Path], out: Path, extractor: Extractor) -> list[str]:
+def extract_to_file(
+    videos: Mapping[str, Path], out: Path, extractor: Extractor, *, shared: bool = False
+) -> list[str]:
     """Adds the videos that `out` lacks or has an older version of. Returns the unreadable ids.
 
     Rows wait in the cache until all are there, so an interrupted call loses only the videos under
-    way, and jobs that share `out` hold its lock only briefly.
+    way, and other jobs wait only briefly for an `out` that is `shared`.
     """
     from tlrr_jax.data_prep.feature_file import FeatureWriter
 
     def is_in(writer: FeatureWriter, id_: str) -> bool:
         with contextlib.suppress(_UnreadableError):
-            return writer.has(id_, stamp(videos[id_]))
+            return out.exists() and writer.has(id_, stamp(videos[id_]))
         return False
 
     writer = FeatureWriter(
@@ -171,8 +173,8 @@ def extract_to_file(videos: Mapping[str, Path], out: Path, extractor: Extractor)
         encoder_revision=extractor.source.revision,
         fps=extractor.fps,
     )
-    # Beside the file, where jobs on other hosts see it too.
-    lock = filelock.FileLock(out.with_name(f".{out.name}.lock"))
+    # The writer's own lock is in the cache, which jobs on other hosts may not see.
+    lock = filelock.FileLock(f"{out}.lock") if shared else contextlib.nullcontext()
     with lock, writer:
         pass  # Refuses a file of another encoder before the work, not after.
     missing = {id_: path for id_, path in videos.items() if not is_in(writer, id_)}

@@ -63,7 +63,8 @@ class Scored:
         return [
             Moment(
                 self.video.id,
-                *seconds[row, rank].tolist(),
+                start=float(seconds[row, rank, 0]),
+                end=float(seconds[row, rank, 1]),
                 score=float(scores[row, rank]),
                 confidence=None if confidence is None else float(confidence[row, rank]),
                 presence=None if presence is None else float(presence[row]),
@@ -155,7 +156,8 @@ class Search:
         self, video: Video, planned: windows.Windows, found: Candidates, predictor: Predictor
     ) -> Scored:
         """A model ranks spans given that the event is there: weigh them by the chance of that."""
-        scores, weights, presence = np.asarray(found.scores), planned.trust(found.spans), None
+        scores, weights = np.asarray(found.scores), planned.trust(np.asarray(found.spans))
+        presence = None
         if found.presence is not None:
             scaling = self.run.calibration.presence or Scaling()
             presence = scaling(np.asarray(found.presence, np.float64))

@@ -1,5 +1,6 @@
 """Finds video files. Imports nothing heavy."""
 
+import itertools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -7,13 +8,16 @@ from pathlib import Path
 from tlrr_jax.data_prep import names
 from tlrr_jax.errors import InputError
 
+_FEATURE_SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".pkl")
+_FOLDERS_TRIED = 100  # Per-frame features are millions of files in thousands of folders.
+
 
 def is_video_folder(path: str | Path) -> bool:
     """A folder with videos at any depth, and no feature files beside or above the first."""
-    for file in _files(Path(path).expanduser()):
-        if file.suffix.lower() in (".npy", ".npz", ".pt", ".pth", ".pkl"):
+    for files in itertools.islice(_listings(Path(path).expanduser()), _FOLDERS_TRIED):
+        if any(file.suffix.lower() in _FEATURE_SUFFIXES for file in files):
             return False
-        if _is_video(file):
+        if any(map(_is_video, files)):
             return True
     return False
 
@@ -23,7 +27,8 @@ def find_videos(places: Iterable[Path]) -> dict[str, Path]:
     videos: dict[str, Path] = {}
     for place in places:
         if place.is_dir():
-            found = {str(f.relative_to(place)): f for f in _files(place) if _is_video(f)}
+            listed = itertools.chain.from_iterable(_listings(place))
+            found = {str(file.relative_to(place)): file for file in filter(_is_video, listed)}
         elif place.exists():
             found = {place.name: place}
         else:
@@ -42,9 +47,12 @@ def _is_video(file: Path) -> bool:
     return file.suffix.lower() in names.VIDEO_SUFFIXES
 
 
-def _files(folder: Path) -> Iterator[Path]:
-    """Visible files, a folder's videos after its other files."""
+def _listings(folder: Path) -> Iterator[list[Path]]:
+    """The visible files of the folder, then of each one below it."""
+
+    def visible(entries: list[str]) -> list[str]:
+        return sorted((name for name in entries if name[0] != "."), key=names.natural_order)
+
     for parent, folders, files in os.walk(folder):
-        folders[:] = sorted((f for f in folders if f[0] != "."), key=names.natural_order)
-        visible = sorted((f for f in files if f[0] != "."), key=names.natural_order)
-        yield from sorted((Path(parent, name) for name in visible), key=_is_video)
+        folders[:] = visible(folders)
+        yield [Path(parent, name) for name in visible(files)]

@@ -1,0 +1,179 @@
+"""Accuracy and speed of `locate` on Charades-STA.
+
+  python benchmarks/locate.py videos CHARADES   zero-shot on the video files, apart and joined
+  python benchmarks/locate.py hour CHARADES [--run RUN]   120 videos' CLIP features as one hour
+  python benchmarks/locate.py speed CHARADES [--run RUN]   a further query; a repeated command
+
+CHARADES holds `charades_sta_*.txt`, `Charades_v1_*.csv`, `videos/` and `clip_b32_test_videos.h5`.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+
+from tlrr_jax import Localizer, spans
+from tlrr_jax.data_prep import annotations, clipping
+from tlrr_jax.data_prep.features import Features
+from tlrr_jax.data_prep.records import Query
+from tlrr_jax.evaluation import fixed_window
+from tlrr_jax.inference import container, decoding, video_files
+from tlrr_jax.inference.records import Moment, is_found
+
+HOUR_VIDEOS = 120
+
+
+def read(charades: Path, split: str) -> list[Query]:
+    return clipping.clip_to_videos(annotations.read(charades / f"charades_sta_{split}.txt"))[0]
+
+
+def hit(moments: Sequence[Moment], span: Sequence[float], threshold: float = 0.5) -> bool:
+    found = np.array([(moment.start, moment.end) for moment in moments]).reshape(-1, 2)
+    return bool(spans.is_hit(spans.iou(found, np.array(span)), threshold).any())
+
+
+def show(name: str, outcomes: dict[str, list[bool]]) -> None:
+    print(f"{name}:", ", ".join(f"{k} {100 * np.mean(v):.1f}" for k, v in outcomes.items()))
+
+
+def recalls(answers: Sequence[Sequence[Moment]], truths: Sequence[Sequence[float]]) -> dict:
+    return {
+        f"R{top}@{iou}": [hit(a[:top], t, iou) for a, t in zip(answers, truths, strict=True)]
+        for top, iou in [(1, 0.3), (1, 0.5), (1, 0.7), (5, 0.5)]
+    }
+
+
+def join(paths: Sequence[Path], out: Path) -> list[float]:
+    """One file of 5 frames a second, and when each part starts in it."""
+    starts, count = [], 0
+    with av.open(str(out), "w") as joined:
+        stream = joined.add_stream("libx264", 5, {"preset": "veryfast"}, width=480, height=360)
+        for path in paths:
+            starts.append(count / 5)
+            timeline = container.read_timeline(path)
+            packets, _ = decoding.frames_for(timeline, np.arange(0.1, timeline.duration, 0.2))
+            for image in decoding.decode(path, timeline, packets):
+                frame = av.VideoFrame.from_image(image)
+                frame.pts, frame.time_base, count = count, Fraction(1, 5), count + 1
+                joined.mux(stream.encode(frame))
+        joined.mux(stream.encode())
+    return starts
+
+
+def videos(args: argparse.Namespace) -> None:
+    paths = video_files.find_videos([args.charades / "videos"])
+    queries = [query for query in read(args.charades, "test") if query.video in paths]
+    truths = [query.spans[0] for query in queries]
+    localizer = Localizer.zero_shot()
+    encoded = {name: localizer.encode(path) for name, path in paths.items()}
+    print(f"{len(queries)} sentences about {len(paths)} videos, in percent")
+    answers = [localizer.locate(encoded[query.video], query.sentence) for query in queries]
+    show("zero-shot", recalls(answers, truths) | {"found": list(map(is_found, answers))})
+    windows = fixed_window.predict(fixed_window.fit(read(args.charades, "train")), queries, 5)
+    fixed = [[Moment("", *span, 0) for span in each] for each in windows]
+    show("fixed window", recalls(fixed, truths))
+
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "joined.mp4")
+        starts = dict(zip(paths, join(list(paths.values()), path), strict=True))
+        printed = locate_command(path, *(query.sentence for query in queries), "--json")
+    answers = [[Moment(**moment) for moment in each["moments"]] for each in json.loads(printed)]
+    shifted = [np.add(query.spans[0], starts[query.video]) for query in queries]
+    show("zero-shot, all joined into one file", recalls(answers, shifted))
+
+
+def hour(args: argparse.Namespace) -> None:
+    localizer = Localizer.load(args.run) if args.run else Localizer.zero_shot("clip-b32")
+    queries = read(args.charades, "test")
+    names = {query.video for query in queries} - {q.video for q in localizer.run.supports.queries}
+    with Features(args.charades / "clip_b32_test_videos.h5") as features:
+        rows = {name: features.rows(name) for name in sorted(names)[:HOUR_VIDEOS]}
+    queries = [query for query in queries if query.video in rows]
+    edges = np.cumsum([0, *map(len, rows.values())])
+    stretch = dict(zip(rows, itertools.pairwise(edges), strict=True))
+    whole = localizer.encode(np.concatenate(list(rows.values())), edges[-1])
+    parts = {name: localizer.encode(part, len(part)) for name, part in rows.items()}
+    print(f"{len(queries)} sentences, {edges[-1] / 60:.0f} minutes, in percent")
+
+    returned = localizer.locate_all([whole], [query.sentence for query in queries], args.top)
+    alone, inside, truths, own = [], [], [], []
+    for query, moments in zip(queries, returned, strict=True):
+        start, end = stretch[query.video]
+        answer = localizer.locate(parts[query.video], query.sentence)
+        alone.append([Moment("", start + m.start, start + m.end, m.score) for m in answer])
+        inside.append([m for m in moments if start <= (m.start + m.end) / 2 < end])
+        truths.append(start + np.multiply(query.spans[0], (end - start) / query.seconds))
+        own.append((alone[-1][0].start, alone[-1][0].end))
+    show(
+        f"of the best {args.top} moments, those in a video's stretch hold its own answer",
+        {
+            name: [hit(moments[:top], span) for moments, span in zip(inside, own, strict=True)]
+            for name, top in [("as the first", 1), ("in the first 5", 5), ("at all", None)]
+        },
+    )
+    show("truth, each video alone", recalls(alone, truths))
+    show("truth, its stretch of the hour", recalls(inside, truths))
+    show("truth, the whole hour", recalls(returned, truths))
+
+
+def speed(args: argparse.Namespace) -> None:
+    localizer = Localizer.load(args.run) if args.run else Localizer.zero_shot()
+    width = localizer.run.model.features.width
+    sentences = (f"a person opens door number {k}" for k in itertools.count())
+    for hours in 1, 4:
+        rows = np.random.default_rng(0).standard_normal((3600 * hours, width), np.float32)
+        video = localizer.encode(rows, len(rows))
+        timed(f"a new sentence, {hours} h", lambda v=video: localizer.locate(v, next(sentences)))
+    if args.run:
+        return
+    path = next(iter(video_files.find_videos([args.charades / "videos"]).values()))
+    timed("the command, a new sentence", lambda: locate_command(path, next(sentences)), 3)
+    timed("the command, the same sentence", lambda: locate_command(path, "someone sits down"), 3)
+
+
+def timed(name: str, call: Callable[[], object], repeats: int = 7) -> None:
+    def times() -> Iterator[float]:
+        for _ in range(1 + repeats):
+            start = time.perf_counter()
+            call()
+            yield time.perf_counter() - start
+
+    first, *rest = times()
+    spread = f"{min(rest):.2f} to {max(rest):.2f}"
+    print(f"{name}: {statistics.median(rest):.2f} s ({spread}); the first took {first:.1f} s")
+
+
+def locate_command(*arguments: object) -> str:
+    command = [sys.executable, "-m", "tlrr_jax", "locate", *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def main() -> None:
+    measures = {measure.__name__: measure for measure in (videos, hour, speed)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("measure", choices=measures)
+    parser.add_argument("charades", type=Path)
+    parser.add_argument("--run", help="trained on clip-b32 features; its own videos are left out")
+    parser.add_argument("--top", type=int, default=1000, help="moments asked of the hour")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as cache:
+        if args.measure == "speed":
+            os.environ["TLRR_CACHE"] = cache  # So that no sentence has been seen before.
+        measures[args.measure](args)
+
+
+if __name__ == "__main__":
+    main()
