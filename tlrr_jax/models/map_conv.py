@@ -8,21 +8,25 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from tlrr_jax.models import tiled_conv
 from tlrr_jax.models.cells import valid_cells
 from tlrr_jax.models.layers import uniform
-from tlrr_jax.models.map_plan import Costs, Geometry, LayerPlan, layer_factors, plan_layers
+from tlrr_jax.models.map_plan import Costs, Geometry, layer_factors, plan_layers
+from tlrr_jax.models.tiled_conv import TiledConv, on_cpu
 
 Form = Literal["auto", "dense", "spectral"]
+
+# Larger batches would gain a little from larger tiles, whose weights take many more gigabytes.
+_LARGEST_PLANNED_BATCH = 32
+_TRUE_FLOAT32 = ("highest", "float32")
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Transformed:
-    """Kernels ready for inference. They serve any batch size, and `batch` best."""
+    """Kernels ready for inference. They suit one batch size, but serve any."""
 
     kernels: list[Array]
-    batch: int = dataclasses.field(metadata={"static": True})
+    layers: tuple[TiledConv, ...] = dataclasses.field(metadata={"static": True})
 
 
 class MapConv(nnx.Module):
@@ -44,24 +48,18 @@ class MapConv(nnx.Module):
             return self.geometry.kernel > 1 and jax.default_backend() == "cpu"
         return self.form == "spectral"
 
-    def plans(self, batch: int, *, training: bool) -> tuple[LayerPlan, ...]:
-        precise = self.dtype == "float32"
-        if tiled_conv.on_cpu():
-            costs = Costs(40 if precise else 80, 80 if training else 40, real_points=precise)
-        else:
-            costs = Costs(value=400, weight=400 if training else 200, real_points=False)
-        return plan_layers(self.geometry, batch, self.width, costs)
+    def layers(self, batch: int, *, training: bool) -> tuple[TiledConv, ...]:
+        """The fast form's layers, with the tiles that suit this machine and batch size."""
+        costs = _costs(self.dtype, training=training)
+        plans = plan_layers(self.geometry, min(batch, _LARGEST_PLANNED_BATCH), self.width, costs)
+        return tuple(TiledConv(plan, batch, self.dtype) for plan in plans)
 
     def precompute(self, batch: int) -> Transformed | None:
-        """The kernels, transformed for the tiles that suit this batch size."""
         if not self.is_spectral:
             return None
-        plans = self.plans(batch, training=False)
-        kernels = [
-            tiled_conv.transform_kernel(kernel[...], plan, self.dtype)
-            for kernel, plan in zip(self.kernels, plans, strict=True)
-        ]
-        return Transformed(kernels, batch)
+        layers = self.layers(batch, training=False)
+        pairs = zip(layers, self.kernels, strict=True)
+        return Transformed([layer.transform(kernel[...]) for layer, kernel in pairs], layers)
 
     def __call__(
         self, cells: Float[Array, "cells batch width"], transformed: Transformed | None = None
@@ -69,16 +67,13 @@ class MapConv(nnx.Module):
         """Valid cells in, valid cells out, in the order of `valid_cells`."""
         if not self.is_spectral:
             return self._dense(cells)
-        if transformed is None:
-            plans = self.plans(cells.shape[1], training=True)
-            weights = [kernel[...] for kernel in self.kernels]
-        else:
-            plans, weights = self.plans(transformed.batch, training=False), transformed.kernels
-        for plan, kernel, bias in zip(plans, weights, self.biases, strict=True):
-            cells = tiled_conv.convolve(
-                cells, kernel, plan, self.dtype, transformed=transformed is not None
-            )
-            cells = jax.nn.relu(cells + bias[...]) * plan.factors[:, None, None]
+        layers = transformed.layers if transformed else self.layers(cells.shape[1], training=True)
+        for index, layer in enumerate(layers):
+            if transformed is None:
+                cells = layer(cells, self.kernels[index][...])
+            else:
+                cells = layer.with_transformed(cells, transformed.kernels[index])
+            cells = jax.nn.relu(cells + self.biases[index][...]) * layer.plan.factors[:, None, None]
         return cells
 
     def _dense(self, cells: Float[Array, "cells batch width"]) -> Float[Array, "cells batch width"]:
@@ -99,3 +94,13 @@ class MapConv(nnx.Module):
             inside = slice(margin, len(factors) - margin)
             image = jax.nn.relu(image + bias[...]) * factors[inside, inside, None]
         return image[:, first, last].swapaxes(0, 1)
+
+
+def _costs(dtype: str, *, training: bool) -> Costs:
+    """Measured on a Zen 5 CPU and a Hopper GPU. They decide the speed only, not the result."""
+    passes = 2 if training else 1
+    if on_cpu():
+        return Costs(value=60, weight=70 * passes, real_points=dtype == "float32")
+    if dtype == "float32" and jax.config.values["jax_default_matmul_precision"] in _TRUE_FLOAT32:
+        return Costs(value=60, weight=30 * passes, real_points=True)
+    return Costs(value=400, weight=200 * passes, real_points=False)  # On the matrix units.

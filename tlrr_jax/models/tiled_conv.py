@@ -1,8 +1,10 @@
 """One map convolution layer in its fast form: gathers and matrix products, as a plan says.
 
-The batch keeps an axis of its own throughout, so that it can be sharded.
+Activations are (cells, batch, width) or (values of a tile, tiles, batch, width). The batch keeps
+an axis of its own throughout, so that it can be sharded.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -10,57 +12,178 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int, Shaped
 
-from tlrr_jax.models.map_plan import LayerPlan, Links
+from tlrr_jax.models.map_plan import LayerPlan
 from tlrr_jax.models.tile_transforms import Transform
+
+Cells = Float[Array, "cells batch width"]
+Kernel = Float[Array, "side side width width"]
+
+# With more rows in a product, XLA:CPU runs a loop of plain products faster than a batched one.
+_LOOP_ROWS = 48
 
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def transform_kernel(
-    kernel: Float[Array, "k k width width"], plan: LayerPlan, dtype: DTypeLike
-) -> Shaped[Array, "groups products width width"]:
-    """All of a layer's transformed weights, to be kept for inference."""
+@dataclasses.dataclass(frozen=True)
+class TiledConv:
+    plan: LayerPlan
+    batch: int
+    dtype: str
 
-    def group(matrix: Array, taps: Array) -> Array:
-        return _to_bits(_mix(matrix, taps).astype(dtype))
+    def __call__(self, cells: Cells, kernel: Kernel) -> Cells:
+        """Transforms the kernel as it goes, so it can be trained."""
+        convolve = jax.custom_vjp(self._forward)
+        convolve.defvjp(lambda *inputs: (self._forward(*inputs), inputs), self._backward)
+        return convolve(cells.astype(self.storage), kernel.astype(self.storage))
 
-    return _each(group, plan.kernel.second, _first_step(plan.kernel, kernel))
+    def transform(self, kernel: Kernel) -> Shaped[Array, "groups products width width"]:
+        """The weights for `with_transformed`."""
+
+        def group(matrix: Array, taps: Array) -> Array:
+            weights = _mix(matrix, taps).astype(self.dtype)
+            # XLA:CPU widens a whole bfloat16 array to slice it, but leaves integers alone.
+            return weights.view(jnp.uint16) if self._loops and self.dtype != "float32" else weights
+
+        return self._each(group, self.plan.kernel.second, _first_step(self.plan.kernel, kernel))
+
+    def with_transformed(
+        self, cells: Cells, weights: Shaped[Array, "groups products width width"]
+    ) -> Cells:
+        plan = self.plan
+
+        def group(read: Array, write: Array, values: Array, own: Array) -> Array:
+            # A loop is given the group's number, since slicing out its weights would copy them.
+            source = (weights, own) if self._loops else (own,)
+            return _mix(write, self._products("tbi,io->tbo", _mix(read, values), *source))
+
+        tiles = self._tiles(cells.astype(self.storage), plan.gather.forward, plan.input)
+        own = np.arange(len(weights)) if self._loops else weights
+        tiles = self._each(group, plan.input.second, plan.output.second.mT, tiles, own)
+        return _cells(tiles, plan.output, plan.scatter.forward)
+
+    @property
+    def storage(self) -> str:
+        """XLA:CPU has bfloat16 for products only; anywhere else it costs a conversion."""
+        return "float32" if on_cpu() else self.dtype
+
+    @property
+    def _loops(self) -> bool:
+        return on_cpu() and self.plan.tiles * self.batch > _LOOP_ROWS
+
+    def _forward(self, cells: Cells, kernel: Kernel) -> Cells:
+        plan = self.plan
+
+        def group(read: Array, mix: Array, write: Array, values: Array, taps: Array) -> Array:
+            return _mix(write, self._products("tbi,io->tbo", _mix(read, values), _mix(mix, taps)))
+
+        tiles = self._each(
+            group,
+            *(plan.input.second, plan.kernel.second, plan.output.second.mT),
+            self._tiles(cells, plan.gather.forward, plan.input),
+            _first_step(plan.kernel, kernel),
+        )
+        return _cells(tiles, plan.output, plan.scatter.forward)
+
+    def _backward(self, inputs: tuple[Cells, Kernel], gradient: Cells) -> tuple[Cells, Kernel]:
+        """The same three transforms in other roles. It keeps no transformed array, scatters
+        nothing, and spares XLA the transposes that automatic differentiation would ask for."""
+        plan, (cells, kernel) = self.plan, inputs
+
+        def group(forth: list[Array], back: list[Array], arrays: list[Array]) -> list[Array]:
+            errors, weights, values = map(_mix, forth, arrays)
+            for_weights = self._outer_products(values, errors)
+            for_values = self._products("tbo,io->tbi", errors, weights)
+            return list(map(_mix, back, [for_values, for_weights]))
+
+        tiles, taps = self._each(
+            group,
+            [plan.output.second, plan.kernel.second, plan.input.second],
+            [plan.input.second.mT, plan.kernel.second.mT],
+            [
+                self._tiles(gradient, plan.scatter.backward, plan.output),
+                _first_step(plan.kernel, kernel),
+                self._tiles(cells, plan.gather.forward, plan.input),
+            ],
+        )
+        return (
+            _cells(tiles, plan.input, plan.gather.backward),
+            _last_step(plan.kernel, taps).reshape(kernel.shape),
+        )
+
+    def _tiles(
+        self, cells: Cells, table: Int[np.ndarray, "values 1"], transform: Transform
+    ) -> Array:
+        side = round((len(table) / self.plan.tiles) ** 0.5)
+        tiles = _rows(_materialized(cells) if on_cpu() else cells, table[:, 0])
+        return _first_step(transform, tiles.reshape(side, side, -1, *cells.shape[1:]))
+
+    def _dot(self, axes: str, left: Array, right: Array) -> Array:
+        left, right = left.astype(self.dtype), right.astype(self.dtype)
+        return jnp.einsum(axes, left, right, preferred_element_type=self.storage)
+
+    def _each(self, function: Callable[..., Any], *stacks: Any) -> Any:
+        """Maps over groups. A loop keeps only one group's products in memory."""
+        if len(self.plan.input.second) == 1:
+            only = jax.tree.map(lambda stack: stack[0], stacks)
+            return jax.tree.map(lambda result: result[None], function(*only))
+        if self._loops:
+            return _loop(function, *stacks)
+        return jax.vmap(function)(*stacks)
+
+    def _products(self, axes: str, values: Array, weights: Array, *group: Array) -> Array:
+        """Multiplies each of `values` by its own of `weights[group]`. A loop does it in place."""
+        if not self._loops:
+            return jax.vmap(functools.partial(self._dot, axes))(values, weights)
+
+        def step(index: Array, values: Array) -> Array:
+            weight = weights[*group, index]
+            weight = weight.view(self.dtype) if weight.dtype == jnp.uint16 else weight
+            return _put(index, values, self._dot(axes, values[index], weight))
+
+        return jax.lax.fori_loop(0, len(values), step, values)
+
+    def _outer_products(self, values: Array, errors: Array) -> Array:
+        if not self._loops:
+            return self._dot("ftbi,ftbo->fio", values, errors)
+        # XLA:CPU reads a matrix transposed as it lies, but copies an array of more axes.
+        matrices = [array.reshape(len(array), -1, array.shape[-1]) for array in (values, errors)]
+        return _loop(functools.partial(self._dot, "ri,ro->io"), *matrices)
 
 
-def convolve(
-    cells: Float[Array, "inputs batch width"],
-    weights: Shaped[Array, "_ _ width width"],
-    plan: LayerPlan,
-    dtype: DTypeLike,
-    *,
-    transformed: bool,
-) -> Float[Array, "outputs batch width"]:
-    """`weights` is the kernel or, if `transformed`, what `transform_kernel` made of it."""
-    # XLA:CPU has bfloat16 for products only; anywhere else it costs a conversion.
-    storage = jnp.float32 if on_cpu() else dtype
+def _loop(function: Callable[..., Any], *stacks: Any) -> Any:
+    """`jax.lax.map`, but its results start from the inputs, not from zeros. XLA:CPU would fill
+    every layer's zeros at the start, and so hold them all in memory at once."""
+    stacks = jax.tree.map(jnp.asarray, stacks)
+    leaves = jax.tree.leaves(stacks)
+    count, filler = len(leaves[0]), sum(leaf[(0,) * leaf.ndim] for leaf in leaves)
 
-    def group(read: Array, taps: Array, write: Array, values: Array, weights: Array) -> Array:
-        if not transformed:
-            weights = _mix(taps, weights)
-        return _mix(write.T, _products(_mix(read, values), weights, dtype))
+    def item(index: Array | int) -> Any:
+        return function(*jax.tree.map(lambda stack: stack[index], stacks))
 
-    if not transformed:
-        weights = _first_step(plan.kernel, weights.astype(storage))
-    if on_cpu() and plan.kernel.first is not None:
-        # Transformed weights are large. Making each group's twice is cheaper than keeping all.
-        group = jax.checkpoint(group, prevent_cse=False)
-    tiles = _link(plan.gather, cells.astype(storage))
-    tiles = tiles.reshape(plan.input_side, plan.input_side, plan.tiles, *cells.shape[1:])
-    matrices = plan.input.second, plan.kernel.second, plan.output.second
-    tiles = _each(group, *matrices, _first_step(plan.input, tiles), weights)
-    if plan.output.first is not None:
-        tiles = _mix(plan.output.first.T, tiles.reshape(-1, plan.output_side, *tiles.shape[2:]))
-    return _link(plan.scatter, tiles.reshape(-1, *cells.shape[1:]))
+    def step(index: Array, results: Any) -> Any:
+        return jax.tree.map(functools.partial(_put, index), results, item(index))
+
+    shapes = jax.eval_shape(item, 0)
+    results = jax.tree.map(lambda one: jnp.full((count, *one.shape), filler, one.dtype), shapes)
+    return jax.lax.fori_loop(0, count, step, results)
+
+
+def _put(index: Array, stack: Array, item: Array) -> Array:
+    return jax.lax.dynamic_update_index_in_dim(stack, item, index, axis=0)
+
+
+def _materialized(cells: Cells) -> Cells:
+    """A loop that never runs. Without it XLA:CPU, which drops optimisation barriers, fuses one
+    layer's last gathers into the next one's first, as scalar code that is five times slower."""
+    return jax.lax.while_loop(lambda cells: cells[0, 0, 0] < -jnp.inf, jnp.negative, cells)
+
+
+def _mix(matrix: Array | np.ndarray, values: Array) -> Array:
+    return jnp.tensordot(matrix.astype(values.dtype), values, axes=1)
 
 
 def _first_step(transform: Transform, tiles: Float[Array, "side side ..."]) -> Array:
@@ -70,49 +193,20 @@ def _first_step(transform: Transform, tiles: Float[Array, "side side ..."]) -> A
     return tiles.reshape(len(transform.second), -1, *tiles.shape[2:])
 
 
-def _mix(matrix: Array | np.ndarray, values: Array) -> Array:
-    return jnp.tensordot(matrix.astype(values.dtype), values, axes=1)
+def _last_step(transform: Transform, groups: Float[Array, "groups values ..."]) -> Array:
+    """The transpose of `_first_step`, up to the shape of its first two axes."""
+    if transform.first is None:
+        return groups
+    return _mix(transform.first.T, groups.reshape(len(transform.first), -1, *groups.shape[2:]))
 
 
-def _each(function: Callable[..., Array], *stacks: Any) -> Array:
-    """Maps over the first axis. A CPU loops, which keeps each step's operands in its cache."""
-    if len(stacks[0]) == 1:
-        return function(*(stack[0] for stack in stacks))[None]
-    if on_cpu():
-        return jax.lax.map(lambda items: function(*items), stacks)
-    return jax.vmap(function)(*stacks)
+def _cells(groups: Array, transform: Transform, table: Int[np.ndarray, "cells terms"]) -> Cells:
+    """Each cell is the sum of the tiles' values that its line of the table names."""
+    values = _last_step(transform, groups).reshape(-1, *groups.shape[-2:])
+    return functools.reduce(jnp.add, (_rows(values, index) for index in table.T))
 
 
-def _to_bits(array: Array) -> Array:
-    """XLA:CPU widens a whole bfloat16 array to slice it, but leaves integers alone."""
-    return array.view(jnp.uint16) if array.dtype == jnp.bfloat16 and on_cpu() else array
-
-
-def _products(values: Array, weights: Array, dtype: DTypeLike) -> Array:
-    def product(values: Array, weights: Array) -> Array:
-        weights = weights.view(jnp.bfloat16) if weights.dtype == jnp.uint16 else weights
-        return jnp.dot(
-            values.astype(dtype), weights.astype(dtype), preferred_element_type=values.dtype
-        )
-
-    return _each(product, values, weights)
-
-
-def _link(links: Links, rows: Array) -> Array:
-    """Multiplies by a sparse 0/1 matrix. Its gradient is a gather too, never a scatter."""
-    apply = jax.custom_vjp(functools.partial(_sum_rows, links.forward))
-    apply.defvjp(
-        lambda rows: (_sum_rows(links.forward, rows), None),
-        lambda _, gradient: (_sum_rows(links.backward, gradient),),
-    )
-    return apply(rows)
-
-
-def _sum_rows(table: Int[np.ndarray, "outputs terms"], rows: Array) -> Array:
-    def term(index: np.ndarray) -> Array:
-        picked = rows.at[np.maximum(index, 0)].get(
-            mode="promise_in_bounds", wrap_negative_indices=False
-        )
-        return picked if index.min() >= 0 else jnp.where(index[:, None, None] >= 0, picked, 0)
-
-    return functools.reduce(jnp.add, map(term, table.T))
+def _rows(cells: Cells, index: Array | np.ndarray) -> Cells:
+    """Zeros where the index is -1."""
+    picked = cells.at[index.clip(0)].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.where((index >= 0)[:, None, None], picked, 0)

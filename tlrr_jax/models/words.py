@@ -71,7 +71,7 @@ class WordVectors(nnx.Module):
                 table[missing.pop(word)] = _vector(numbers, table.shape[1], where)
             if not missing:
                 break
-        self.table[...] = jnp.asarray(table)
+        self.table.set_value(jnp.asarray(table))
 
 
 def glove_width(path: str) -> int:
