@@ -15,7 +15,7 @@ import numpy as np
 import optax
 from flax import nnx
 from jax.nn import relu
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from tlrr_jax import spans
 from tlrr_jax.data_prep.records import FeatureDescription, Query, Rows, VideoRows
@@ -28,9 +28,10 @@ from tlrr_jax.models.sequence_layers import (
     MOST_TAPS,
     Conv,
     Projection,
+    Standardizer,
     check_ranges,
     dropout,
-    feature_gain,
+    is_real,
     masked_softmax,
 )
 
@@ -53,7 +54,7 @@ class LGISettings(contract.Settings):
     samples: int = 128  # Longer videos are subsampled to this many rows, shorter ones padded.
     # The most starting rows that training draws from. Unset: all that the median video has.
     offsets: int | None = None
-    rescale: bool = True  # Features, to a root mean square of one.
+    standardize: bool = True  # The features. The official code does not.
     phrases: int = 3
     focus: float = 0.3  # The paper's lambda: the squared length of a phrase's attention.
     kernel: int = 15
@@ -97,7 +98,7 @@ class LGI(contract.Model):
         super().__init__(settings, features, vocabulary, text_width=text_width, rngs=rngs)
         width, dtype = settings.width, settings.dtype
         linear = functools.partial(Linear, dtype=dtype, rngs=rngs)
-        self.gain = nnx.Variable(jnp.ones(()))
+        self.standardizer = Standardizer(features.width)
         self.frames = linear(features.width, width)
         self.positions = nnx.Param(rngs.params.normal((settings.samples, width)))
         self.words = words.WordVectors(
@@ -136,8 +137,8 @@ class LGI(contract.Model):
         return words.vocabulary_of(_split(sentences, settings))
 
     def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
-        if self.settings.rescale:
-            self.gain[...] = jnp.float32(feature_gain(train, rows))
+        if self.settings.standardize:
+            self.standardizer.fit(train, rows)
 
     def recipe(self, examples: int) -> contract.Recipe:
         steps = math.ceil(self.settings.epochs * examples / _BATCH)
@@ -165,15 +166,15 @@ class LGI(contract.Model):
         if offset_key is not None and video["rows"].shape[1] > 1:
             offsets = jax.random.randint(offset_key, (len(rows),), 0, video["offsets"])
             rows = jnp.take_along_axis(video["rows"], offsets[:, None, None, None], axis=1)[:, 0]
-        steps = dropout(relu(self.frames(rows * self.gain[...])), rate, frame_key)
+        steps = dropout(relu(self.frames(self.standardizer(rows))), rate, frame_key)
         steps += dropout(relu(self.positions[...]), rate, position_key)
-        real = _is_real(video["length"], self.settings.samples)
+        real = is_real(video["length"], self.settings.samples)
         return {"steps": steps * real[..., None], "length": video["length"]}
 
     def __call__(self, encoded: Arrays, text: Arrays, key: PRNGKeyArray | None = None) -> Outputs:
-        real = _is_real(encoded["length"], self.settings.samples)
+        real = is_real(encoded["length"], self.settings.samples)
         sentence = self.lstm(self.words(text["words"]), text["word_counts"], key)
-        real_words = _is_real(text["word_counts"], self.settings.max_words)
+        real_words = is_real(text["word_counts"], self.settings.max_words)
         phrases, over_words = self.phrases(sentence, real_words)
         shares = jax.nn.softmax(self.over_phrases(phrases))
         steps = sum(
@@ -276,10 +277,6 @@ def _attend(
     logits = jnp.einsum("bqhc,bkhc->bhqk", query, key) / math.sqrt(key.shape[-1])
     weights = masked_softmax(logits, real[:, None, None])
     return jnp.einsum("bhqk,bkhc->bqhc", weights, value).reshape(batch, time, -1)
-
-
-def _is_real(counts: Int[Array, " batch"], size: int) -> Bool[Array, "batch size"]:
-    return jnp.arange(size) < counts[:, None]
 
 
 def _offset_count(stride: float) -> int:

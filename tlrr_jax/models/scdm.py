@@ -54,7 +54,7 @@ class SCDMSettings(contract.Settings):
     length: int = 64  # Videos are cut or padded to this many steps.
     # Unset: one, or as many as it takes for `length` steps to hold 95% of the training moments.
     step_seconds: float | None = None
-    rescale: bool = True  # Features, to a root mean square of one.
+    standardize: bool = True  # The features. The official code does not.
     stem_kernel: int = 3
     levels: int = 5
     static_blocks: int = 0  # The first blocks see the mean word, in place of attending.
@@ -119,7 +119,7 @@ class SCDM(contract.Model):
     ) -> None:
         super().__init__(settings, features, vocabulary, text_width=text_width, rngs=rngs)
         width, dtype, levels = settings.width, settings.dtype, settings.levels
-        self.gain = nnx.Variable(jnp.ones(()))
+        self.standardizer = layers.Standardizer(features.width)
         self.words = words.WordVectors(
             len(vocabulary), settings.word_width, trained=True, rngs=rngs
         )
@@ -152,8 +152,8 @@ class SCDM(contract.Model):
         return words.vocabulary_of(_split(sentences, settings))
 
     def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
-        if self.settings.rescale:
-            self.gain[...] = jnp.float32(layers.feature_gain(train, rows))
+        if self.settings.standardize:
+            self.standardizer.fit(train, rows)
         if self.settings.glove:
             self.words.read_glove(self.settings.glove, self.vocabulary)
 
@@ -182,18 +182,19 @@ class SCDM(contract.Model):
         filled = min(math.ceil(1 / share), self.settings.length)
         steps = np.zeros((self.settings.length, rows.shape[1]), np.float32)
         steps[:filled] = stretch_means(rows, np.arange(filled + 1) * share)
-        return {"steps": steps}
+        return {"steps": steps, "filled": np.array(filled, np.int32)}
 
     def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
         split = _split(sentences, self.settings)
         return words.word_ids(split, self.vocabulary, self.settings.max_words)
 
     def encode_video(self, video: Arrays) -> Float[Array, "batch length width"]:
-        return self.frames(video["steps"] * self.gain[...])
+        real = layers.is_real(video["filled"], self.settings.length)
+        return self.frames(self.standardizer(video["steps"]) * real[..., None])
 
     def encode_text(self, text: Arrays, key: PRNGKeyArray | None) -> Sentence:
         vectors, counts = self.words(text["words"].T), text["word_counts"]
-        real = (jnp.arange(len(vectors))[:, None] < counts)[..., None]
+        real = layers.is_real(counts, len(vectors)).T[..., None]
         values = self.word_values(vectors) * real  # So cells stay zero until a real word.
         forget, reset = jnp.split(jax.nn.sigmoid(self.word_gates(vectors)), 2, axis=-1)
 

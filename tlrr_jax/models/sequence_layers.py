@@ -1,4 +1,4 @@
-"""What SCDM, LGI and CTRL share, above all a 1-D convolution made of matrix products."""
+"""What SCDM, LGI and CTRL share, above all a fast form of long 1-D convolutions."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from tlrr_jax.data_prep.records import Query, VideoRows
 from tlrr_jax.errors import InputError
@@ -16,7 +16,31 @@ from tlrr_jax.models.layers import Linear, matmul, uniform
 _TILE = 32  # Outputs per tile of the spectral form.
 _FEWEST_SPECTRAL_TAPS = 5
 MOST_TAPS = _TILE + 1  # A tile reads no further than the next one.
-_SCALE_SAMPLE = 64  # Videos.
+_STANDARDIZING_SAMPLE = 256  # Videos.
+
+
+class Standardizer(nnx.Module):
+    """Centres features and scales them, by one factor, to unit variance. Until fitted, nothing.
+
+    SCDM and LGI take rows as they come. Those of CLIP are short and all point much the same way.
+    """
+
+    def __init__(self, width: int) -> None:
+        self.centre, self.gain = nnx.Variable(jnp.zeros(width)), nnx.Variable(jnp.ones(()))
+
+    def fit(self, train: Sequence[Query], rows: VideoRows) -> None:
+        videos = sorted({query.video for query in train})
+        moments = [
+            (each.mean(axis=0, dtype=float), np.square(each, dtype=float).mean(axis=0))
+            for each in map(rows, videos[:: len(videos) // _STANDARDIZING_SAMPLE + 1])
+        ]
+        centre, power = np.mean(moments, axis=0)
+        variance = np.mean(power - centre**2)
+        self.centre[...] = jnp.asarray(centre)
+        self.gain[...] = jnp.float32(variance**-0.5 if variance > 1e-9 * power.mean() else 1)
+
+    def __call__(self, rows: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
+        return (rows - self.centre[...]) * self.gain[...]
 
 
 class Projection(nnx.Module):
@@ -57,15 +81,13 @@ def convolve(
     stride: int,
     dtype: str,
 ) -> Float[Array, "batch time/stride outputs"]:
-    """`SAME` padding, an odd number of taps. XLA's own convolution is slow on CPUs."""
-    taps, time = len(kernel), inputs.shape[1]
-    if stride == 1 and taps >= _FEWEST_SPECTRAL_TAPS:
+    """`SAME` padding, an odd number of taps."""
+    if stride == 1 and len(kernel) >= _FEWEST_SPECTRAL_TAPS:
         return _convolve_spectrally(inputs, kernel, dtype)
-    reach = (time - 1) // stride * stride + 1
-    padding = reach + taps - 1 - time
-    padded = jnp.pad(inputs, ((0, 0), (padding // 2, padding - padding // 2), (0, 0)))
-    shifted = [jax.lax.slice_in_dim(padded, tap, tap + reach, stride, 1) for tap in range(taps)]
-    return matmul(jnp.concatenate(shifted, axis=-1), kernel.reshape(-1, kernel.shape[-1]), dtype)
+    layout = ("NWC", "WIO", "NWC")
+    return jax.lax.conv_general_dilated(
+        inputs.astype(dtype), kernel.astype(dtype), [stride], "SAME", dimension_numbers=layout
+    ).astype(jnp.float32)
 
 
 def _convolve_spectrally(inputs: Array, kernel: Array, dtype: str) -> Array:
@@ -78,12 +100,23 @@ def _convolve_spectrally(inputs: Array, kernel: Array, dtype: str) -> Array:
     read, spread, write = _transforms(taps)
     products = jnp.einsum(
         "fbti,fio->fbto",
-        jnp.tensordot(read, overlapping, 1).astype(dtype),
-        jnp.tensordot(spread, kernel, 1).astype(dtype),
+        _mix(read, overlapping).astype(dtype),
+        _mix(spread, kernel).astype(dtype),
         preferred_element_type=jnp.float32,
     )
-    outputs = jnp.tensordot(write.T, products, 1).transpose(1, 2, 0, 3)
+    outputs = _mix(write.T, products).transpose(1, 2, 0, 3)
     return outputs.reshape(batch, tiles * _TILE, -1)[:, :time]
+
+
+def _mix(matrix: np.ndarray, values: Array) -> Array:
+    """A product over the first axis. JAX's own gradient of it would transpose both arrays."""
+    product = functools.partial(jnp.tensordot, axes=1)
+    apply = jax.custom_vjp(lambda values: product(matrix, values))
+    apply.defvjp(
+        lambda values: (product(matrix, values), None),
+        lambda _, gradient: (product(matrix.T, gradient),),
+    )
+    return apply(values)
 
 
 @functools.cache
@@ -120,19 +153,13 @@ def dropout(values: Array, rate: float, key: PRNGKeyArray | None) -> Array:
     return values * jax.random.bernoulli(key, 1 - rate, values.shape) / (1 - rate)
 
 
+def is_real(counts: Int[Array, " batch"], size: int) -> Bool[Array, "batch size"]:
+    """False at padding."""
+    return jnp.arange(size) < counts[:, None]
+
+
 def masked_softmax(logits: Float[Array, "*batch items"], real: Bool[Array, "... items"]) -> Array:
     return jax.nn.softmax(jnp.where(real, logits, -1e9))
-
-
-def feature_gain(train: Sequence[Query], rows: VideoRows) -> float:
-    """What brings features to a root mean square of one.
-
-    SCDM and LGI do not normalise, and their other inputs would drown out rows of unit length.
-    """
-    videos = sorted({query.video for query in train})
-    sample = videos[:: len(videos) // _SCALE_SAMPLE + 1]
-    power = np.mean([np.square(rows(video), dtype=np.float64).mean() for video in sample])
-    return float(power**-0.5) if power else 1.0
 
 
 def check_ranges(settings: object, ranges: Mapping[str, tuple[float, float]]) -> None:

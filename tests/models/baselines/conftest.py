@@ -58,6 +58,9 @@ class Case:
     def linear(self, name, values):
         return values @ self.weights[f"{name}/kernel"] + self.weights.get(f"{name}/bias", 0)
 
+    def standardize(self, rows):
+        return (rows - self.weights["standardizer/centre"]) * self.weights["standardizer/gain"]
+
     def embed(self, words):
         table = self.weights["words/table"]
         known = dict(zip(VOCABULARY, table, strict=True))

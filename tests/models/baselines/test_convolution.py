@@ -5,18 +5,25 @@ import pytest
 from tlrr_jax.models.sequence_layers import convolve
 
 
-@pytest.mark.parametrize(
-    ("time", "taps", "stride"),
-    [(7, 1, 1), (1, 3, 1), (8, 3, 2), (7, 3, 2), (64, 5, 1), (3, 15, 1), (70, 15, 1), (65, 33, 1)],
-)
-def test_equals_xlas_convolution(time, taps, stride):
+@pytest.mark.parametrize(("time", "taps"), [(64, 5), (3, 15), (70, 15), (65, 33)])
+def test_the_spectral_form_equals_xlas_convolution(time, taps):
     random = np.random.default_rng(0)
-    inputs, kernel = random.normal(size=(2, time, 3)), random.normal(size=(taps, 3, 4))
+    inputs, kernel, gradient = map(
+        random.standard_normal, [(2, time, 3), (taps, 3, 4), (2, time, 4)]
+    )
 
-    @jax.jit
-    def both(inputs, kernel):
+    def xla(inputs, kernel):
         layout = ("NWC", "WIO", "NWC")
-        theirs = jax.lax.conv_general_dilated(inputs, kernel, [stride], "SAME", None, None, layout)
-        return convolve(inputs, kernel, stride, "float32"), theirs
+        return jax.lax.conv_general_dilated(inputs, kernel, [1], "SAME", dimension_numbers=layout)
 
-    np.testing.assert_allclose(*both(inputs, kernel), atol=1e-4)
+    def with_gradients(function):
+        @jax.jit
+        def compiled(inputs, kernel, gradient):
+            outputs, backward = jax.vjp(function, inputs, kernel)
+            return outputs, *backward(gradient)
+
+        return compiled(inputs, kernel, gradient)
+
+    found = with_gradients(lambda inputs, kernel: convolve(inputs, kernel, 1, "float32"))
+    for ours, theirs in zip(found, with_gradients(xla), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)

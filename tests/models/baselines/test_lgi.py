@@ -59,7 +59,7 @@ def by_hand(case, examples, training):
     settings, videos = case.model.settings, np.zeros((len(examples), 8, 8))
     for video, (rows, *_) in zip(videos, examples, strict=True):
         for time in range(min(len(rows), 8)):
-            row = rows[round(time * max(len(rows) / 8, 1))] * case.weights["gain"]
+            row = case.standardize(rows[round(time * max(len(rows) / 8, 1))])
             video[time] = relu(case.linear("frames", row)) + relu(case.weights["positions"][time])
     phrases, over_words = zip(*(phrases_of(case, each[2]) for each in examples), strict=True)
     fused = [
@@ -116,7 +116,8 @@ def test_training_draws_every_offset_and_prediction_the_first(case):
     kept = np.array([0, 3, 6, 10, 13, 16, 20, 23]), np.array([1, 4, 8, 11, 14, 17, 20, 24])
     np.testing.assert_array_equal(batch.video["rows"][0, :2, :, 0], kept)
 
-    case.weights |= {"gain": 1.0, "frames/kernel": np.eye(5, 8), "frames/bias": np.zeros(8)}
+    case.weights |= {"standardizer/centre": 0.0, "standardizer/gain": 1.0}
+    case.weights |= {"frames/kernel": np.eye(5, 8), "frames/bias": np.zeros(8)}
     case.weights["positions"] *= 0
     for key, starts in ((jax.random.key(0), {0, 1, 2}), (None, {0})):
         encoded = case.jit(lambda model, *given: model.encode_video(*given), batch.video, key)

@@ -48,7 +48,7 @@ def anchors_by_hand(case, examples, training):
     states = [word_states(case, sentence.split()[-4:]) for _, _, sentence, _ in examples]
     batch = []
     for (rows, *_), words in zip(examples, states, strict=True):
-        padded = np.pad(rows, ((0, 16), (0, 0)))[:16] * case.weights["gain"]
+        padded = np.pad(case.standardize(rows), ((0, 16), (0, 0)))[:16]
         fused = case.linear("frames", padded) + case.linear("sentence", words.mean(axis=0))
         steps = block(case, 0, case.conv("stem", np.maximum(fused, 0)), words)
         batch.append(np.maximum(steps[::2], steps[1::2]))
@@ -82,7 +82,7 @@ def test_loss_and_decoding_follow_the_specification(case, preset, narrowest, sho
     ]
     loss, found = case.loss_and_candidates(case.batch(examples))
 
-    fitted = ("gain", "/mean", "/var")
+    fitted = ("/centre", "/gain", "/mean", "/var")
     trained = [array for name, array in case.weights.items() if not name.endswith(fitted)]
     expected, seen = weights[2] / 2 * sum(np.sum(array**2) for array in trained), set()
     for level in anchors_by_hand(case, examples, training=True):
