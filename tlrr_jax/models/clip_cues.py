@@ -1,10 +1,11 @@
-"""Signs of where events begin and end that need no sentence, at any scale of features."""
+"""Cues for each clip of a video: how it differs from its neighbours, and how it matches a look."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+VIDEO_CUES, MATCH_CUES = 11, 3
 _TINY = 1e-10
 
 
@@ -41,3 +42,41 @@ def boundary_strength(
     before, after = nearness * (offsets < 0), nearness * (offsets > 0)
     step = after / after.sum(axis=1, keepdims=True) - before / before.sum(axis=1, keepdims=True)
     return ((step @ alike) * step).sum(axis=-1)
+
+
+def smoothed_peak(values: Float[Array, "batch clips"], share: float) -> Float[Array, " batch"]:
+    """The highest value after a Gaussian blur as wide as this share of the video."""
+    times = np.linspace(0, 1, values.shape[1])
+    blur = np.exp(-0.5 * ((times[:, None] - times) / share) ** 2)
+    return (values @ (blur / blur.sum(axis=0))).max(axis=1)
+
+
+def video_cues(
+    clips: Float[Array, "batch clips width"], alike: Float[Array, "batch clips clips"]
+) -> Float[Array, "batch clips cues"]:
+    """Where a clip lies, how unusual it is, and what changes at its two edges.
+
+    `clips` are centred on their video's mean, and of about unit length.
+    """
+    count = clips.shape[1]
+    at_edges = (
+        jnp.diagonal(alike, 1, axis1=1, axis2=2),
+        boundary_strength(alike, 2.0),
+        jnp.log(jnp.linalg.norm(jnp.diff(clips, axis=1), axis=-1) + 0.1),
+    )
+    cues = [jnp.pad(cue, ((0, 0), side)) for cue in at_edges for side in ((1, 0), (0, 1))]
+    cues.append(2 * jnp.log(jnp.linalg.norm(clips, axis=-1) + 0.1))
+    position = np.linspace(-1, 1, count)
+    places = (position, position**2, position == -1, position == 1)
+    return jnp.stack(jnp.broadcast_arrays(*cues, *places), axis=-1)
+
+
+def match_cues(
+    clips: Float[Array, "batch clips width"],
+    alike: Float[Array, "batch clips clips"],
+    look: Float[Array, "batch width"],
+) -> Float[Array, "batch clips cues"]:
+    """How well each clip matches `look`: as it is, against its video, and with its look-alikes."""
+    match = 6 * jnp.einsum("bcd,bd->bc", clips, unit(look))
+    standard = standardize(match)
+    return jnp.stack([match, standard, 2 * over_look_alikes(standard, alike)], axis=-1)

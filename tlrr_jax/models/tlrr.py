@@ -1,17 +1,25 @@
-"""`tlrr`: localize an event by relating the video to labelled moments of related events."""
+"""`tlrr`: localize an event by relating the video to labelled moments of related events.
+
+A query's supports say how its event looks, where it lies and how long it lasts. Where features
+have a text side, the sentence itself says how it looks too. A small network weighs these cues,
+with the video's own changes, into the proposal map. docs/model.md has the diagram.
+"""
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import nnx
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from tlrr_jax.data_prep.records import NO_SPACE, FeatureDescription, Query, Rows, Span, VideoRows
+from tlrr_jax.errors import InputError
+from tlrr_jax.models import clip_cues
+from tlrr_jax.models.cells import Cells
 from tlrr_jax.models.contract import (
     Arrays,
     Bank,
@@ -25,30 +33,37 @@ from tlrr_jax.models.contract import (
     Settings,
     may_support,
 )
-from tlrr_jax.models.proposal_map import (
-    Decoding,
-    cell_sums,
-    decode,
-    hit_tables,
-    map_cells,
-    map_loss,
-)
-from tlrr_jax.models.sampling import choose_clips, sample_clips, stretch_means, unit_rows
-from tlrr_jax.models.support_attention import HEADS, Supports, retrieve
+from tlrr_jax.models.feature_basis import FeatureBasis
+from tlrr_jax.models.map_network import MapNetwork
+from tlrr_jax.models.proposal_map import Decoding, Hits, decode, hit_tables, map_cells, map_loss
+from tlrr_jax.models.sampling import check_clips, choose_clips, stretch_means, unit_rows
+from tlrr_jax.models.support_attention import Attention, SupportAttention
 from tlrr_jax.spans import coverage
+
+_SUPPORTS_SHOWN = 8
+_NOVEL_SHARE = 0.25  # Of training queries, which are shown no support of their own event.
 
 
 @dataclasses.dataclass(frozen=True)
 class TlrrSettings(Settings):
     clips: int | None = None  # The grid. Unset: chosen from the training moments' lengths.
-    supports: int = 64  # How many labelled moments a query draws on.
+    supports: int | None = None  # How many of the closest moments a query draws on. Unset: all.
     text_frame_similarity: bool = True  # Used where the features have a text side.
     decoding: Decoding = "expected"
-    width: int = 32
+    width: int = 24  # Of the network.
+
+    def __post_init__(self) -> None:
+        if self.clips is not None:
+            check_clips(self.clips)
+        if self.supports is not None and self.supports < 0:
+            raise InputError(f"model.supports must be 0 or more, not {self.supports}.")
+        if self.width < 1:
+            raise InputError(f"model.width must be 1 or more, not {self.width}.")
 
 
-def _unit(x: Array) -> Array:
-    return x * jax.lax.rsqrt((x * x).sum(axis=-1, keepdims=True) + 1e-12)
+class Precomputed(NamedTuple):
+    bank: Bank
+    hits: Hits
 
 
 class Tlrr(Model):
@@ -66,15 +81,17 @@ class Tlrr(Model):
     ) -> None:
         super().__init__(settings, features, vocabulary, text_width=text_width, rngs=rngs)
         self.direct = settings.text_frame_similarity and features.space != NO_SPACE
-        self.whitening = nnx.Variable(jnp.eye(features.width, min(features.width, 256)))
-        self.sentence_mean = nnx.Variable(jnp.zeros(text_width(settings.sentence_encoder)))
-        cues = 3 * (HEADS + self.direct) + HEADS + 6
-        self.stem = nnx.Linear(cues, settings.width, rngs=rngs)
-        self.layers = nnx.List(
-            nnx.Linear(3 * settings.width, settings.width, rngs=rngs) for _ in range(4)
-        )
-        self.scores = nnx.Linear(settings.width, 4, rngs=rngs)
-        self.length_bias = nnx.Param(jnp.zeros(settings.clips))
+        self.basis = FeatureBasis(features.width)
+        self.attention = SupportAttention(text_width(settings.sentence_encoder))
+        self.text_mean = nnx.Variable(jnp.zeros(features.width))  # In the features' space.
+        self.log_duration = nnx.Variable(jnp.zeros(()))  # The mean over training videos.
+        self.log_length = nnx.Variable(jnp.zeros(()))  # The mean over their moments.
+        cues = clip_cues.VIDEO_CUES + clip_cues.MATCH_CUES * (1 + self.direct) + 4
+        self.network = MapNetwork(cues, 3, self.cells.clips, settings.width, rngs=rngs)
+
+    @property
+    def cells(self) -> Cells:
+        return map_cells(self.settings.clips)
 
     @classmethod
     def fit_settings(
@@ -84,96 +101,125 @@ class Tlrr(Model):
         return dataclasses.replace(settings, clips=clips)
 
     def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
-        videos = list(dict.fromkeys(query.video for query in train))[:500]
-        clips = [sample_clips(rows(video), 32) for video in videos]
-        centred = np.concatenate([video - video.mean(axis=0) for video in clips])
-        spectrum, basis = np.linalg.eigh(centred.T @ centred / len(centred))
-        kept = slice(None, -self.whitening.shape[1] - 1, -1)
-        scale = (spectrum[kept].clip(0) / max(spectrum.mean(), 1e-12) + 1) ** -0.25
-        self.whitening[...] = jnp.asarray(basis[:, kept] * scale)
-        sentences = embed(self.settings.sentence_encoder, [query.sentence for query in train])
-        self.sentence_mean[...] = jnp.asarray(sentences.mean(axis=0))
+        sentences = [query.sentence for query in train]
+        self.basis.fit(list(dict.fromkeys(query.video for query in train)), rows)
+        self.attention.fit(sentences, embed(self.settings.sentence_encoder, sentences))
+        if self.direct:
+            self.text_mean[...] = jnp.asarray(embed(self.features.space, sentences).mean(axis=0))
+        durations = np.array([query.seconds for query in train])
+        lengths = np.diff([query.spans[0] for query in train])[:, 0]
+        lengths = np.maximum(lengths, durations / self.cells.clips / 2)
+        self.log_duration[...] = jnp.asarray(np.log(durations).mean(), jnp.float32)
+        self.log_length[...] = jnp.asarray(np.log(lengths).mean(), jnp.float32)
 
     def recipe(self, examples: int) -> Recipe:
-        return Recipe(steps=500, batch_size=32, learning_rate=4e-3, refit=True)
+        steps = int(np.clip(examples // 3, 300, 1500))
+        return Recipe(steps=steps, batch_size=32, learning_rate=5e-3, refit=True)
 
     def optimizer(self, learning_rate: float, steps: int) -> optax.GradientTransformation:
-        return optax.adamw(optax.cosine_decay_schedule(learning_rate, steps), weight_decay=0.05)
+        schedule = optax.warmup_cosine_decay_schedule(0, learning_rate, steps // 20, steps)
+        return optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(schedule, weight_decay=0.1))
 
     def candidate_spans(self) -> Float[np.ndarray, "candidates 2"]:
-        return map_cells(self.settings.clips).spans
+        return self.cells.spans
 
     def prepare_video(self, rows: Rows, duration: float) -> HostArrays:
-        clips = sample_clips(rows, self.settings.clips)
-        return {"clips": (clips - clips.mean(axis=0)) @ np.asarray(self.whitening[...])}
+        clips = self.basis.clips(rows, self.cells.clips)
+        scene = clips.mean(axis=0)
+        return {"scene": scene, "clips": clips - scene}
 
     def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
         vectors = embed(self.settings.sentence_encoder, sentences)
-        text = {"sentence": unit_rows(vectors - np.asarray(self.sentence_mean[...]))}
+        text = {"key": self.attention.keys(sentences, vectors)}
         if self.direct:
-            text["direct"] = embed(self.features.space, sentences) @ np.asarray(self.whitening[...])
+            centred = embed(self.features.space, sentences) - np.asarray(self.text_mean.get_value())
+            text["look"] = self.basis.project(centred)
         return text
 
     def prepare_support(self, rows: Rows, duration: float, span: Span) -> HostArrays:
         rows = unit_rows(rows)
-        inside = stretch_means(rows, np.array(span) / duration)[0] - rows.mean(axis=0)
-        return {"inside": unit_rows(inside @ np.asarray(self.whitening[...]))}
+        inside = stretch_means(rows, np.array(span) / duration)[0]
+        return {
+            # What sets the moment apart from the rest of its video, and from other videos.
+            "contrast": self.basis.prototype(self.basis.project(inside - rows.mean(axis=0))),
+            "look": self.basis.prototype(self.basis.clips(inside[None], 1)[0]),
+        }
 
     def loss(self, batch: Batch, bank: Bank | None, key: PRNGKeyArray) -> Float[Array, ""]:
         assert bank is not None
-        novel = jax.random.bernoulli(key, 0.5, batch.queries.novel.shape)
+        novelty_key, dropout_key = jax.random.split(key)
+        novel = jax.random.bernoulli(novelty_key, _NOVEL_SHARE, batch.queries.novel.shape)
         queries = batch.queries._replace(novel=novel)
-        logits, _, _ = self._score(batch.video, queries, bank)
-        return map_loss(logits, batch.spans, map_cells(self.settings.clips)).mean()
+        video, attention = self.encode_video(batch.video), self._attend(queries, bank)
+        logits = self._logits(video, queries, bank, attention, dropout_key)
+        return map_loss(logits, batch.spans, self.cells).mean()
 
-    def predict(self, encoded: PyTree, queries: Queries, precomputed: PyTree) -> Candidates:
-        logits, presence, supports = self._score(encoded, queries, precomputed)
-        return decode(
-            logits,
-            map_cells(self.settings.clips),
-            hit_tables(map_cells(self.settings.clips)),
-            self.settings.decoding,
-        )._replace(
-            presence=presence, supports=supports.rows, support_weights=supports.weights[:, 1]
+    def precompute(self, bank: Bank | None, batch_size: int) -> Precomputed:
+        assert bank is not None
+        return Precomputed(bank, hit_tables(self.cells))
+
+    def encode_video(self, video: Arrays) -> Arrays:
+        alike = clip_cues.likeness(video["clips"])
+        return video | {"alike": alike, "cues": clip_cues.video_cues(video["clips"], alike)}
+
+    def predict(self, encoded: Arrays, queries: Queries, precomputed: Precomputed) -> Candidates:
+        bank, hits = precomputed
+        attention = self._attend(queries, bank)
+        logits = self._logits(encoded, queries, bank, attention, None)
+        shown = min(_SUPPORTS_SHOWN, len(bank.spans))
+        weights, supports = jax.lax.top_k(attention.shares, shown)
+        return decode(logits, self.cells, hits, self.settings.decoding)._replace(
+            presence=self._presence(encoded, queries, bank, attention),
+            supports=supports,
+            support_weights=weights,
         )
 
-    def _score(self, video: Arrays, queries: Queries, bank: Bank) -> tuple[Array, Array, Supports]:
-        cells = map_cells(self.settings.clips)
-        clips = _unit(video["clips"])
-        supports = retrieve(
-            queries.text["sentence"] @ bank.text["sentence"].T,
-            may_support(queries, bank) & (self.settings.supports > 0),
+    def _attend(self, queries: Queries, bank: Bank) -> Attention:
+        return self.attention(
+            queries.text["key"],
+            bank.text["key"],
+            may_support(queries, bank),
             queries.novel,
-            max(self.settings.supports, 1),
+            self.settings.supports,
         )
-        probes = supports.weights @ bank.moment["inside"][supports.rows]
+
+    def _logits(
+        self,
+        video: Arrays,
+        queries: Queries,
+        bank: Bank,
+        attention: Attention,
+        key: PRNGKeyArray | None,
+    ) -> Float[Array, "batch cells"]:
+        """The constant factors bring each cue to a spread of about one."""
+        cells, weights = self.cells, attention.weights
+        looks = [weights @ bank.moment["contrast"]]
         if self.direct:
-            probes = jnp.concatenate([probes, queries.text["direct"][:, None]], axis=1)
-        similarity = jnp.einsum("bcd,bpd->bcp", clips, _unit(probes)) * 8
-        standard = jax.nn.standardize(similarity, axis=1)
-        alike = clips @ clips.mT
-        where = supports.weights @ coverage(bank.spans[supports.rows], cells.clips)
-        change = 1 - jnp.diagonal(alike, 1, axis1=1, axis2=2)
-        position = jnp.linspace(-1, 1, cells.clips)
-        others = jnp.broadcast_arrays(
-            jnp.pad(change, ((0, 0), (1, 0))),
-            jnp.pad(change, ((0, 0), (0, 1))),
-            position,
-            position**2,
-            supports.similarity[:, :1],
-            jnp.log(queries.duration[:, None] / 60),
+            looks.append(queries.text["look"])
+        matches = [clip_cues.match_cues(video["clips"], video["alike"], look) for look in looks]
+
+        shares = jnp.maximum(bank.spans[:, 1] - bank.spans[:, 0], 0.5 / cells.clips)
+        longer = 5 * weights @ jnp.log(shares * bank.duration)[:, None]
+        duration = jnp.log(queries.duration[:, None])
+        context = jnp.broadcast_arrays(
+            8 * weights @ coverage(bank.spans, cells.clips),
+            longer,
+            4 * attention.familiarity[:, None] - 2.5,
+            2 * (duration - self.log_duration[...]),
         )
-        cues = [similarity, standard, jax.nn.softmax(5 * alike) @ standard, where.mT]
-        hidden = self.stem(jnp.concatenate([*cues, jnp.stack(others, axis=-1)], axis=-1))
-        for depth, layer in enumerate(self.layers):
-            reach = 2**depth
-            padded = jnp.pad(hidden, ((0, 0), (reach, reach), (0, 0)))
-            taps = [padded[:, : cells.clips], hidden, padded[:, 2 * reach :]]
-            hidden += nnx.gelu(layer(jnp.concatenate(taps, axis=-1)))
-        start, end, inside, _ = jnp.moveaxis(self.scores(hidden), -1, 0)
-        logits = start[:, cells.first] + end[:, cells.last] + cell_sums(inside, cells) / 4
-        logits += self.length_bias[cells.last - cells.first]
-        return logits, similarity[..., -1].max(axis=1), supports
+        per_clip = jnp.concatenate([video["cues"], *matches, jnp.stack(context, axis=-1)], axis=-1)
+        length = np.log(np.diff(cells.spans)[:, 0]) + duration - self.log_length[...]
+        per_cell = 3 * jnp.stack([length, length**2, length * longer], axis=-1)
+        return self.network(per_clip, per_cell, cells, key)
+
+    def _presence(
+        self, video: Arrays, queries: Queries, bank: Bank, attention: Attention
+    ) -> Float[Array, " batch"]:
+        """The best match of any stretch, with the video's scene left in so that videos compare."""
+        look = queries.text["look"] if self.direct else attention.weights @ bank.moment["look"]
+        clips = clip_cues.unit(video["clips"] + video["scene"][:, None])
+        match = jnp.einsum("bcd,bd->bc", clips, clip_cues.unit(look))
+        return clip_cues.smoothed_peak(match, 1 / 20) * self.basis.rank**0.5 - 2
 
 
 MODEL = Tlrr

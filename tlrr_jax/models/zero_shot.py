@@ -135,7 +135,7 @@ class ZeroShot(Model):
         )
         # In units of what a random direction would give, so that any encoder fits.
         match = (similarity - similarity.mean(axis=1, keepdims=True)) / encoded["spread"][:, None]
-        best_match = _smoothed_peak(specific, 1 / 20) * np.sqrt(self.features.width)
+        best_match = clip_cues.smoothed_peak(specific, 1 / 20) * np.sqrt(self.features.width)
         logits = self._evidence(match, encoded) + self._prior(queries.duration)
         found = decode(logits, self.cells, precomputed, self.settings.decoding)
         return found._replace(presence=_PRESENCE_SLOPE * (best_match - _EVEN_ODDS))
@@ -146,7 +146,7 @@ class ZeroShot(Model):
         cells = self.cells
         clarity = match.std(axis=1, keepdims=True)  # Cuts count as much as the match stands out.
         match = 0.8 * match + 0.2 * clip_cues.over_look_alikes(match, encoded["alike"])
-        match -= _PEAK_SHARE * _smoothed_peak(match, 1 / 40)[:, None]
+        match -= _PEAK_SHARE * clip_cues.smoothed_peak(match, 1 / 40)[:, None]
         inside = cell_sums(_MATCH * match + _MOTION * encoded["motion"], cells) / cells.clips
         ends = encoded["boundaries"][:, cells.first] + encoded["boundaries"][:, cells.last + 1]
         return inside / np.diff(cells.spans)[:, 0] ** _LENGTH_EXPONENT + _BOUNDARY * clarity * ends
@@ -158,13 +158,6 @@ class ZeroShot(Model):
         at_edge = (cells.first == 0).astype(float) + (cells.last == cells.clips - 1)
         # Long cells are sparse, so each stands for more spans; the heavy tails let evidence win.
         return excess - jnp.log1p((2 * excess) ** 2) + _VIDEO_EDGE * at_edge
-
-
-def _smoothed_peak(values: Float[Array, "batch clips"], share: float) -> Float[Array, " batch"]:
-    """The highest value after a Gaussian blur as wide as this share of the video."""
-    times = np.linspace(0, 1, values.shape[1])
-    blur = np.exp(-0.5 * ((times[:, None] - times) / share) ** 2)
-    return (values @ (blur / blur.sum(axis=0))).max(axis=1)
 
 
 MODEL = ZeroShot
