@@ -1,0 +1,1 @@
+"""The paper's tables: what each trains, and what the paper reports."""
