@@ -131,3 +131,11 @@ def test_a_damaged_or_missing_file_is_named(folder, name):
     (folder / name).unlink()
     with pytest.raises(InputError, match=f"{name}, which does not exist"):
         Embedder({"minilm": {"model": str(folder)}})("minilm", SENTENCES)
+
+
+def test_a_damaged_cache_is_named(tmp_path):
+    Embedder()("minilm", SENTENCES)
+    (cache,) = (tmp_path / "cache" / "sentences").iterdir()
+    cache.write_text("damaged" * 1000)
+    with pytest.raises(OSError, match=f"{cache.name}.*safe to delete"):
+        Embedder()("minilm", SENTENCES)

@@ -2,7 +2,7 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import tqdm
@@ -56,7 +56,7 @@ class Embedder:
         if name == GENERATED:
             return self.encode(name, sentences)
         key = digests.of_value((_CACHE_FORMAT, name, self._source(name).revision))
-        with contextlib.closing(_SentenceCache(key)) as cache:
+        with _open_cache(key) as cache:
             vectors = cache.read(set(sentences))
             # Sorted, so that sentences that open alike meet in a chunk and share that work.
             missing = sorted(set(sentences) - vectors.keys())
@@ -103,13 +103,22 @@ def check_sentences(sentences: Sequence[str]) -> None:
             raise InputError(f"Sentence {number} is not valid UTF-8: {sentence[:60]!a}") from error
 
 
+@contextlib.contextmanager
+def _open_cache(key: str) -> Iterator["_SentenceCache"]:
+    path = files.cache_folder("sentences") / f"{key}.sqlite"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with contextlib.closing(sqlite3.connect(path, timeout=_LOCK_SECONDS)) as database:
+            yield _SentenceCache(database)
+    except sqlite3.Error as error:
+        raise OSError(f"Cannot use the cache {path}: {error}. It is safe to delete.") from error
+
+
 class _SentenceCache:
     """One SQLite file per encoder version, which any number of processes may share."""
 
-    def __init__(self, key: str) -> None:
-        folder = files.cache_folder("sentences")
-        folder.mkdir(parents=True, exist_ok=True)
-        self._database = sqlite3.connect(folder / f"{key}.sqlite", timeout=_LOCK_SECONDS)
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
         self._database.execute(
             "CREATE TABLE IF NOT EXISTS vectors (sentence TEXT PRIMARY KEY, vector BLOB)"
         )
@@ -127,6 +136,3 @@ class _SentenceCache:
             self._database.executemany(
                 "INSERT OR IGNORE INTO vectors VALUES (?, ?)", zip(sentences, blobs, strict=True)
             )
-
-    def close(self) -> None:
-        self._database.close()

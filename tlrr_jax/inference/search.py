@@ -23,6 +23,8 @@ _SMALL_BATCH, _LARGE_BATCH, _FEW = 2, 32, 8
 _WINDOWS_PER_MOMENT = 4  # As many as can overlap at one place, and suppress each other's best.
 _MOMENTS_PER_WINDOW = 10
 _SUPPORTS_SHOWN = 5
+# Most windows do not hold the event. Ranking from even odds would level all the likely ones.
+_WINDOW_ODDS = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -161,6 +163,7 @@ class Search:
         if found.presence is not None:
             scaling = self.run.calibration.presence or Scaling()
             presence = scaling(np.asarray(found.presence, np.float64))
-            weights *= np.maximum(presence, 1e-12)[:, None]
+            evidence = _WINDOW_ODDS * np.maximum(presence, 1e-12)
+            weights *= (evidence / (evidence + 1 - presence))[:, None]
         weighed = scores * np.where(scores < 0, 2 - weights, weights)
         return Scored(video, planned, found._replace(scores=weighed), presence, predictor)
