@@ -156,6 +156,7 @@ def test_the_score_map_holds_the_answer(trained):
     (best,) = trained.locate(video, SENTENCE, top=1)
     candidates = trained.score_map(video, SENTENCE)
     assert candidates.scores.max() == pytest.approx(best.score)
+    assert candidates.confidence.flat[candidates.scores.argmax()] == pytest.approx(best.confidence)
     peak = candidates.spans.reshape(-1, 2)[candidates.scores.argmax()]
     np.testing.assert_allclose(peak, [best.start, best.end], atol=1e-3)
 

@@ -58,6 +58,8 @@ class ScoreMap:
     spans: Float[np.ndarray, "windows candidates 2"]
     scores: Float[np.ndarray, "windows candidates"]  # As `Moment.score`; -inf marks padding.
     presence: Float[np.ndarray, " windows"] | None
+    # As `Moment.confidence`, where the model has one apart from its scores.
+    confidence: Float[np.ndarray, "windows candidates"] | None = None
 
 
 def is_found(moments: Sequence[Moment]) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float, PyTree
 
 from tlrr_jax import spans
-from tlrr_jax.evaluation.calibration import Scaling
+from tlrr_jax.evaluation.calibration import Scaling, logit
 from tlrr_jax.inference import windows
 from tlrr_jax.inference.records import Moment, ScoreMap, Support, Video
 from tlrr_jax.models import inputs
@@ -40,7 +40,12 @@ class Scored:
     def score_map(self) -> ScoreMap:
         seconds = spans.to_seconds(np.asarray(self.found.spans), self.windows.durations)
         seconds += self.windows.seconds[:, :1, None]
-        return ScoreMap(self.windows.seconds, seconds, np.asarray(self.found.scores), self.presence)
+        confidence = None
+        if self.found.confidence is not None:
+            logits = logit(np.asarray(self.found.confidence))
+            confidence = self._confidence(logits, self.presence)
+        scores = np.asarray(self.found.scores)
+        return ScoreMap(self.windows.seconds, seconds, scores, self.presence, confidence)
 
     def moments(self, top: int, min_confidence: float) -> list[Moment]:
         """NMS within the windows that can matter, then across them."""
@@ -57,7 +62,7 @@ class Scored:
         seconds = np.minimum(np.nan_to_num(seconds), self.video.duration)
         scores = np.where(seconds[..., 0] < seconds[..., 1], answers.scores, -np.inf)
         presence = None if self.presence is None else self.presence[best]
-        confidence = self._confidence(answers, presence)
+        confidence = self._confidence(answers.confidence_logits, presence)
         if confidence is not None:
             scores[~(confidence >= min_confidence)] = -np.inf
         threshold, keep = self.predictor.run.model.settings.nms, min(top, scores.size)
@@ -75,11 +80,11 @@ class Scored:
             for row, rank in zip(*np.unravel_index(kept[kept >= 0], scores.shape), strict=True)
         ]
 
-    def _confidence(self, answers: Answers, presence: np.ndarray | None) -> np.ndarray | None:
+    def _confidence(self, logits: np.ndarray, presence: np.ndarray | None) -> np.ndarray | None:
         scaling = self.predictor.run.calibration.confidence
         if scaling is None and self.found.confidence is None:
             return None
-        chances = (scaling or Scaling())(answers.confidence_logits)
+        chances = (scaling or Scaling())(logits)
         return chances if presence is None else chances * presence[:, None]
 
     def _supports(self, answers: Answers, row: int) -> tuple[Support, ...]:
