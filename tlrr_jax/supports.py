@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -20,6 +20,8 @@ class Supports:
     queries: tuple[Query, ...] = ()
     text: HostArrays = dataclasses.field(default_factory=dict)
     moment: HostArrays = dataclasses.field(default_factory=dict)
+    # Rows taken out leave blanks in the bank, so that its compiled programs still serve.
+    blanks: int = 0
 
     @classmethod
     def build(
@@ -36,18 +38,16 @@ class Supports:
         text = inputs.prepare_text(model, [query.sentence for query in queries], embed)
         return cls(tuple(queries), text, inputs.stack(moments))
 
-    def where(self, keep: Callable[[Query], bool]) -> "Supports":
-        kept = [index for index, query in enumerate(self.queries) if keep(query)]
+    def without(self, scored: Sequence[Query]) -> "Supports":
+        """A support never comes from the set being scored."""
+        pairs = {(query.video, query.sentence) for query in scored}
+        kept = [k for k, own in enumerate(self.queries) if (own.video, own.sentence) not in pairs]
         return Supports(
             tuple(self.queries[index] for index in kept),
             {name: array[kept] for name, array in self.text.items()},
             {name: array[kept] for name, array in self.moment.items()},
+            self.blanks + len(self.queries) - len(kept),
         )
-
-    def without(self, scored: Sequence[Query]) -> "Supports":
-        """A support never comes from the set being scored."""
-        pairs = {(query.video, query.sentence) for query in scored}
-        return self.where(lambda query: (query.video, query.sentence) not in pairs)
 
     def __add__(self, other: "Supports") -> "Supports":
         def join(first: HostArrays, second: HostArrays) -> HostArrays:
@@ -63,12 +63,17 @@ class Supports:
         """The arrays that the model sees, still on the host. None if it uses no supports."""
         if not (self.text or self.moment):
             return None
+
+        def padded(array: np.ndarray, blank: float = 0) -> np.ndarray:
+            blanks = np.full((self.blanks, *array.shape[1:]), blank, array.dtype)
+            return np.concatenate([array, blanks]) if self.blanks else array
+
         arrays = (
-            self.text,
-            self.moment,
-            true_fractions(self.queries)[:, 0],
-            np.array([query.seconds for query in self.queries], np.float32),
-            self.sources([query.video for query in self.queries]),
+            {name: padded(array) for name, array in self.text.items()},
+            {name: padded(array) for name, array in self.moment.items()},
+            padded(true_fractions(self.queries)[:, 0]),
+            padded(np.array([query.seconds for query in self.queries], np.float32), 1),
+            padded(self.sources([query.video for query in self.queries]), -1),
         )
         return Bank._make(arrays)
 
@@ -83,7 +88,7 @@ class Supports:
 
 def true_fractions(queries: Sequence[Query]) -> Float[np.ndarray, "queries spans 2"]:
     """True spans as fractions of their videos. A query with fewer repeats its first."""
-    most = max(len(query.spans) for query in queries)
+    most = max((len(query.spans) for query in queries), default=1)
     padded = [query.spans + query.spans[:1] * (most - len(query.spans)) for query in queries]
     durations = np.array([query.seconds for query in queries])
-    return (np.array(padded) / durations[:, None, None]).astype(np.float32)
+    return (np.reshape(padded, (-1, most, 2)) / durations[:, None, None]).astype(np.float32)

@@ -78,6 +78,16 @@ def test_test_labels_do_not_reach_the_weights(tlrr, world, trained, stored, tmp_
     assert stored(tmp_path / "run").spans() == stored(trained).spans()
 
 
+def test_validation_labels_do_not_reach_the_weights(tlrr, world, stored, tmp_path):
+    keys = {"train__refit": False, "train__validations": 1}
+    tlrr(*world.train(tmp_path / "first", **keys))
+    held = {row["video"] for row in stored(tmp_path / "first").lines("predictions/val.jsonl")}
+    moved = [row | {"start": 0, "end": 1} if row["video"] in held else row for row in world.rows]
+    annotations = world.write_rows(tmp_path / "moments.jsonl", moved)
+    tlrr(*world.train(tmp_path / "second", data__annotations=annotations, **keys))
+    stored(tmp_path / "second").assert_same_weights(stored(tmp_path / "first"))
+
+
 def test_streaming_trains_as_a_resident_set_does(tlrr, world, trained, stored, tmp_path):
     tlrr(*world.train(tmp_path, train__resident_gib=0))
     stored(tmp_path).assert_same_weights(stored(trained), tolerance=1e-5)

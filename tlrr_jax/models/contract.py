@@ -55,7 +55,7 @@ class Bank(NamedTuple):
     moment: Arrays  # From `prepare_support`.
     spans: Float[Array, "supports 2"]
     duration: Float[Array, " supports"]  # Of each support's video, in seconds.
-    source: Int[Array, " supports"]  # Equal for cuts of one recording.
+    source: Int[Array, " supports"]  # Equal for cuts of one recording; -1 marks a blank row.
 
 
 class Queries(NamedTuple):
@@ -91,8 +91,8 @@ class Candidates(NamedTuple):
 
 
 def may_support(queries: Queries, bank: Bank) -> Bool[Array, "batch supports"]:
-    """A support never comes from the query's own recording."""
-    return queries.source[:, None] != bank.source[None, :]
+    """A support never comes from the query's own recording, and a blank row is none."""
+    return (queries.source[:, None] != bank.source) & (bank.source >= 0)
 
 
 class Model(nnx.Module):

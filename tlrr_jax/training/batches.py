@@ -60,7 +60,7 @@ def indices_at(seed: int, step: int, batch_size: int, examples: int) -> Int[np.n
         _shuffled(seed, epoch, examples)[places[epochs == epoch]]
         for epoch in range(epochs[0], epochs[-1] + 1)
     ]
-    return np.concatenate(parts).astype(np.int32)
+    return np.concatenate(parts)
 
 
 @functools.lru_cache(maxsize=4)
@@ -69,13 +69,22 @@ def _shuffled(seed: int, epoch: int, examples: int) -> np.ndarray:
 
 
 class Batches:
+    """Draws from `queries` less `held_out`. The tables keep all, so both stages compile once."""
+
     def __init__(
-        self, run: Run, queries: Sequence[Query], videos: PreparedVideos, mesh: Mesh
+        self,
+        run: Run,
+        queries: Sequence[Query],
+        videos: PreparedVideos,
+        mesh: Mesh,
+        held_out: Sequence[Query] = (),
     ) -> None:
         assert run.config.train.batch_size is not None
         self._seed, self._batch_size = run.config.seed, run.config.train.batch_size
         self._names = [query.video for query in queries]
         self._videos, self._mesh = videos, mesh
+        held = {query.id for query in held_out}
+        self._drawn = np.flatnonzero([query.id not in held for query in queries]).astype(np.int32)
         described = (
             inputs.prepare_text(run.model, [query.sentence for query in queries], run.embed),
             np.array([query.seconds for query in queries], np.float32),
@@ -101,7 +110,7 @@ class Batches:
         return iter(steps.to_iter_dataset(options))
 
     def _indices(self, step: int) -> np.ndarray:
-        return indices_at(self._seed, step, self._batch_size, len(self._names))
+        return self._drawn[indices_at(self._seed, step, self._batch_size, len(self._drawn))]
 
     def _read(self, step: int) -> Selection:
         indices = self._indices(step)

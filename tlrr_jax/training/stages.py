@@ -49,7 +49,7 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
     run = dataclasses.replace(selecting, outcome=Outcome())
     if settings.steps:
         _log.info("Training on %d queries, validating on %d.", len(plan.fit), len(held_out))
-        batches = Batches(selecting, plan.fit, videos, mesh)
+        batches = Batches(selecting, plan.train, videos, mesh, held_out)
         weights, progress = loop.train(
             selecting,
             batches,
