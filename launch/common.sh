@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the launchers share. They run on Bash 3.2, which macOS ships.
+# What the launchers share. They are written for Bash 3.2, which macOS ships.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 dry_run=

@@ -43,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print JSON")
     add("--csv", type=Path, metavar="FILE", help="write a row per moment")
+    add("--html", type=Path, metavar="FILE", help="write a page that shows and plays the moments")
     add("--clips", type=Path, metavar="FOLDER", help="cut each moment out as an .mp4")
 
     add = parser.add_argument_group("features").add_argument
@@ -60,6 +61,10 @@ def run(args: argparse.Namespace) -> int:
     sentences = [*args.sentences, *(_read_sentences(args.queries) if args.queries else [])]
     check_request(sentences, args.top, args.min_confidence)
     _check_flags(args)
+    if args.html:
+        from tlrr_jax.report import answer_page
+
+        answer_page.check_size(sentences)
     place = Path(args.video).expanduser()
     is_folder = not args.features and place.is_dir()
     paths = {} if args.features else find_videos([place])
@@ -93,6 +98,14 @@ def run(args: argparse.Namespace) -> int:
     if not localizer.calibrated:
         space = localizer.run.model.features.space
         _log.info("Confidence was never calibrated for %s features: read it as a guide.", space)
+    if args.html:
+
+        @functools.lru_cache(maxsize=8)
+        def video_of(name: str) -> "Video":
+            return video if args.features else localizer.encode(paths[name], name=name)
+
+        files.write_text(args.html, answer_page.render(localizer, answers, video_of))
+        _log.info("Wrote %s.", args.html)
     if args.clips:
         _cut_clips(answers, paths, args.clips)
     return 1 if unreadable else 0
@@ -118,6 +131,8 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise InputError("--duration goes with --features. A video file's is measured.")
     if args.clips and args.clips.is_file():
         raise InputError(f"--clips names the file {args.clips}. Name a folder.")
+    if args.html and (args.html.suffix not in (".html", ".htm") or args.html.is_dir()):
+        raise InputError(f"--html must name a .html file, not {args.html}.")
     if args.csv and args.csv.exists():
         inputs = [Path(path) for path in (args.video, args.queries, args.features) if path]
         if args.csv.is_dir() or any(p.exists() and p.samefile(args.csv) for p in inputs):

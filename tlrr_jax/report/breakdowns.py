@@ -52,7 +52,8 @@ class Breakdown:
 
 def by(folds: Sequence[Fold], quantity: Callable[[Fold], PerQuery]) -> Breakdown:
     values = np.concatenate([quantity(fold) for fold in folds])
-    hits = {name: np.concatenate([fold.hits[name] for fold in folds]) for name in folds[0].hits}
+    names = [name for name in folds[0].hits if all(name in fold.hits for fold in folds)]
+    hits = {name: np.concatenate([fold.hits[name] for fold in folds]) for name in names}
     sources = np.array([source_video(query.video) for fold in folds for query in fold.queries])
     edges = np.quantile(values, np.arange(1, _GROUPS) / _GROUPS)
     numbers = np.searchsorted(edges, values)  # Equal values stay together.

@@ -133,12 +133,12 @@ class Section:
 
 
 def sections(folders: Sequence[Folder], *, folds: bool = False) -> list[Section]:
-    scored = [folder for folder in folders if folder.results.get("splits")]
+    scored = [folder for folder in folders if folder.is_scored]
     return [Section(rows) for rows in runs.sections(scored, folds=folds)]
 
 
 def render(folders: Sequence[Folder], *, folds: bool = False) -> str:
-    unscored = {str(each.path): [each] for each in folders if not each.results.get("splits")}
+    unscored = {str(each.path): [each] for each in folders if not each.is_scored}
     return pages.render(
         "runs",
         sections=sections(folders, folds=folds),

@@ -26,6 +26,11 @@ class Folder:
     results: dict[str, Any]  # Empty until the run has been scored.
     run: epath.Path | None  # Holds the config, curves and training sentences.
 
+    @property
+    def is_scored(self) -> bool:
+        """Reads the predictions, so that damaged ones are reported before anything is drawn."""
+        return bool(self.results and self.tests)
+
     @functools.cached_property
     def settings(self) -> dict[str, Any]:
         """What tells this run from another of the same model and data, apart from the seed."""
@@ -35,8 +40,11 @@ class Folder:
 
     @functools.cached_property
     def tests(self) -> dict[str, comparison.Scored]:
-        splits = self.results["splits"]
-        return {split: comparison.read_split(self.path, split) for split in test_sets(splits)}
+        splits = test_sets(self.results["splits"])
+        try:
+            return {split: comparison.read_split(self.path, split) for split in splits}
+        except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{self.path} has missing or damaged predictions: {error}") from None
 
     @functools.cached_property
     def training_queries(self) -> tuple[Query, ...]:

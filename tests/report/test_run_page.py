@@ -1,0 +1,177 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tlrr_jax.data_prep.records import Query
+from tlrr_jax.report import breakdowns, examples, figures, run_page, runs, tables
+
+
+@pytest.fixture
+def variant(small_run, tmp_path):
+    """A copy of the run that claims other settings or data, and may answer perfectly."""
+
+    def copy(name, *, seed=0, model=(), data=(), perfect=False, **other):
+        folder = shutil.copytree(small_run, tmp_path / "runs" / name)
+        results = json.loads((folder / "results.json").read_text()) | {"seed": seed} | other
+        results["model"] |= dict(model)
+        results["data"] |= dict(data)
+        (folder / "results.json").write_text(json.dumps(results))
+        for file in (folder / "predictions").iterdir() if perfect else ():
+            details = (folder / "details" / file.name).read_text().splitlines()
+            rows = [
+                json.loads(row) | {"spans": json.loads(more)["truth"]}
+                for row, more in zip(file.read_text().splitlines(), details, strict=True)
+            ]
+            file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return str(folder)
+
+    return copy
+
+
+def test_the_page_shows_the_stored_scores_and_users_text_as_text(
+    tlrr, small_run, variant, visit, hostile, tmp_path
+):
+    other = variant("<script>", model={"name": hostile}, perfect=True)
+    assert tlrr("report", small_run, other, "--out", tmp_path / "page.html").code == 0
+    page = visit(tmp_path / "page.html")
+    stored = json.loads((small_run / "results.json").read_text())["splits"]["unseen"]
+    own, perfect, prior = (
+        row.locator("td").all_inner_texts()
+        for row in page.locator(".results tbody", has_text="unseen").locator("tr").all()
+    )
+    assert own[4] == "{:.1f} [{:.1f}, {:.1f}]".format(
+        stored["R1@0.5"], *stored["intervals"]["R1@0.5"]
+    )
+    assert perfect[2] == hostile and perfect[-1].startswith(f"{100 - stored['R1@0.5']:+.1f}")
+    assert prior[4].strip() == f"{stored['controls']['prior']['R1@0.5']:.1f}"
+    titles = page.locator("figcaption").all_inner_texts()
+    assert {"By distance to the nearest training sentence", "Training loss"} <= set(titles)
+    assert hostile in page.locator(".example q").first.inner_text()
+    assert page.locator(".example .track.support").first.is_visible()
+    assert page.locator("svg text", has_text="</style></script>").count() == 2
+    assert not page.locator(".warning").count()
+
+
+def test_a_report_imports_no_jax(small_run, tmp_path):
+    words = ["report", str(small_run), f"--out={tmp_path / 'page.html'}"]
+    code = f"import sys, tlrr_jax.cli as c; sys.exit(c.main({words}) or 'jax' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_generated_data_is_labelled_and_kept_apart(tlrr, small_run, variant, tmp_path):
+    made_up = variant("a", data={"generated": True, "fingerprint": "other"})
+    real, generated = run_page.sections(runs.find([made_up, str(small_run)]))
+    for form in tables.markdown, tables.latex:
+        assert "Generated" in generated.table_as(form) and "Generated" not in real.table_as(form)
+    figure = figures.seen_against_unseen({"A": real.summary, "B": generated.summary})
+    assert [axes.get_title("left") for axes in figure.axes] == ["A", "B, generated data"]
+    refused = tlrr("report", made_up, small_run, "--folds", "--out", tmp_path / "t.md")
+    assert refused.code == 2 and "generated data with real" in refused.err
+
+
+def test_seeds_share_a_row_and_settings_name_it(variant):
+    paths = [
+        variant("a"),
+        variant("b", seed=1, perfect=True),
+        variant("c", model={"supports": 0}),
+        variant("d", model={"name": "lgi", "use_text": False}),
+        variant("e", model={"supports": 0}),
+    ]
+    (section,) = run_page.sections(runs.find(paths))
+    supports = section.first.results["model"]["supports"]
+    assert {name: len(folders) for name, folders in section.runs.items()} == {
+        f"tlrr, supports={supports}": 2,
+        "tlrr, supports=0": 1,
+        "lgi, use_text=False": 1,
+        "tlrr, supports=0 (e)": 1,
+    }
+    both, one, *_ = (row["R1@0.5"] for row in section.summary["splits"]["seen"].values())
+    assert both == pytest.approx((one + 100) / 2, abs=1e-3)
+    bars = figures.seen_against_unseen({"": section.summary}).axes[0].patches
+    assert both in [bar.get_width() for bar in bars]
+
+
+def test_folds_are_averaged_only_when_asked_and_complete(tlrr, variant, tmp_path):
+    variant("a")
+    variant("b", data={"fingerprint": "second"}, perfect=True)
+    folders = runs.find([str(tmp_path / "runs")])
+    apart = [each.summary["splits"]["seen"]["tlrr"] for each in run_page.sections(folders)]
+    (section,) = run_page.sections(folders, folds=True)
+    row = section.summary["splits"]["seen"]["tlrr"]
+    assert row["n"] == 2 * apart[0]["n"]
+    assert row["R1@0.5"] == pytest.approx(np.mean([each["R1@0.5"] for each in apart]), abs=1e-3)
+    assert "2 folds" in run_page.render(folders, folds=True)
+    variant("c", seed=1)
+    assert "as many seeds" in tlrr("report", tmp_path / "runs", "--folds").err
+
+
+def test_a_run_in_training_shows_its_curves(tlrr, variant, tmp_path):
+    variant("live")
+    (tmp_path / "runs" / "live" / "results.json").unlink()
+    assert tlrr("report", tmp_path / "runs", "--out", tmp_path / "page.html").code == 0
+    text = (tmp_path / "page.html").read_text()
+    assert "Not scored yet" in text and "Training loss" in text
+    assert "no table" in tlrr("report", tmp_path / "runs", "--out", tmp_path / "t.tex").err
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("results.json", "{", "results.json is damaged"),
+        ("results.json", "[]", "not written by tlrr"),
+        ("results.json", '{"format_version": 99}', "Upgrade"),
+        ("predictions/seen.jsonl", "{", "damaged"),
+        ("details/seen.jsonl", "", "damaged"),
+    ],
+)
+def test_a_bad_run_is_named_and_the_old_page_kept(tlrr, variant, tmp_path, file, content, message):
+    variant("bad")
+    (tmp_path / "runs" / "bad" / file).write_text(content)
+    (tmp_path / "page.html").write_text("old")
+    result = tlrr("report", tmp_path / "runs", "--out", tmp_path / "page.html")
+    assert result.code == 2 and message in result.err and "bad" in result.err
+    assert (tmp_path / "page.html").read_text() == "old"
+
+
+def test_what_is_no_run_or_no_page_is_refused(tlrr, small_run, tmp_path):
+    assert "neither a run nor" in tlrr("report", tmp_path).err
+    assert "not a folder" in tlrr("report", tmp_path / "missing").err
+    assert "--out must name" in tlrr("report", small_run, "--out", small_run / "results.json").err
+
+
+def test_groups_keep_equal_values_together_and_count_every_query_once():
+    sentences = ["a person opens the door"] * 6 + ["a person hoists the pouch"] * 4
+    queries = [Query(str(n), f"v{n}", text, ((0, 1),), 9) for n, text in enumerate(sentences)]
+    fold = breakdowns.Fold(queries, (queries[0],), {"m": np.array([100.0] * 7 + [0] * 3)})
+    groups = breakdowns.by([fold], lambda fold: breakdowns.distance_to_training(fold, "generated"))
+    assert groups.counts == [6, 4] and groups.scores["m"][:, 0].tolist() == [100, 25]
+    assert groups.ranges[0] == (0, 0) and groups.ranges[1][0] > 0.5
+
+
+def test_calibration_joins_runs_by_their_number_of_answers():
+    def folder(n, hit):
+        bins = [{"confidence": [0.8, 1.0], "n": n, "stated": 90, "hit": hit}]
+        return runs.Folder(None, {"splits": {"seen": {"confidence": {"reliability": bins}}}}, None)
+
+    bins = breakdowns.reliability([folder(1, 0), folder(3, 100)], "seen")
+    assert bins.tolist() == [[90, 75, 1]]
+    assert "<svg" in figures.svg(figures.calibration({"m": bins}, figures.colours("m")))
+
+
+def test_examples_are_the_extremes_of_iou(small_run):
+    shown = examples.best_and_worst(runs.find([str(small_run)])[0], "seen")
+    best, worst = ([example.iou for example in each] for each in shown.values())
+    assert worst + best[::-1] == sorted(worst + best) and best[0] > worst[0]
+
+
+def test_tables_keep_users_text_as_text():
+    rows = [["[a](b) <i>*x*|\ny", r"\input{x} 5% a_b"], ["1.0 [0.5, 2.0]", ""]]
+    assert r"[a\](b) \<i\>\*x\*\| y" in tables.markdown(["a", "b"], rows)
+    assert "1.0 [0.5, 2.0]" in tables.markdown(["a", "b"], rows)
+    latex = tables.latex(["a", "b"], rows, "#1")
+    assert r"\textbackslash{}input\{x\} 5\% a\_b \\" in latex
+    assert "\n{}[a]" in latex and r"\caption{\#1}" in latex

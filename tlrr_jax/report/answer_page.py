@@ -1,0 +1,132 @@
+"""The page for `locate`'s answers: each moment on its video's timeline, and what led to it."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tlrr_jax.data_prep.records import Span
+from tlrr_jax.errors import InputError
+from tlrr_jax.inference import output
+from tlrr_jax.inference.records import Moment, Video, is_found
+from tlrr_jax.report import pages, score_maps
+from tlrr_jax.report.media import LONGEST_CLIP, Media, data_url
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from tlrr_jax.inference.localizer import Localizer
+
+_MOST_MOMENTS, _MOST_FOR_A_SENTENCE = 500, 20
+_STRIP_FRAMES, _STRIP_PIXELS, _POSTER_PIXELS = 10, 192, 480
+_TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)
+_MOST_TICKS = 7
+
+
+@dataclasses.dataclass(frozen=True)
+class Stretch:
+    """A video, or one window of it, as thumbnails over a score curve."""
+
+    span: Span
+    stills: list[str]
+    curve: score_maps.Drawing
+
+    @property
+    def ticks(self) -> list[tuple[int, str]]:
+        start, end = self.span
+        steps = itertools.chain(_TICK_SECONDS, itertools.count(3600, 3600))
+        step = next(step for step in steps if end - start <= _MOST_TICKS * step)
+        times = range(int(np.ceil(start / step)) * step, int(end) + 1, step)
+        return [(time, output.clock(time).removesuffix(".0")) for time in times]
+
+
+@dataclasses.dataclass
+class Shown:
+    rank: int
+    moment: Moment
+    path: "Path | None"
+    window: Span
+    close_up: Stretch | None  # The window, if the video is longer.
+    proposals: score_maps.Drawing
+    poster: str | None
+    playable: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Answer:
+    sentence: str
+    found: bool
+    moments: list[Shown]
+    videos: dict[str, Stretch]  # By id, the best moment's first.
+    left_out: int
+
+
+def check_size(sentences: Sequence[str]) -> None:
+    if len(sentences) > _MOST_MOMENTS:
+        raise InputError(
+            f"A page shows up to {_MOST_MOMENTS} sentences, not {len(sentences):,}. Use --csv."
+        )
+
+
+def render(
+    localizer: "Localizer", answers: output.Answers, video_of: Callable[[str], Video]
+) -> str:
+    """The page as one file's text. `video_of` gives the encoded video for a moment's `video`."""
+    check_size([sentence for sentence, _ in answers])
+    media = Media()
+    most = min(_MOST_FOR_A_SENTENCE, _MOST_MOMENTS // len(answers))
+    drawn = [_draw(localizer, *answer, most, video_of, media) for answer in answers]
+    # Every sentence's best moment gets its clip before any sentence's second.
+    for shown in sorted((s for answer in drawn for s in answer.moments), key=lambda s: s.rank):
+        if shown.path:
+            shown.playable = media.play(shown.path, shown.moment.start, shown.moment.end)
+    return pages.render(
+        "answers",
+        answers=drawn,
+        videos={name: each.span[1] for answer in drawn for name, each in answer.videos.items()},
+        run=localizer.run,
+        calibrated=localizer.calibrated,
+        media=media,
+        longest_clip=LONGEST_CLIP,
+        clock=output.clock,
+        outline=score_maps.outline,
+        picture=lambda drawing: data_url(score_maps.picture(drawing), "png"),
+    )
+
+
+def _draw(
+    localizer: "Localizer",
+    sentence: str,
+    moments: Sequence[Moment],
+    most: int,
+    video_of: Callable[[str], Video],
+    media: Media,
+) -> Answer:
+    shown, overviews = [], {}
+    for name in dict.fromkeys(moment.video for moment in moments[:most]):
+        video = video_of(name)
+        scored, whole = localizer.score_map(video, sentence), (0.0, video.duration)
+        overviews[name] = Stretch(
+            whole, _strip(video, whole, media), score_maps.curve(scored, whole)
+        )
+        for rank, moment in enumerate(moments[:most], 1):
+            if moment.video != name:
+                continue
+            number = score_maps.window_of(scored, moment)
+            start, end = scored.windows[number].tolist()
+            window, close_up = (start, end), None
+            if len(scored.windows) > 1:
+                curve = score_maps.curve(scored, window, number)
+                close_up = Stretch(window, _strip(video, window, media), curve)
+            middle = (moment.start + moment.end) / 2
+            poster = media.still(video.path, middle, _POSTER_PIXELS) if video.path else None
+            proposals = score_maps.proposal_map(scored, number)
+            shown.append(Shown(rank, moment, video.path, window, close_up, proposals, poster))
+    return Answer(sentence, is_found(moments), shown, overviews, len(moments[most:]))
+
+
+def _strip(video: Video, span: Span, media: Media) -> list[str]:
+    middles = np.linspace(*span, 2 * _STRIP_FRAMES + 1)[1::2].tolist()
+    return [media.still(video.path, time, _STRIP_PIXELS) for time in middles] if video.path else []
