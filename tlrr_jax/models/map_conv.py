@@ -42,6 +42,12 @@ class MapConv(nnx.Module):
         self.kernels = nnx.List([uniform(shape, fan_in, rngs) for _ in layers])
         self.biases = nnx.List([uniform((width,), fan_in, rngs) for _ in layers])
 
+    def add_identity(self) -> None:
+        """Makes each layer pass its input on. PyTorch's initialisation shrinks it 50-fold."""
+        centre, taps = self.geometry.kernel // 2, self.geometry.kernel**2
+        for kernel in self.kernels:
+            kernel[...] = kernel[...].at[centre, centre].add(taps * jnp.eye(self.width))
+
     @property
     def is_spectral(self) -> bool:
         if self.form == "auto":
@@ -100,7 +106,7 @@ def _costs(dtype: str, *, training: bool) -> Costs:
     """Measured on a Zen 5 CPU and a Hopper GPU. They decide the speed only, not the result."""
     passes = 2 if training else 1
     if on_cpu():
-        return Costs(value=60, weight=70 * passes, real_points=dtype == "float32")
+        return Costs(value=60, weight=100 * passes, real_points=dtype == "float32")
     if dtype == "float32" and jax.config.values["jax_default_matmul_precision"] in _TRUE_FLOAT32:
         return Costs(value=60, weight=30 * passes, real_points=True)
     return Costs(value=400, weight=200 * passes, real_points=False)  # On the matrix units.

@@ -66,6 +66,7 @@ class Tan2D(Trunk):
         )
         self.lstm = LSTM(settings.word_width, width, LSTM_LAYERS, dtype=dtype, rngs=rngs)
         self.sentence = Linear(width, width, dtype=dtype, rngs=rngs)
+        self.finish_init()
 
     @classmethod
     def fit_settings(
@@ -73,7 +74,7 @@ class Tan2D(Trunk):
     ) -> Tan2DSettings:
         longest = max(map(len, settings.split([query.sentence for query in train])), default=0)
         return dataclasses.replace(
-            settings,
+            super().fit_settings(settings, train, features),
             max_words=max(settings.max_words, min(longest, _MOST_WORDS)),
             word_width=words.glove_width(settings.glove) if settings.glove else settings.word_width,
         )

@@ -85,7 +85,7 @@ def _sources(model: Tan2D) -> dict[str, list[str]]:
             linears[f"proposals/{layer}"] = f"prop_layer.layers.{scale}.{position}"
             position += 1
 
-    sources = {}
+    sources: dict[str, list[str]] = {}
     for ours, theirs in linears.items():
         sources |= {f"{ours}/kernel": [f"{theirs}.weight"], f"{ours}/bias": [f"{theirs}.bias"]}
     for layer in range(model.settings.depth):

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 import jax
@@ -13,7 +13,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from tlrr_jax import spans
-from tlrr_jax.data_prep.records import Rows
+from tlrr_jax.data_prep.records import FeatureDescription, Query, Rows
 from tlrr_jax.errors import InputError
 from tlrr_jax.models.cells import Cells, length_strides, valid_cells
 from tlrr_jax.models.contract import Arrays, Candidates, HostArrays, Model, Recipe, Settings
@@ -23,6 +23,9 @@ from tlrr_jax.models.map_plan import Geometry
 from tlrr_jax.models.tan2d_sampling import sample_rows
 
 _DENSE_LENGTHS = 16
+_PUBLISHED_QUERIES = 5000
+_INIT_GAINS = {"bias": 0.01, "input_kernel": 4.0}  # The second is the LSTM's.
+_PRIOR_LOGIT = -3.0  # About 5% of cells match a moment.
 _LIMITS = {"width": 4096, "samples": 4096, "clips": 512, "kernel": 17, "depth": 32, "epochs": 10**6}
 
 
@@ -35,10 +38,13 @@ class TrunkSettings(Settings):
     kernel: int = 5  # Of the map convolution; odd.
     depth: int = 8
     map_conv: Form = "auto"
+    # The published start hides the inputs behind biases for thousands of steps. "auto" keeps it
+    # for training sets as large as the published ones.
+    init: Literal["auto", "published", "scaled"] = "auto"
     # A candidate's target rises from 0 to 1 between these two IoUs.
     low_iou: float = 0.5
     high_iou: float = 1.0
-    epochs: int = 15
+    epochs: int = 30
 
     def __post_init__(self) -> None:
         for name, limit in _LIMITS.items():
@@ -59,7 +65,7 @@ class Trunk(Model):
 
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "charades": {"nms": 0.45},
-        "activitynet": {"clips": 64, "kernel": 9, "depth": 4, "epochs": 10},
+        "activitynet": {"clips": 64, "kernel": 9, "depth": 4, "epochs": 15},
         "tacos": {"clips": 128, "low_iou": 0.3, "high_iou": 0.7, "nms": 0.4, "epochs": 60},
     }
 
@@ -75,6 +81,26 @@ class Trunk(Model):
         geometry = Geometry(settings.clips, _DENSE_LENGTHS, settings.kernel, settings.depth)
         self.map = MapConv(geometry, width, form=settings.map_conv, dtype=dtype, rngs=rngs)
         self.head = Linear(width, 1, dtype="float32", rngs=rngs)
+
+    def finish_init(self) -> None:
+        """For `init="scaled"`: lets video and sentence reach the scores from the first step."""
+        if self.settings.init != "scaled":
+            return
+        for path, param in nnx.to_flat_state(nnx.state(self, nnx.Param)):
+            if path[-1] in _INIT_GAINS:
+                param[...] *= _INIT_GAINS[path[-1]]
+        self.map.add_identity()
+        self.head.bias[...] += _PRIOR_LOGIT
+
+    @classmethod
+    def fit_settings(
+        cls, settings: Any, train: Sequence[Query], features: FeatureDescription
+    ) -> Any:
+        if settings.init != "auto":
+            return settings
+        return dataclasses.replace(
+            settings, init="published" if len(train) >= _PUBLISHED_QUERIES else "scaled"
+        )
 
     @property
     def cells(self) -> Cells:

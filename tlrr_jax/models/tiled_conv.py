@@ -20,8 +20,10 @@ from tlrr_jax.models.tile_transforms import Transform
 Cells = Float[Array, "cells batch width"]
 Kernel = Float[Array, "side side width width"]
 
-# With more rows in a product, XLA:CPU runs a loop of plain products faster than a batched one.
+# XLA:CPU reads a batched product's rows several times, so with more rows than this it is faster
+# to loop over chunks that fit the cache.
 _LOOP_ROWS = 48
+_CHUNK_BYTES = 12 * 2**20
 
 
 def on_cpu() -> bool:
@@ -136,15 +138,20 @@ class TiledConv:
 
     def _products(self, axes: str, values: Array, weights: Array, *group: Array) -> Array:
         """Multiplies each of `values` by its own of `weights[group]`. A loop does it in place."""
+        multiply = jax.vmap(functools.partial(self._dot, axes))
         if not self._loops:
-            return jax.vmap(functools.partial(self._dot, axes))(values, weights)
+            return multiply(values, weights)
+        count, each = len(values), 2 * values[0].nbytes + weights[*group, 0].nbytes
+        size = max(n for n in range(1, max(_CHUNK_BYTES // each, 1) + 1) if count % n == 0)
+        weights = weights.reshape(*weights.shape[:-3], -1, size, *weights.shape[-2:])
 
-        def step(index: Array, values: Array) -> Array:
-            weight = weights[*group, index]
-            weight = weight.view(self.dtype) if weight.dtype == jnp.uint16 else weight
-            return _put(index, values, self._dot(axes, values[index], weight))
+        def step(index: Array, chunks: Array) -> Array:
+            own = weights[*group, index]
+            own = own.view(self.dtype) if own.dtype == jnp.uint16 else own
+            return _put(index, chunks, multiply(chunks[index], own))
 
-        return jax.lax.fori_loop(0, len(values), step, values)
+        chunks = values.reshape(-1, size, *values.shape[1:])
+        return jax.lax.fori_loop(0, len(chunks), step, chunks).reshape(values.shape)
 
     def _outer_products(self, values: Array, errors: Array) -> Array:
         if not self._loops:

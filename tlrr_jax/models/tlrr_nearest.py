@@ -59,6 +59,7 @@ class TlrrNearest(Trunk):
         super().__init__(settings, features, vocabulary, text_width=text_width, rngs=rngs)
         self.build_trunk(rngs)
         self.support = Linear(settings.width, settings.width, dtype=settings.dtype, rngs=rngs)
+        self.finish_init()
 
     def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
         return {"sentence": embed(self.settings.sentence_encoder, sentences)}
@@ -86,7 +87,7 @@ class TlrrNearest(Trunk):
         count = min(self.settings.related, similarity.shape[1])
         nearest, _ = jax.lax.top_k(jnp.where(allowed, similarity, -jnp.inf), count)
         near = allowed & (similarity >= nearest.min(axis=1, keepdims=True))
-        far = allowed & ~near & (similarity < similarity.mean(axis=1, keepdims=True))
+        far = allowed & ~near & (similarity < similarity.mean(axis=1, keepdims=True, where=allowed))
         unrelated = jax.random.bernoulli(kind_key, self.settings.unrelated_share, (len(far),))
         unrelated &= far.any(axis=1)
         choices = jnp.where(unrelated[:, None], far, near)
