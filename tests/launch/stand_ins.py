@@ -183,7 +183,8 @@ def tlrr(words):
     print("step 1", flush=True)
     if take("preemption"):
         file = WORLD / "tpu.json"
-        time.sleep(1)
+        while len((WORLD / "tlrr.jsonl").read_text().splitlines()) < HOSTS:
+            time.sleep(0.02)
         preempted = file.with_suffix(".new")
         preempted.write_text(json.dumps(json.loads(file.read_text()) | {"state": "PREEMPTED"}))
         preempted.replace(file)
@@ -191,7 +192,7 @@ def tlrr(words):
     if "--fail" in words or any(f"--fail={word}" in words for word in words):
         return 3
     if "--wait" in words:
-        time.sleep(30)
+        time.sleep(100)
     return 0
 
 

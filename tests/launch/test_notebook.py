@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import av
+import jax  # noqa: F401  Imported after the stand-in for google.colab, it would use that.
 import pytest
 from PIL import Image
 

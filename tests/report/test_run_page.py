@@ -109,6 +109,13 @@ def test_folds_are_averaged_only_when_asked_and_complete(tlrr, variant, tmp_path
     assert "as many seeds" in tlrr("report", tmp_path / "runs", "--folds").err
 
 
+def test_runs_scored_on_other_queries_are_not_paired(variant, tmp_path):
+    paths = [variant("a"), variant("b", seed=1)]
+    for file in (tmp_path / "runs" / "b").glob("*/seen.jsonl"):
+        file.write_text(file.read_text().partition("\n")[2])
+    assert len(run_page.sections(runs.find(paths))) == 2
+
+
 def test_a_run_in_training_shows_its_curves(tlrr, variant, tmp_path):
     variant("live")
     (tmp_path / "runs" / "live" / "results.json").unlink()

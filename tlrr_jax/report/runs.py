@@ -82,7 +82,9 @@ def sections(folders: Sequence[Folder], *, folds: bool = False) -> list[Rows]:
     """A section for each dataset, real ones first. With `folds`, one that averages over them."""
     by_data = defaultdict(list)
     for folder in sorted(folders, key=lambda each: each.results["data"]["generated"]):
-        by_data[folder.results["data"]["fingerprint"]].append(folder)
+        # The same files can give other queries, since carved validation depends on the seed.
+        asked = tuple(query.id for test in folder.tests.values() for query in test.queries)
+        by_data[folder.results["data"]["fingerprint"], asked].append(folder)
     named = [_by_name(runs) for runs in by_data.values()]
     if not folds or not named:
         return [{name: [seeds] for name, seeds in rows.items()} for rows in named]
