@@ -135,3 +135,9 @@ def test_other_files_are_refused(write_video, tmp_path, content):
     (tmp_path / "a.mp4").write_text(content)
     with pytest.raises(InputError, match=r"Cannot read .*a\.mp4"):
         read_timeline(tmp_path / "a.mp4")
+
+
+def test_tags_that_are_not_utf8_do_no_harm(write_video, tmp_path):
+    path = write_video(tmp_path / "a.mkv", TENTHS[:5], setup=lambda s: s.metadata.update(x="cafe"))
+    path.write_bytes(path.read_bytes().replace(b"cafe", "café".encode("latin-1")))
+    assert read_timeline(path).duration == pytest.approx(0.5)
