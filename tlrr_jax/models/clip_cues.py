@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-VIDEO_CUES, MATCH_CUES = 11, 3
+VIDEO_CUES, MATCH_CUES = 17, 4
 _TINY = 1e-10
 
 
@@ -54,29 +54,39 @@ def smoothed_peak(values: Float[Array, "batch clips"], share: float) -> Float[Ar
 def video_cues(
     clips: Float[Array, "batch clips width"], alike: Float[Array, "batch clips clips"]
 ) -> Float[Array, "batch clips cues"]:
-    """Where a clip lies, how unusual it is, and what changes at its two edges.
+    """How unusual a clip is, what changes at its two edges, and whether the video ends there.
 
     `clips` are centred on their video's mean, and of about unit length.
     """
-    count = clips.shape[1]
-    at_edges = (
-        jnp.diagonal(alike, 1, axis1=1, axis2=2),
-        boundary_strength(alike, 2.0),
+
+    def both_ways(pairs: Float[Array, "batch pairs"]) -> list[Array]:
+        """From a value per pair of clips to one for each of the two."""
+        gap = clips.shape[1] - pairs.shape[1]
+        return [jnp.pad(pairs, ((0, 0), side)) for side in ((gap, 0), (0, gap))]
+
+    pairs = [
+        *(jnp.diagonal(alike, gap, axis1=1, axis2=2) for gap in (1, 2, 4)),
+        *(boundary_strength(alike, reach) for reach in (1, 2, 5)),
         jnp.log(jnp.linalg.norm(jnp.diff(clips, axis=1), axis=-1) + 0.1),
-    )
-    cues = [jnp.pad(cue, ((0, 0), side)) for cue in at_edges for side in ((1, 0), (0, 1))]
-    cues.append(2 * jnp.log(jnp.linalg.norm(clips, axis=-1) + 0.1))
-    position = np.linspace(-1, 1, count)
-    places = (position, position**2, position == -1, position == 1)
-    return jnp.stack(jnp.broadcast_arrays(*cues, *places), axis=-1)
+        jnp.ones_like(clips[:, 1:, 0]),
+    ]
+    unusual = 2 * jnp.log(jnp.linalg.norm(clips, axis=-1) + 0.1)
+    return jnp.stack([unusual, *(cue for pair in pairs for cue in both_ways(pair))], axis=-1)
 
 
 def match_cues(
     clips: Float[Array, "batch clips width"],
+    scene: Float[Array, "batch width"],
     alike: Float[Array, "batch clips clips"],
     look: Float[Array, "batch width"],
 ) -> Float[Array, "batch clips cues"]:
-    """How well each clip matches `look`: as it is, against its video, and with its look-alikes."""
-    match = 6 * jnp.einsum("bcd,bd->bc", clips, unit(look))
+    """How well each clip matches `look`: as it is, standardised, and with its look-alikes.
+
+    The last cue is the match of the `scene`, the mean that `clips` are centred on. Where it is
+    high, the event may fill the video.
+    """
+    look = 6 * unit(look)
+    match = jnp.einsum("bcd,bd->bc", clips, look)
     standard = standardize(match)
-    return jnp.stack([match, standard, 2 * over_look_alikes(standard, alike)], axis=-1)
+    level = jnp.broadcast_to((scene * look).sum(axis=1, keepdims=True), match.shape)
+    return jnp.stack([match, standard, 2 * over_look_alikes(standard, alike), level], axis=-1)

@@ -41,6 +41,7 @@ from tlrr_jax.models.support_attention import Attention, SupportAttention
 from tlrr_jax.spans import coverage
 
 _SUPPORTS_SHOWN = 8
+_CONTEXT_CUES = 8
 _NOVEL_SHARE = 0.25  # Of training queries, which are shown no support of their own event.
 
 
@@ -66,6 +67,14 @@ class Precomputed(NamedTuple):
     hits: Hits
 
 
+class Advice(NamedTuple):
+    """What a sentence and its supports say of an event before the video is looked at."""
+
+    looks: list[Float[Array, "batch rank"]]
+    per_clip: Float[Array, "batch clips cues"]  # Mostly on where it lies.
+    per_cell: Float[Array, "batch cells cues"]  # On how long it lasts.
+
+
 class Tlrr(Model):
     settings_type = TlrrSettings
     uses_supports = True
@@ -86,7 +95,7 @@ class Tlrr(Model):
         self.text_mean = nnx.Variable(jnp.zeros(features.width))  # In the features' space.
         self.log_duration = nnx.Variable(jnp.zeros(()))  # The mean over training videos.
         self.log_length = nnx.Variable(jnp.zeros(()))  # The mean over their moments.
-        cues = clip_cues.VIDEO_CUES + clip_cues.MATCH_CUES * (1 + self.direct) + 4
+        cues = clip_cues.VIDEO_CUES + clip_cues.MATCH_CUES * (1 + 2 * self.direct) + _CONTEXT_CUES
         self.network = MapNetwork(cues, 3, self.cells.clips, settings.width, rngs=rngs)
 
     @property
@@ -113,7 +122,7 @@ class Tlrr(Model):
         self.log_length[...] = jnp.asarray(np.log(lengths).mean(), jnp.float32)
 
     def recipe(self, examples: int) -> Recipe:
-        steps = int(np.clip(examples // 3, 300, 1500))
+        steps = int(np.clip(0.8 * examples, 400, 2000))
         return Recipe(steps=steps, batch_size=32, learning_rate=5e-3, refit=True)
 
     def optimizer(self, learning_rate: float, steps: int) -> optax.GradientTransformation:
@@ -147,12 +156,21 @@ class Tlrr(Model):
 
     def loss(self, batch: Batch, bank: Bank | None, key: PRNGKeyArray) -> Float[Array, ""]:
         assert bank is not None
-        novelty_key, dropout_key = jax.random.split(key)
-        novel = jax.random.bernoulli(novelty_key, _NOVEL_SHARE, batch.queries.novel.shape)
+        novelty_key, direction_key, dropout_key = jax.random.split(key, 3)
+        shape = batch.queries.novel.shape
+        novel = jax.random.bernoulli(novelty_key, _NOVEL_SHARE, shape)
         queries = batch.queries._replace(novel=novel)
-        video, attention = self.encode_video(batch.video), self._attend(queries, bank)
-        logits = self._logits(video, queries, bank, attention, dropout_key)
-        return map_loss(logits, batch.spans, self.cells).mean()
+        # Half of the videos run backwards, so that what is learned of starts serves ends too.
+        backwards = jax.random.bernoulli(direction_key, 0.5, (*shape, 1, 1))
+
+        def turned(per_clip: Float[Array, "batch clips width"]) -> Array:
+            return jnp.where(backwards, per_clip[:, ::-1], per_clip)
+
+        video = self.encode_video(batch.video | {"clips": turned(batch.video["clips"])})
+        advice = self._consult(queries, bank, self._attend(queries, bank))
+        advice = advice._replace(per_clip=turned(advice.per_clip))
+        truth = jnp.where(backwards, 1 - batch.spans[..., ::-1], batch.spans)
+        return map_loss(self._logits(video, advice, dropout_key), truth, self.cells).mean()
 
     def precompute(self, bank: Bank | None, batch_size: int) -> Precomputed:
         assert bank is not None
@@ -165,7 +183,7 @@ class Tlrr(Model):
     def predict(self, encoded: Arrays, queries: Queries, precomputed: Precomputed) -> Candidates:
         bank, hits = precomputed
         attention = self._attend(queries, bank)
-        logits = self._logits(encoded, queries, bank, attention, None)
+        logits = self._logits(encoded, self._consult(queries, bank, attention), None)
         shown = min(_SUPPORTS_SHOWN, len(bank.spans))
         weights, supports = jax.lax.top_k(attention.shares, shown)
         return decode(logits, self.cells, hits, self.settings.decoding)._replace(
@@ -183,34 +201,38 @@ class Tlrr(Model):
             self.settings.supports,
         )
 
-    def _logits(
-        self,
-        video: Arrays,
-        queries: Queries,
-        bank: Bank,
-        attention: Attention,
-        key: PRNGKeyArray | None,
-    ) -> Float[Array, "batch cells"]:
+    def _consult(self, queries: Queries, bank: Bank, attention: Attention) -> Advice:
         """The constant factors bring each cue to a spread of about one."""
         cells, weights = self.cells, attention.weights
         looks = [weights @ bank.moment["contrast"]]
         if self.direct:
-            looks.append(queries.text["look"])
-        matches = [clip_cues.match_cues(video["clips"], video["alike"], look) for look in looks]
+            looks += [queries.text["look"], queries.text["look"] * self.basis.damping[...] ** 2]
 
+        times = (np.arange(cells.clips) + 0.5) / cells.clips
+        near_start, near_end = jnp.exp(-50 * (times - bank.spans.T[..., None]) ** 2)
+        places = (coverage(bank.spans, cells.clips), near_start, near_end)
         shares = jnp.maximum(bank.spans[:, 1] - bank.spans[:, 0], 0.5 / cells.clips)
         longer = 5 * weights @ jnp.log(shares * bank.duration)[:, None]
         duration = jnp.log(queries.duration[:, None])
-        context = jnp.broadcast_arrays(
-            8 * weights @ coverage(bank.spans, cells.clips),
+        per_clip = jnp.broadcast_arrays(
+            *(8 * weights @ place for place in places),
+            2 * times - 1,
+            (2 * times - 1) ** 2,
             longer,
             4 * attention.familiarity[:, None] - 2.5,
             2 * (duration - self.log_duration[...]),
         )
-        per_clip = jnp.concatenate([video["cues"], *matches, jnp.stack(context, axis=-1)], axis=-1)
         length = np.log(np.diff(cells.spans)[:, 0]) + duration - self.log_length[...]
         per_cell = 3 * jnp.stack([length, length**2, length * longer], axis=-1)
-        return self.network(per_clip, per_cell, cells, key)
+        return Advice(looks, jnp.stack(per_clip, axis=-1), per_cell)
+
+    def _logits(
+        self, video: Arrays, advice: Advice, key: PRNGKeyArray | None
+    ) -> Float[Array, "batch cells"]:
+        clips, scene, alike = video["clips"], video["scene"], video["alike"]
+        matches = [clip_cues.match_cues(clips, scene, alike, look) for look in advice.looks]
+        per_clip = jnp.concatenate([video["cues"], *matches, advice.per_clip], axis=-1)
+        return self.network(per_clip, advice.per_cell, self.cells, key)
 
     def _presence(
         self, video: Arrays, queries: Queries, bank: Bank, attention: Attention
