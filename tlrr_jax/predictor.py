@@ -76,8 +76,10 @@ class Predictor:
         scores = np.asarray(found.scores, np.float64)
         if np.isnan(scores).any():
             raise FloatingPointError("The model gave scores that are not numbers.")
-        seconds = spans.to_seconds(np.asarray(found.spans), durations)
-        kept = spans.nms(seconds, scores, self.run.model.settings.nms, top)
+        # Suppression comes before rounding, which would decide its ties by the video's length.
+        fractions = np.sort(np.nan_to_num(np.asarray(found.spans)), axis=-1)
+        kept = spans.nms(fractions, scores, self.run.model.settings.nms, top)
+        seconds = spans.to_seconds(fractions, durations)
         logits = scores
         if found.confidence is not None:
             logits = calibration.logit(np.asarray(found.confidence))

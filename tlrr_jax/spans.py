@@ -13,6 +13,8 @@ ArrayT = TypeVar("ArrayT", bound=Any)
 
 # An IoU this close to a threshold is a tie, so that rounding noise decides nothing.
 TIE = 1e-9
+# Models give float32 fractions, and cells of a grid often overlap by exactly the NMS threshold.
+_NMS_TIE = 1e-5
 _DECIMALS = 3
 
 
@@ -81,5 +83,5 @@ def nms(
         if rank + 1 < keep:
             remaining[queries, best] = -np.inf
             overlaps = iou(spans, spans[queries, best][:, None])
-            remaining[is_hit(overlaps, threshold, strict=True)] = -np.inf
+            remaining[overlaps > threshold + _NMS_TIE] = -np.inf
     return kept
