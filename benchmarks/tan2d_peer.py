@@ -37,8 +37,8 @@ class Peer(nn.Module):
                 "vis_conv": nn.Conv2d(width, width, 1),
             }
         )
-        paddings = [depth * (kernel // 2)] + [0] * (depth - 1)
-        convs = nn.ModuleList(nn.Conv2d(width, width, kernel, padding=pad) for pad in paddings)
+        self.padding = depth * (kernel // 2)
+        convs = nn.ModuleList(nn.Conv2d(width, width, kernel) for _ in range(depth))
         self.map_layer = nn.ModuleDict({"convs": convs})
         self.pred_layer = nn.Conv2d(width, 1, 1)
 
@@ -49,7 +49,7 @@ class Peer(nn.Module):
             "places": torch.tensor(cells.first * clips + cells.last),
             "spans": torch.tensor(cells.spans).float(),
         }
-        for layer, padding in enumerate(paddings):
+        for layer, padding in enumerate([self.padding] + [0] * (depth - 1)):
             counts = functional.conv2d(mask, torch.ones(1, 1, kernel, kernel), padding=padding)
             mask = (counts > 0.5).float()
             constants[f"factors{layer}"] = mask / counts.round().clamp(min=1)
@@ -78,6 +78,8 @@ class Peer(nn.Module):
 
         image = self.fusion_layer["vis_conv"](image) * sentence[:, :, None, None]
         image = functional.normalize(image) * self.mask
+        # As the first layer's own padding, this sends oneDNN's backward pass to reference code.
+        image = functional.pad(image, [self.padding] * 4)
         for layer, conv in enumerate(self.map_layer["convs"]):
             image = conv(image).relu()
             image = image * getattr(self, f"factors{layer}").to(image.dtype)

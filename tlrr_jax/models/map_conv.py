@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from tlrr_jax.models.cells import valid_cells
 from tlrr_jax.models.layers import uniform
 from tlrr_jax.models.map_plan import Costs, Geometry, layer_factors, plan_layers
-from tlrr_jax.models.tiled_conv import TiledConv, on_cpu
+from tlrr_jax.models.tiled_conv import TiledConv, Weights, on_cpu
 
 Form = Literal["auto", "dense", "spectral"]
 
@@ -25,7 +25,7 @@ _TRUE_FLOAT32 = ("highest", "float32")
 class Transformed:
     """Kernels ready for inference. They suit one batch size, but serve any."""
 
-    kernels: list[Array]
+    kernels: list[Weights]
     layers: tuple[TiledConv, ...] = dataclasses.field(metadata={"static": True})
 
 

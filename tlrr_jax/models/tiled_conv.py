@@ -12,18 +12,21 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, Shaped
+from jaxtyping import Array, Float, Int
 
 from tlrr_jax.models.map_plan import LayerPlan
 from tlrr_jax.models.tile_transforms import Transform
 
 Cells = Float[Array, "cells batch width"]
 Kernel = Float[Array, "side side width width"]
+# Per group, its pieces (products, width, width); or one piece with a first axis of groups.
+Weights = list[Any]
 
 # XLA:CPU reads a batched product's rows several times, so with more rows than this it is faster
 # to loop over chunks that fit the cache.
 _LOOP_ROWS = 48
 _CHUNK_BYTES = 12 * 2**20
+_MOST_PIECES = 16  # More would only take longer to compile.
 
 
 def on_cpu() -> bool:
@@ -42,29 +45,31 @@ class TiledConv:
         convolve.defvjp(lambda *inputs: (self._forward(*inputs), inputs), self._backward)
         return convolve(cells.astype(self.storage), kernel.astype(self.storage))
 
-    def transform(self, kernel: Kernel) -> Shaped[Array, "groups products width width"]:
+    def transform(self, kernel: Kernel) -> Weights:
         """The weights for `with_transformed`."""
+        matrices, taps = self.plan.kernel.second, _first_step(self.plan.kernel, kernel)
+        if not self._loops:
+            return [jax.vmap(_mix)(matrices, taps).astype(self.dtype)]
+        # Separate arrays are multiplied where they lie, and by several threads side by side.
+        pieces = min(_MOST_PIECES, -(-matrices.shape[1] // self._chunk(kernel.shape[-1])))
+        return [
+            [
+                _mix(rows, group).astype(self.dtype)
+                for rows in np.array_split(matrix, pieces if len(matrices) == 1 else 1)
+            ]
+            for matrix, group in zip(matrices, taps, strict=True)
+        ]
 
-        def group(matrix: Array, taps: Array) -> Array:
-            weights = _mix(matrix, taps).astype(self.dtype)
-            # XLA:CPU widens a whole bfloat16 array to slice it, but leaves integers alone.
-            return weights.view(jnp.uint16) if self._loops and self.dtype != "float32" else weights
+    def with_transformed(self, cells: Cells, weights: Weights) -> Cells:
+        plan, multiply = self.plan, functools.partial(self._dot, "ftbi,fio->ftbo")
 
-        return self._each(group, self.plan.kernel.second, _first_step(self.plan.kernel, kernel))
-
-    def with_transformed(
-        self, cells: Cells, weights: Shaped[Array, "groups products width width"]
-    ) -> Cells:
-        plan = self.plan
-
-        def group(read: Array, write: Array, values: Array, own: Array) -> Array:
-            # A loop is given the group's number, since slicing out its weights would copy them.
-            source = (weights, own) if self._loops else (own,)
-            return _mix(write, self._products("tbi,io->tbo", _mix(read, values), *source))
+        def group(read: Array, write: Array, values: Array, pieces: list[Array]) -> Array:
+            parts = jax.lax.split(_mix(read, values), [len(piece) for piece in pieces])
+            return _mix(write, jnp.concatenate(list(map(multiply, parts, pieces))))
 
         tiles = self._tiles(cells.astype(self.storage), plan.gather.forward, plan.input)
-        own = np.arange(len(weights)) if self._loops else weights
-        tiles = self._each(group, plan.input.second, plan.output.second.mT, tiles, own)
+        stacks = plan.input.second, plan.output.second.mT, tiles, weights
+        tiles = jnp.stack(list(map(group, *stacks))) if self._loops else self._each(group, *stacks)
         return _cells(tiles, plan.output, plan.scatter.forward)
 
     @property
@@ -75,6 +80,10 @@ class TiledConv:
     @property
     def _loops(self) -> bool:
         return on_cpu() and self.plan.tiles * self.batch > _LOOP_ROWS
+
+    def _chunk(self, width: int) -> int:
+        """How many products fit the cache together."""
+        return max(_CHUNK_BYTES // (4 * width * (2 * self.plan.tiles * self.batch + width)), 1)
 
     def _forward(self, cells: Cells, kernel: Kernel) -> Cells:
         plan = self.plan
@@ -136,21 +145,17 @@ class TiledConv:
             return _loop(function, *stacks)
         return jax.vmap(function)(*stacks)
 
-    def _products(self, axes: str, values: Array, weights: Array, *group: Array) -> Array:
-        """Multiplies each of `values` by its own of `weights[group]`. A loop does it in place."""
+    def _products(self, axes: str, values: Array, weights: Array) -> Array:
+        """Multiplies each of `values` by its own of `weights`. A loop does it in place."""
         multiply = jax.vmap(functools.partial(self._dot, axes))
         if not self._loops:
             return multiply(values, weights)
-        count, each = len(values), 2 * values[0].nbytes + weights[*group, 0].nbytes
-        size = max(n for n in range(1, max(_CHUNK_BYTES // each, 1) + 1) if count % n == 0)
-        weights = weights.reshape(*weights.shape[:-3], -1, size, *weights.shape[-2:])
+        size = max(n for n in range(1, self._chunk(values.shape[-1]) + 1) if len(values) % n == 0)
+        chunks, weights = (array.reshape(-1, size, *array.shape[1:]) for array in (values, weights))
 
         def step(index: Array, chunks: Array) -> Array:
-            own = weights[*group, index]
-            own = own.view(self.dtype) if own.dtype == jnp.uint16 else own
-            return _put(index, chunks, multiply(chunks[index], own))
+            return _put(index, chunks, multiply(chunks[index], weights[index]))
 
-        chunks = values.reshape(-1, size, *values.shape[1:])
         return jax.lax.fori_loop(0, len(chunks), step, chunks).reshape(values.shape)
 
     def _outer_products(self, values: Array, errors: Array) -> Array:
