@@ -58,8 +58,6 @@ class LayerPlan:
 
     tiles: int
     points: Points
-    input_side: int
-    output_side: int
     gather: Links
     input: Transform
     kernel: Transform
@@ -104,8 +102,6 @@ def plan_layers(geometry: Geometry, batch: int, width: int, costs: Costs) -> tup
             LayerPlan(
                 tiles=len(corners),
                 points=points,
-                input_side=source[1],
-                output_side=target[1],
                 gather=_tile_links(inputs, *source),
                 input=read,
                 kernel=kernel,
