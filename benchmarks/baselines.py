@@ -1,7 +1,7 @@
 """Times SCDM, LGI and CTRL at their published sizes, on random inputs.
 
 python benchmarks/baselines.py convolutions   # Each shape against PyTorch's; needs torch.
-python benchmarks/baselines.py steps          # A training step, and the host's part in it.
+python benchmarks/baselines.py steps          # A training step, the host's part, and inference.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from tlrr_jax import config, devices
 from tlrr_jax.data_prep.records import TRAIN, Corpus, FeatureDescription, Query
 from tlrr_jax.evaluation.table import markdown
 from tlrr_jax.models.sequence_layers import convolve
+from tlrr_jax.predictor import Predictor
 from tlrr_jax.training import loop, plan, step
 from tlrr_jax.training.batches import Batches
 from tlrr_jax.training.videos import PreparedVideos
@@ -38,7 +39,7 @@ DATA = {
     "charades": (FeatureDescription(512, "none", 1.0), 30.0),
     "anet": (FeatureDescription(500, "none", 3.75), 120.0),
 }
-_QUERIES = 128
+_QUERIES, _ASKED = 128, 32
 
 
 def milliseconds(function: Callable[[], object], repeats: int) -> float:
@@ -118,14 +119,17 @@ def time_step(name: str, preset: str, repeats: int) -> list[object]:
         started = time.perf_counter(), time.thread_time()
     millions = sum(array.size for array in state.params.values()) / 1e6
     times = (f"{statistics.median(each[1:]):.1f}" for each in (whole, host))
-    return [name, preset, planned.config.train.batch_size, f"{millions:.1f}", *times]
+    predictor = Predictor(run, _ASKED)
+    answering = milliseconds(lambda: predictor.answer(queries[:_ASKED], videos, 10), repeats)
+    size = planned.config.train.batch_size
+    return [name, preset, f"{millions:.1f}", size, *times, f"{answering / _ASKED:.1f}"]
 
 
 def steps(args: argparse.Namespace) -> str:
     devices.cache_compilations()
     rows = [time_step(name, each, args.repeats) for each in args.presets for name in args.models]
-    header = ["model", "preset", "batch", "weights, M", "step, ms", "Python and input, ms"]
-    return markdown(header, rows)
+    header = ["model", "preset", "weights, M", "batch", "step, ms", "of it Python and input"]
+    return markdown([*header, "answering, ms a query"], rows)
 
 
 def main() -> None:

@@ -49,7 +49,8 @@ def flags(real_data, annotations, tmp_path_factory):
     ]
 
 
-TINY_CTRL = ["--models=ctrl", "--config.model.width=4", "--config.train.steps=2"]
+TINY_CTRL = ["--models=ctrl", "--config.model.width=4"]
+TINY_CTRL += ["--config.train.steps=2", "--config.train.refit=false"]
 
 
 def test_counts_stand_beside_the_papers(tlrr, annotations):

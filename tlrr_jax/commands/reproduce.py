@@ -70,9 +70,10 @@ def run(args: argparse.Namespace) -> None:
     if target.kind == "counts":
         records, describe = tables.count(bases), tables.describe_counts
     else:
-        _check_data(bases, usual=args.usual_features)
+        _find_features(bases)
         models = dict.fromkeys(bases, args.models.split(",")) if args.models else target.models
         grid = configs.by_model(bases, models, args.overrides, usual_features=args.usual_features)
+        _prepare_data(bases, usual=args.usual_features)
         if target.kind == "timing":
             records = tables.time(grid, with_paper=args.usual_features)
             describe = tables.describe_times
@@ -92,11 +93,9 @@ def run(args: argparse.Namespace) -> None:
         print(target.title, "", describe(records), *notes, sep="\n")
 
 
-def _check_data(bases: Mapping[str, Config], *, usual: bool) -> None:
-    """Prepares every dataset first, so that a missing file is not found after hours of training."""
+def _find_features(bases: Mapping[str, Config]) -> None:
+    """Says what is missing, in this command's flags."""
     from tlrr_jax.data_prep import datasets
-    from tlrr_jax.reproduce import usual_features
-    from tlrr_jax.training.corpus import load_corpus
 
     for base in bases.values():
         try:
@@ -104,6 +103,13 @@ def _check_data(bases: Mapping[str, Config], *, usual: bool) -> None:
         except InputError as error:
             flag = f"--{datasets.DATASETS[base.data.dataset].folder}-"
             raise InputError(str(error).replace("--config.data.", flag)) from None
+
+
+def _prepare_data(bases: Mapping[str, Config], *, usual: bool) -> None:
+    """All of it first, so that a fault in the second dataset is not found after hours."""
+    from tlrr_jax.reproduce import usual_features
+    from tlrr_jax.training.corpus import load_corpus
+
     for base in bases.values():
         corpus = load_corpus(base)
         if usual:

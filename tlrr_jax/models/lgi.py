@@ -177,10 +177,9 @@ class LGI(contract.Model):
         real_words = is_real(text["word_counts"], self.settings.max_words)
         phrases, over_words = self.phrases(sentence, real_words)
         shares = jax.nn.softmax(self.over_phrases(phrases))
-        steps = sum(
-            shares[:, n, None, None] * local(encoded["steps"], phrases[:, n], key is not None)
-            for n, local in enumerate(self.local)
-        )
+        steps, training = jnp.zeros(()), key is not None
+        for n, local in enumerate(self.local):
+            steps += shares[:, n, None, None] * local(encoded["steps"], phrases[:, n], training)
         for block in self.blocks:
             steps += _attend(block(steps), real, self.settings.heads)
         over_time = masked_softmax(self.over_time(steps), real)

@@ -1,4 +1,4 @@
-"""What SCDM, LGI and CTRL share, above all a fast form of long 1-D convolutions."""
+"""What SCDM, LGI and CTRL share, above all 1-D convolutions in the form that suits each shape."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -15,6 +15,7 @@ from tlrr_jax.models.layers import Linear, matmul, uniform
 
 _TILE = 32  # Outputs per tile of the spectral form.
 _FEWEST_SPECTRAL_TAPS = 5
+_MOST_UNFOLDED_STEPS = 16
 MOST_TAPS = _TILE + 1  # A tile reads no further than the next one.
 _STANDARDIZING_SAMPLE = 256  # Videos.
 
@@ -84,10 +85,22 @@ def convolve(
     """`SAME` padding, an odd number of taps."""
     if stride == 1 and len(kernel) >= _FEWEST_SPECTRAL_TAPS:
         return _convolve_spectrally(inputs, kernel, dtype)
+    if inputs.shape[1] <= _MOST_UNFOLDED_STEPS:
+        return _convolve_unfolded(inputs, kernel, stride, dtype)
     layout = ("NWC", "WIO", "NWC")
     return jax.lax.conv_general_dilated(
         inputs.astype(dtype), kernel.astype(dtype), [stride], "SAME", dimension_numbers=layout
     ).astype(jnp.float32)
+
+
+def _convolve_unfolded(inputs: Array, kernel: Array, stride: int, dtype: str) -> Array:
+    """One product of shifted copies. On a few steps, XLA's convolution is far slower."""
+    taps, time = len(kernel), inputs.shape[1]
+    reach = (time - 1) // stride * stride + 1
+    padding = reach + taps - 1 - time
+    padded = jnp.pad(inputs, ((0, 0), (padding // 2, padding - padding // 2), (0, 0)))
+    shifted = [jax.lax.slice_in_dim(padded, tap, tap + reach, stride, 1) for tap in range(taps)]
+    return matmul(jnp.concatenate(shifted, axis=-1), kernel.reshape(-1, kernel.shape[-1]), dtype)
 
 
 def _convolve_spectrally(inputs: Array, kernel: Array, dtype: str) -> Array:

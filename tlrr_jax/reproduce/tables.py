@@ -123,5 +123,4 @@ def _score_lines(name: str, row: Mapping[str, Any]) -> list[list[str]]:
 
 def _listed(preset: str, kind: str) -> str:
     file = manifests.FOLDER / f"{datasets.DATASETS[preset].folder}_{kind}.txt"
-    lines = file.read_text(encoding="utf-8").splitlines()
-    return f"{sum(bool(line) and not line.startswith('#') for line in lines)} {kind}"
+    return f"{len(file.read_bytes().split())} {kind}"

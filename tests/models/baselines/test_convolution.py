@@ -5,16 +5,21 @@ import pytest
 from tlrr_jax.models.sequence_layers import convolve
 
 
-@pytest.mark.parametrize(("time", "taps"), [(64, 5), (3, 15), (70, 15), (65, 33)])
-def test_the_spectral_form_equals_xlas_convolution(time, taps):
+@pytest.mark.parametrize(
+    ("time", "taps", "stride"),
+    [(1, 3, 1), (8, 3, 2), (18, 3, 2), (3, 15, 1), (70, 15, 1), (65, 33, 1)],
+)
+def test_every_form_equals_xlas_convolution(time, taps, stride):
     random = np.random.default_rng(0)
     inputs, kernel, gradient = map(
-        random.standard_normal, [(2, time, 3), (taps, 3, 4), (2, time, 4)]
+        random.standard_normal, [(2, time, 3), (taps, 3, 4), (2, time // stride, 4)]
     )
 
     def xla(inputs, kernel):
         layout = ("NWC", "WIO", "NWC")
-        return jax.lax.conv_general_dilated(inputs, kernel, [1], "SAME", dimension_numbers=layout)
+        return jax.lax.conv_general_dilated(
+            inputs, kernel, [stride], "SAME", dimension_numbers=layout
+        )
 
     def with_gradients(function):
         @jax.jit
@@ -24,6 +29,6 @@ def test_the_spectral_form_equals_xlas_convolution(time, taps):
 
         return compiled(inputs, kernel, gradient)
 
-    found = with_gradients(lambda inputs, kernel: convolve(inputs, kernel, 1, "float32"))
+    found = with_gradients(lambda inputs, kernel: convolve(inputs, kernel, stride, "float32"))
     for ours, theirs in zip(found, with_gradients(xla), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
