@@ -16,7 +16,8 @@ def unit(vectors: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
 
 def standardize(values: Float[Array, "batch clips"]) -> Float[Array, "batch clips"]:
     """Mean 0 and variance 1 over each video; constant values become 0."""
-    return jax.nn.standardize(values, axis=1, epsilon=1e-6, algorithm="stable")
+    centred = values - values.mean(axis=1, keepdims=True)
+    return centred * jax.lax.rsqrt((centred**2).mean(axis=1, keepdims=True) + 1e-6)
 
 
 def likeness(clips: Float[Array, "batch clips width"]) -> Float[Array, "batch clips clips"]:
