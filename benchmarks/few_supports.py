@@ -67,7 +67,7 @@ def main() -> None:
     rows = []
     for count, values in zip(COUNTS, pooled, strict=True):
         gains = {name: values[name] - pooled[0][name] for name in SHOWN}
-        record = metrics.means(gains) | {"intervals": bootstrap(gains, sources)}
+        record = metrics.means(gains) | {"intervals": bootstrap(gains, sources, paired=True)}
         shown = table.figures(record, SHOWN, "+.1f") if count else ["", ""]
         rows.append([count, *table.figures(metrics.means(values), SHOWN), *shown])
     header = ["Examples a verb", *SHOWN, *(f"{name} gained" for name in SHOWN)]

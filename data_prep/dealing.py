@@ -18,8 +18,10 @@ def shuffled(items: Iterable[str], seed: int) -> list[str]:
     )
 
 
-def deal(queries: Sequence[Query], seed: int) -> list[Query]:
-    """A fifth of the videos are `test`, the others `train`."""
+def deal(queries: Sequence[Query], seed: int | None) -> list[Query]:
+    """A fifth of the videos are `test`, the others `train`. Without a seed, all are `test`."""
+    if seed is None:
+        return [dataclasses.replace(query, split=TEST) for query in queries]
     sources = _sources(queries, seed, at_least=2)
     return _hold_out(queries, set(sources[: max(round(_TEST_SHARE * len(sources)), 1)]))
 
@@ -41,7 +43,7 @@ def by_split(queries: Iterable[Query]) -> dict[str, tuple[Query, ...]]:
 
 def videos_in_train_and_test(queries: Sequence[Query]) -> list[str]:
     train = {source_video(query.video) for query in queries if query.split == TRAIN}
-    tested = (query for query in queries if query.split not in (TRAIN, VAL, None))
+    tested = (query for query in queries if query.split not in (TRAIN, None))
     return sorted(train & {source_video(query.video) for query in tested})
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tlrr_jax.data_prep import cells, limits, names
-from tlrr_jax.data_prep.records import Query, Span
+from tlrr_jax.data_prep.records import TRAIN, Query, Span
 from tlrr_jax.data_prep.tables import Row, Table
 from tlrr_jax.data_prep.text_files import shown
 from tlrr_jax.errors import InputError
@@ -167,19 +167,21 @@ def _share_durations(queries: list[Query]) -> list[Query]:
 
 
 def _share_spans(queries: list[Query]) -> list[Query]:
-    """Rows with the same video and sentence are true for each other."""
-    groups: dict[tuple[str, str], dict[Span, None]] = defaultdict(dict)
+    """Rows with the same video and sentence are true for each other. Train learns only train's."""
+    groups: dict[tuple[str, str], dict[Span, bool]] = defaultdict(dict)
     for query in queries:
         group = groups[query.video, query.sentence]
-        group[query.spans[0]] = None
+        group[query.spans[0]] = group.get(query.spans[0], False) or query.split == TRAIN
         if len(group) > limits.SPANS_PER_QUERY:
             raise InputError(
                 f"{query.where}: one video and sentence have more than the limit of "
                 f"{limits.SPANS_PER_QUERY:,} moments."
             )
-    return [
-        dataclasses.replace(query, spans=tuple(dict.fromkeys((*query.spans, *group))))
-        if len(group := groups[query.video, query.sentence]) > 1
-        else query
-        for query in queries
-    ]
+
+    def shared(query: Query) -> Query:
+        group = groups[query.video, query.sentence]
+        known = (span for span, trained in group.items() if trained or query.split != TRAIN)
+        spans = tuple(dict.fromkeys((*query.spans, *known)))
+        return query if spans == query.spans else dataclasses.replace(query, spans=spans)
+
+    return list(map(shared, queries))

@@ -15,8 +15,11 @@ from tlrr_jax.data_prep.store import Store, StoredVideos
 _log = logging.getLogger(__name__)
 
 
-def prepare(data: DataConfig, seed: int) -> Corpus:
-    """Builds the TFDS datasets unless they exist. `seed` deals rows that have no split."""
+def prepare(data: DataConfig, seed: int | None) -> Corpus:
+    """Builds the TFDS datasets unless they exist.
+
+    `seed` deals rows that have no split into train and test. Without one, all are test.
+    """
     store = Store(data.cache)
     if data.dataset == generated.NAME:
         return _generated(store)
@@ -27,11 +30,15 @@ def prepare(data: DataConfig, seed: int) -> Corpus:
         config = digests.of_value([features.digest(durations), durations])
         size = sum(path.stat().st_size for path in features.files(durations))
         stored = store.videos(config, durations, features.rows, size)
-    return _corpus(store, data.dataset, queries, stored, space, counts)
+    corpus = _corpus(store, data.dataset, queries, stored, space, counts)
+    rate = float(features.fps or corpus.features.rows_per_second)
+    return dataclasses.replace(
+        corpus, features=dataclasses.replace(corpus.features, rows_per_second=rate)
+    )
 
 
 def select(
-    data: DataConfig, seed: int, features: Features | None
+    data: DataConfig, seed: int | None, features: Features | None
 ) -> tuple[list[Query], dict[str, int]]:
     """The usable queries, clipped and each in a split, and the counts of what was not usable."""
     queries = datasets.read(data)
@@ -72,7 +79,7 @@ def _corpus(
     store.queries(f"{name}_{digests.of_value([fingerprint, stored.name])}", splits, stored)
     if shared := dealing.videos_in_train_and_test(queries):
         _log.warning(
-            "%d videos are in both train and a test set (such as %s), which can flatter scores.",
+            "%d videos are in both train and a scored set (such as %s), which can flatter scores.",
             len(shared),
             shared[0],
         )

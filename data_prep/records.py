@@ -46,7 +46,13 @@ class FeatureDescription:
 
     width: int
     space: str  # The text encoder that shares the rows' space, or "none".
-    rows_per_second: float  # The median over videos.
+    rows_per_second: float  # As recorded by `tlrr extract`, else the median over videos.
+
+    @property
+    def fps(self) -> float:
+        """The frame rate that gives such rows: a measured 0.98 was meant as 1."""
+        rounded = float(f"{self.rows_per_second:.1g}")
+        return rounded if abs(rounded / self.rows_per_second - 1) < 0.05 else self.rows_per_second
 
 
 class VideoRows(Protocol):

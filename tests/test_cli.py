@@ -46,6 +46,7 @@ def test_models_and_the_step_import_only_jax():
         ("train --config=quickstart --config.seed", "needs a value"),
         ("train --config=elsewhere/custom.py", "no such config file"),
         ("train --mode=eval", "--workdir"),
+        ("sweep --config=quickstart --vary seed=0,1", "--seeds"),
     ],
 )
 def test_mistakes_are_named(tlrr, arguments, message):

@@ -78,8 +78,10 @@ def override(config: Config, overrides: Mapping[str, Any]) -> Config:
         (values[section] if section else values)[name] = value
     # A run records where its data is, for commands given from any folder.
     for name in ("annotations", "features", "cache"):
-        if (place := values["data"][name]) and Path(place).exists():
-            values["data"][name] = str(Path(place).absolute())
+        place = str(values["data"][name] or "")
+        parts = [Path(part) for part in ([place] if Path(place).exists() else place.split(","))]
+        if place and all(part.exists() for part in parts):
+            values["data"][name] = ",".join(str(part.absolute()) for part in parts)
     config = build(Config, values)
     _check(config)
     return config

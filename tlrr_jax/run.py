@@ -144,11 +144,14 @@ class Run:
         if not self.model.uses_supports:
             raise InputError(f"The model {self.config.model['name']!r} does not use supports.")
         held = {(query.video, query.sentence, query.spans[0]) for query in self.supports.queries}
-        new = [each for each in queries if (each.video, each.sentence, each.spans[0]) not in held]
+        given = {self.supports.name_of(query.video): query.video for query in queries}
+        renamed = (dataclasses.replace(q, video=self.supports.name_of(q.video)) for q in queries)
+        new = [each for each in renamed if (each.video, each.sentence, each.spans[0]) not in held]
         if not new:
             return self
-        added = Supports.build(self.model, new, rows, self.embed)
-        return dataclasses.replace(self, supports=self.supports + added)
+        added = Supports.build(self.model, new, lambda video: rows(given[video]), self.embed)
+        outcome = dataclasses.replace(self.outcome, validation=None)  # It was of the old bank.
+        return dataclasses.replace(self, supports=self.supports + added, outcome=outcome)
 
 
 def _write_supports(folder: epath.Path, supports: Supports) -> None:

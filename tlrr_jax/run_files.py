@@ -28,6 +28,7 @@ PREDICTIONS = "predictions"
 DETAILS = "details"
 CHECKPOINTS = "checkpoints"
 CURVES = "curves"
+CONTENTS = (INPUTS, VOCABULARY, SUPPORTS, WEIGHTS, RESULTS, PREDICTIONS, DETAILS, CHECKPOINTS)
 
 _RECORD = "record.json"  # The tensor of a safetensors file that holds its JSON, as UTF-8.
 

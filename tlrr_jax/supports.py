@@ -1,5 +1,6 @@
 """A run's labelled moments, with what its model keeps of each to use it as a support."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -8,7 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
+from tlrr_jax.data_prep import names
 from tlrr_jax.data_prep.records import Query, VideoRows, source_video
+from tlrr_jax.errors import InputError
 from tlrr_jax.models import inputs
 from tlrr_jax.models.contract import Bank, Embed, HostArrays, Model
 
@@ -40,7 +43,7 @@ class Supports:
 
     def without(self, scored: Sequence[Query]) -> "Supports":
         """A support never comes from the set being scored."""
-        pairs = {(query.video, query.sentence) for query in scored}
+        pairs = {(self.name_of(query.video), query.sentence) for query in scored}
         kept = [k for k, own in enumerate(self.queries) if (own.video, own.sentence) not in pairs]
         return Supports(
             tuple(self.queries[index] for index in kept),
@@ -79,7 +82,18 @@ class Supports:
 
     def sources(self, videos: Sequence[str]) -> Int[np.ndarray, " videos"]:
         """Each video's recording on the bank's numbering, or -1."""
-        return np.array([self._numbers.get(source_video(video), -1) for video in videos], np.int32)
+        recordings = (source_video(self.name_of(video)) for video in videos)
+        return np.array([self._numbers.get(recording, -1) for recording in recordings], np.int32)
+
+    def name_of(self, video: str) -> str:
+        """The bank's name for a video that it holds under an id, a file name or a path."""
+        with contextlib.suppress(InputError):  # It could be any of several: then it is none.
+            return self._find(video) or video
+        return video
+
+    @functools.cached_property
+    def _find(self) -> names.Finder:
+        return names.Finder({query.video for query in self.queries})
 
     @functools.cached_property
     def _numbers(self) -> dict[str, int]:

@@ -16,7 +16,7 @@ def read_state_dict(path: Path) -> dict[str, np.ndarray]:
     try:
         import torch
     except ImportError:
-        raise InputError(f"Reading {path} needs PyTorch: pip install 'tlrr-jax[torch]'") from None
+        raise InputError(f"Reading {path} needs PyTorch: pip install torch") from None
     try:
         with warnings.catch_warnings(action="ignore"):
             stored = torch.load(path, map_location="cpu", weights_only=True)

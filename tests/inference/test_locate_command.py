@@ -49,6 +49,9 @@ def test_a_file_of_sentences_over_a_folder(tlrr, folder, tmp_path):
     assert result.code == 1 and "broken.mp4" in result.err
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
     assert [(row["query"], row["video"]) for row in rows] == [(RED, "'=red"), (BLUE, "blue")]
+    (tmp_path / "labels.csv").write_text("video,start,end,query\n")
+    assert "would replace" in tlrr(*search, "--csv", tmp_path / "labels.csv").err
+    assert tlrr(*search, "--csv", tmp_path / "out.csv").code == 1  # Its own file, again.
     lengths = [read_timeline(clip).duration for clip in sorted((tmp_path / "clips").iterdir())]
     expected = [float(row["end"]) - float(row["start"]) for row in rows[::-1]]
     assert lengths == pytest.approx(expected, abs=0.15)

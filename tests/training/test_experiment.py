@@ -247,3 +247,51 @@ def test_validation_is_carved_by_recording():
     fit, held = carve([Query(cut, cut, "a", ((0, 1),), 2) for cut in cuts], 0.2, seed=3)
     assert (len(fit), len(held)) == (40, 10)
     assert not {source_video(q.video) for q in fit} & {source_video(q.video) for q in held}
+
+
+def test_new_rows_are_all_scored_and_known_videos_are_counted(
+    tlrr, world, trained, stored, tmp_path
+):
+    def evaluate(name, rows):
+        annotations = world.write_rows(tmp_path / f"{name}.jsonl", rows)
+        flags = [f"--out={tmp_path / name}", f"--config.data.annotations={annotations}"]
+        assert tlrr("train", "--mode=eval", f"--workdir={trained}", *flags).code == 0
+        return stored(tmp_path / name).results
+
+    new = [{k: v for k, v in row.items() if k != "split"} for row in world.rows[-6:]]
+    record = evaluate("new", new)["splits"]["test"]
+    assert record["n"] == 6 and record["intervals"]["R1@0.5"] == [0, 100]  # Under five videos.
+    known = [row | {"split": "test"} for row in world.rows[:9]]
+    count = evaluate("known", known)["data"]["videos_in_train_and_test"]
+    assert count == len({row["video"] for row in known})
+
+
+def test_other_settings_or_runs_do_not_replace_results(tlrr, trained, tmp_path):
+    evaluate = ["train", "--mode=eval", f"--workdir={trained}"]
+    assert "add --out" in tlrr(*evaluate, "--config.model.nms=0.1").err
+    (tmp_path / "results.json").write_text('{"run": "another"}')
+    assert "other results" in tlrr(*evaluate, f"--out={tmp_path}").err
+
+
+def test_a_video_does_not_support_itself_under_another_name(world, trained):
+    row = world.rows[-1]
+    moment = (row["query"], ((row["start"], row["end"]),), row["duration"])
+    added = Query("added", f"videos/{row['video']}", *moment)
+    supports = (
+        Run.load(trained).with_supports([added], lambda _: world.videos[row["video"]]).supports
+    )
+    assert supports.sources([row["video"]]) == supports.sources([added.video]) >= 0
+    assert added not in supports.without([Query("asked", row["video"], *moment)]).queries
+
+
+def test_rescoring_clips_to_the_durations_that_the_run_used(tlrr, world, stored, tmp_path):
+    rows = [
+        {k: v for k, v in row.items() if k != "duration"} | {"end": 1.2 * row["duration"]}
+        for row in world.rows
+    ]
+    annotations = world.write_rows(tmp_path / "moments.jsonl", rows)
+    keys = {"data__annotations": annotations, "data__rows_per_second": 1, "model__name": "prior"}
+    assert tlrr(*world.train(tmp_path / "run", **keys)).code == 0
+    rescored = tlrr("score", annotations, tmp_path / "run/predictions/seen.jsonl", "--json")
+    expected = stored(tmp_path / "run").results["splits"]["seen"]["mIoU"]
+    assert json.loads(rescored.out)["mIoU"] == expected

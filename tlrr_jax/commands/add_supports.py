@@ -12,15 +12,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from tlrr_jax.configs.base import DataConfig
     from tlrr_jax.data_prep import annotations, clipping, matching
     from tlrr_jax.data_prep.features import Features, describe
     from tlrr_jax.run import Run
-    from tlrr_jax.training.corpus import feature_file
+    from tlrr_jax.training.corpus import with_feature_file
 
     queries = annotations.read(args.annotations)
     trained = Run.load(args.run)
     known = trained.model.features
-    with Features(feature_file(args.features, known.space)) as features:
+    data = DataConfig("custom", str(args.annotations), args.features, known.space)
+    with Features(str(with_feature_file(data, known.fps).features)) as features:
         queries, _ = matching.with_features(queries, features, skip=False)
         queries = matching.with_durations(queries, features, trained.config.data.rows_per_second)
         queries, _ = clipping.clip_to_videos(queries)

@@ -24,9 +24,10 @@ def run(args: argparse.Namespace) -> None:
     from tlrr_jax.data_prep import benchmark_formats, dealing, summary
     from tlrr_jax.data_prep.features import Features
     from tlrr_jax.data_prep.prepare import select
+    from tlrr_jax.training.corpus import with_feature_file
 
     config = config_from(args)
-    data = config.data
+    data = with_feature_file(config.data)
     out = args.out or Path("exported", data.dataset)
     with Features(data.features) if data.features else contextlib.nullcontext() as features:
         queries, _ = select(data, config.seed, features)

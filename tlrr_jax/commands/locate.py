@@ -1,7 +1,7 @@
 """Find the moments that sentences describe, in a video or a folder of videos.
 
   tlrr locate kitchen.mp4 "a person opens the fridge" [--run RUN]
-  tlrr locate videos/ --queries sentences.txt --csv moments.csv --min-confidence 0.3
+  tlrr locate videos/ --queries sentences.txt --csv found.csv --min-confidence 0.3
   tlrr locate VIDEO_ID "a person opens the fridge" --features c3d.h5 --run RUN
 
 With no run it compares sentences and frames zero-shot. In a folder, unreadable files are named
@@ -134,8 +134,9 @@ def _check_flags(args: argparse.Namespace) -> None:
     if args.html and (args.html.suffix not in (".html", ".htm") or args.html.is_dir()):
         raise InputError(f"--html must name a .html file, not {args.html}.")
     if args.csv and args.csv.exists():
-        inputs = [Path(path) for path in (args.video, args.queries, args.features) if path]
-        if args.csv.is_dir() or any(p.exists() and p.samefile(args.csv) for p in inputs):
+        from tlrr_jax.inference.output import is_our_csv
+
+        if args.csv.is_dir() or not is_our_csv(args.csv):
             raise InputError(f"--csv would replace {args.csv}. Name a new file.")
 
 

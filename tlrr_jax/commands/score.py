@@ -5,6 +5,7 @@ They must cover all of the truth, or whole splits of it.
 """
 
 import argparse
+import dataclasses
 import json
 import logging
 from collections.abc import Collection, Sequence
@@ -34,9 +35,15 @@ def run(args: argparse.Namespace) -> None:
     truth = annotations.read(args.truth, durations=args.durations)
     matched = predictions.match(truth, predictions.read(args.predictions))
     splits = {query.split for query in truth if query.id in matched}
-    if args.subset or _is_whole_split_of_a_run(args.predictions, len(matched)):
+    of_run = _durations_in_run(args.predictions)
+    # A run's test set may be a part of the annotations, as the Unseen splits are.
+    if args.subset or of_run.keys() == matched.keys():
         truth = [query for query in truth if query.id in matched]
-    truth = [query for query in truth if query.split in splits]
+    truth = [
+        query if query.duration else dataclasses.replace(query, duration=of_run.get(query.id))
+        for query in truth
+        if query.split in splits
+    ]
     queries, counts = clipping.clip_to_videos(truth, clip=not args.no_clip)
     _check_answered(queries, matched, args.predictions)
     if not args.no_clip:
@@ -52,15 +59,15 @@ def run(args: argparse.Namespace) -> None:
     print(table.BRACKETS)
 
 
-def _is_whole_split_of_a_run(file: Path, count: int) -> bool:
-    """A run's test set may be a part of the annotations, as the Unseen splits are."""
+def _durations_in_run(file: Path) -> dict[str, float]:
+    """By query id, if the predictions lie in a run folder, which lists what it was scored on."""
     from tlrr_jax.data_prep import text_files
 
-    results = file.absolute().parent.parent / "results.json"
-    if file.absolute().parent.name != "predictions" or not results.is_file():
-        return False
-    stored = text_files.read_json(results)[0][1]
-    return stored.get("splits", {}).get(file.stem, {}).get("n") == count
+    folder = file.absolute().parent
+    details = folder.parent / "details" / file.name
+    if folder.name != "predictions" or not details.is_file():
+        return {}
+    return {row.get("id", ""): row.get("duration", 0) for _, row in text_files.read_json(details)}
 
 
 def _check_answered(queries: "Sequence[Query]", answered: Collection[str], file: Path) -> None:

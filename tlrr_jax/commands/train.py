@@ -49,7 +49,9 @@ def run(args: argparse.Namespace) -> None:
     # The data comes before JAX is imported, so that a missing file is reported at once.
     from tlrr_jax.training.corpus import load_corpus
 
-    corpus = load_corpus(chosen)
+    corpus = load_corpus(
+        chosen, deal=args.mode == "train" or not _is_new_data(chosen, args.workdir)
+    )
 
     from tlrr_jax import devices
     from tlrr_jax.evaluation import table
@@ -62,6 +64,17 @@ def run(args: argparse.Namespace) -> None:
     if devices.is_writer():
         print(table.describe(results))
         print(f"Results and predictions: {folder}")
+
+
+def _is_new_data(chosen: config.Config, workdir: str) -> bool:
+    """Whether these are a user's own rows, about none of the videos that the run was trained on."""
+    from tlrr_jax import run_files
+    from tlrr_jax.data_prep import datasets
+
+    if chosen.data.dataset != "custom":
+        return False
+    trained, _ = run_files.read_supports(run_files.folder_at(workdir))
+    return not {query.video for query in trained} & {q.video for q in datasets.read(chosen.data)}
 
 
 def _evaluation_config(args: argparse.Namespace, stored: config.Config) -> config.Config:

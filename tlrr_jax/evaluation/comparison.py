@@ -35,12 +35,14 @@ class _Pooled:
     weights: np.ndarray
     values: metrics.PerQuery
 
-    def record(self) -> dict[str, Any]:
+    def record(self, *, paired: bool = False) -> dict[str, Any]:
         means = {
             name: round(float(np.average(value, weights=self.weights)), 4)
             for name, value in self.values.items()
         }
-        return means | {"intervals": bootstrap(self.values, self.sources, self.weights)}
+        return means | {
+            "intervals": bootstrap(self.values, self.sources, self.weights, paired=paired)
+        }
 
 
 def read_split(folder: epath.Path, split: str) -> Scored:
@@ -95,7 +97,7 @@ def compare(runs: Mapping[str, Sequence[Sequence[epath.Path]]]) -> dict[str, Any
             base = first.setdefault(split, pooled)
             if base is not pooled and base.ids == pooled.ids:
                 changes = {key: pooled.values[key] - base.values[key] for key in base.values}
-                row["difference"] = dataclasses.replace(pooled, values=changes).record()
+                row["difference"] = dataclasses.replace(pooled, values=changes).record(paired=True)
             summary["splits"].setdefault(split, {})[name] = row
     return summary
 

@@ -18,7 +18,7 @@ import safetensors.numpy
 import tqdm
 
 from tlrr_jax import files
-from tlrr_jax.data_prep import digests, limits
+from tlrr_jax.data_prep import digests, limits, names
 from tlrr_jax.data_prep.records import Rows
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError
@@ -191,15 +191,26 @@ def extract_to_file(
     return failed
 
 
-def features_for(folder: str | Path, space: str | None) -> Path:
-    """The cached feature file of a folder of videos. Unreadable ones are named and left out."""
+def features_for(
+    folder: str | Path,
+    space: str | None,
+    wanted: Iterable[str] | None = None,
+    fps: float = catalog.DEFAULT_FPS,
+) -> Path:
+    """The cached feature file of a folder's `wanted` videos. Unreadable ones are left out."""
     if space is not None and space not in catalog.FRAME_ENCODERS:
         raise InputError(
             f"{folder} holds videos, which no encoder turns into the feature space {space!r}. "
             f"Leave data.feature_space unset, or choose from: {', '.join(catalog.FRAME_ENCODERS)}."
         )
-    extractor = Extractor(space or catalog.DEFAULT_FRAME_ENCODER)
+    extractor = Extractor(space or catalog.DEFAULT_FRAME_ENCODER, fps)
     videos = find_videos([Path(folder).expanduser()])
+    if wanted is not None:
+        matched = set(map(names.Finder(videos), wanted))
+        if matched == {None}:
+            held = ", ".join(list(videos)[:5])
+            raise InputError(f"{folder} holds none of the annotated videos. It has {held}.")
+        videos = {id_: path for id_, path in videos.items() if id_ in matched}
     stamps = [(id_, stamp(path)) for id_, path in videos.items() if os.access(path, os.R_OK)]
     key = (_CACHE_FORMAT, stamps, extractor.source.name, extractor.source.revision, extractor.fps)
     out = files.cache_folder("features") / f"{digests.of_value(key)}.h5"

@@ -1,6 +1,5 @@
 """`Localizer`: encode a video once, then ask it about any number of sentences."""
 
-import contextlib
 import functools
 import hashlib
 import math
@@ -14,7 +13,7 @@ from jaxtyping import Float
 
 from tlrr_jax import devices
 from tlrr_jax.configs.base import Config
-from tlrr_jax.data_prep import arrays, clipping, names
+from tlrr_jax.data_prep import arrays, clipping
 from tlrr_jax.data_prep.records import FeatureDescription, Query, Rows
 from tlrr_jax.encoders import catalog
 from tlrr_jax.encoders.text import Embedder, check_sentences
@@ -48,7 +47,7 @@ class Localizer:
             if value is not None and not value > 0:
                 raise InputError(f"{name} must be above 0, not {value}.")
         self._fps = fps
-        self._use(run, window or run.data.video_seconds or math.inf)
+        self._search = Search(run, window or run.data.video_seconds or math.inf)
 
     @classmethod
     def load(cls, run: PathLike, *, fps: float | None = None, window: float | None = None) -> Self:
@@ -133,7 +132,8 @@ class Localizer:
         text = inputs.prepare_text(self.run.model, sentences, self.run.embed)
         answers: list[list[Moment]] = [[] for _ in sentences]
         for video in videos:
-            searched = self._search(video, text, len(sentences), self._name_in_bank(video))
+            self._check(video)
+            searched = self._search(video, text, len(sentences))
             for moments, scored in zip(answers, searched, strict=True):
                 moments += scored.moments(top, min_confidence)
                 if min_confidence and any(moment.confidence is None for moment in moments):
@@ -146,7 +146,8 @@ class Localizer:
         """All the candidates that `locate` chooses from."""
         check_sentences([sentence])
         text = inputs.prepare_text(self.run.model, [sentence], self.run.embed)
-        (scored,) = self._search(video, text, 1, self._name_in_bank(video))
+        self._check(video)
+        (scored,) = self._search(video, text, 1)
         return scored.score_map()
 
     def add_supports(self, moments: Iterable[tuple[Video, str, float, float]]) -> None:
@@ -166,7 +167,7 @@ class Localizer:
         check_sentences([query.sentence for query in queries])
         queries, _ = clipping.clip_to_videos(queries)
         run = self.run.with_supports(queries, lambda name: videos[name].rows)
-        self._use(run, self._search.window_seconds)
+        self._search = Search(run, self._search.window_seconds)
 
     def save(self, folder: PathLike) -> None:
         """Writes a new run folder, with any supports added."""
@@ -189,13 +190,7 @@ class Localizer:
         )
         one_model = encoder == catalog.TEXT_ENCODERS[features.space]
         pin = self.run.embed.revisions.get(features.space) if one_model else None
-        # The run holds a measured rate, such as 0.98.
-        fps = self._fps or float(f"{features.rows_per_second:.1g}")
-        return Extractor(features.space, fps, pin)
-
-    def _use(self, run: Run, window: float) -> None:
-        self._search = Search(run, window)
-        self._find_in_bank = names.Finder({query.video for query in run.supports.queries})
+        return Extractor(features.space, self._fps or features.fps, pin)
 
     def _video(
         self, name: str, rows: Rows, duration: float, space: str | None, path: Path | None
@@ -211,9 +206,3 @@ class Localizer:
         count, width = video.rows.shape
         features = FeatureDescription(width, video.space, count / video.duration)
         self.run.check_features(features, f"The video {video.id!r}")
-
-    def _name_in_bank(self, video: Video) -> str:
-        self._check(video)
-        with contextlib.suppress(InputError):  # It could be any of several: then it is none.
-            return self._find_in_bank(video.id) or video.id
-        return video.id

@@ -5,12 +5,14 @@ import dataclasses
 import io
 import json
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from tlrr_jax.inference.records import Moment, is_found
 
 Answers = Sequence[tuple[str, Sequence[Moment]]]  # Each sentence, with its moments.
 
 _NUMBERS = ("start", "end", "score", "confidence", "presence")
+_COLUMNS = ("query", "video", *_NUMBERS, "found", "calibrated", "support")
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
@@ -38,11 +40,16 @@ def as_json(answers: Answers, *, calibrated: bool) -> str:
     return json.dumps(records, indent=2)
 
 
+def is_our_csv(path: Path) -> bool:
+    """Whether a file holds earlier answers, and not someone's labels or sentences."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.readline(1000).strip() in ("", ",".join(_COLUMNS))
+
+
 def as_csv(answers: Answers, *, calibrated: bool) -> str:
     """A row per moment, and one with no moment for a sentence that has none."""
     table = io.StringIO()
-    columns = ["query", "video", *_NUMBERS, "found", "calibrated", "support"]
-    writer = csv.DictWriter(table, columns)
+    writer = csv.DictWriter(table, _COLUMNS)
     writer.writeheader()
     for sentence, moments in answers:
         shared = {"query": _as_cell(sentence), "calibrated": calibrated}

@@ -114,8 +114,8 @@ class Search:
         self._predictors: dict[int, Predictor] = {}
         self._prepared: weakref.WeakKeyDictionary[Video, _Prepared] = weakref.WeakKeyDictionary()
 
-    def __call__(self, video: Video, text: HostArrays, count: int, name: str) -> Iterator[Scored]:
-        """Scores `count` prepared sentences. `name` is the video's id in the support bank."""
+    def __call__(self, video: Video, text: HostArrays, count: int) -> Iterator[Scored]:
+        """Scores `count` prepared sentences."""
         if video not in self._prepared:
             planned = windows.plan(video.rows, video.duration, self.window_seconds)
             self._prepared[video] = _Prepared(planned, {})
@@ -131,7 +131,7 @@ class Search:
                 durations = planned.durations[number * size :][:size]
                 which, rows = np.divmod(np.arange(len(sentences) * len(durations)), len(durations))
                 batch = {key: array[sentences[which]] for key, array in text.items()}
-                names = [name] * len(rows)
+                names = [video.id] * len(rows)
                 parts.append(predictor.candidates(encoded, rows, batch, durations[rows], names))
             found = jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
             for own in np.arange(len(found.scores)).reshape(len(sentences), -1):

@@ -103,7 +103,7 @@ class MapConv(nnx.Module):
 
 
 def _costs(dtype: str, *, training: bool) -> Costs:
-    """Measured on a Zen 5 CPU and a Hopper GPU. They decide the speed only, not the result."""
+    """Measured on a Zen 5 CPU, estimated for a GPU. They decide speed, not results."""
     passes = 2 if training else 1
     if on_cpu():
         return Costs(value=60, weight=100 * passes, real_points=dtype == "float32")

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,11 @@ from jaxtyping import Array, PyTree
 from tlrr_jax import devices
 
 _log = logging.getLogger(__name__)
+# Failures of the machine or the network, after which the checkpoint may well be whole.
+_NOT_DAMAGE = re.compile(
+    "MemoryError|ConnectionError|Timeout|Permission|"
+    "RESOURCE_EXHAUSTED|UNAVAILABLE|DEADLINE_EXCEEDED|PERMISSION_DENIED"
+)
 
 
 class Checkpoints:
@@ -48,6 +54,8 @@ class Checkpoints:
                 if record.pop("checksum") != int(_checksum(stored["arrays"])):
                     raise ValueError("its checksum differs")
             except Exception as error:  # Orbax and TensorStore raise many kinds.
+                if _NOT_DAMAGE.search(f"{error!r} {error.__cause__!r}"):
+                    raise OSError(f"Could not read {self._folder / str(step)}: {error}") from error
                 self._set_aside(step, error)
                 continue
             leaves = [stored["arrays"][name] for name in _named_leaves(like)]

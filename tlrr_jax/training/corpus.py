@@ -5,28 +5,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tlrr_jax.configs.base import Config
+from tlrr_jax.configs.base import Config, DataConfig
+from tlrr_jax.data_prep import datasets
 from tlrr_jax.data_prep.prepare import prepare
 from tlrr_jax.data_prep.records import Corpus, Query, source_video
+from tlrr_jax.encoders import catalog
 from tlrr_jax.inference.video_files import is_video_folder
 
 _MOST_VALIDATION_VIDEOS = 1000
 
 
-def load_corpus(config: Config) -> Corpus:
-    data = config.data
-    if data.features:
-        data = dataclasses.replace(data, features=feature_file(data.features, data.feature_space))
-    return prepare(data, config.seed)
+def load_corpus(config: Config, *, deal: bool = True) -> Corpus:
+    """Without `deal`, rows that have no split are all a test set."""
+    return prepare(with_feature_file(config.data), config.seed if deal else None)
 
 
-def feature_file(place: str, space: str | None) -> str:
-    """`place` itself, or for a folder of videos, the cached file of their features."""
-    if not is_video_folder(place):
-        return place
+def with_feature_file(data: DataConfig, fps: float = catalog.DEFAULT_FPS) -> DataConfig:
+    """Where `data.features` is a folder of videos, the annotated ones' cached feature file."""
+    if not (data.features and is_video_folder(data.features)):
+        return data
     from tlrr_jax.inference.extraction import features_for
 
-    return str(features_for(place, space))
+    videos = {query.video for query in datasets.read(data)}  # Faulty rows stop it before the work.
+    file = features_for(data.features, data.feature_space, videos, fps)
+    return dataclasses.replace(data, features=str(file))
 
 
 def carve(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.metadata
+import logging
 import platform
 from typing import Any
 
@@ -13,7 +14,6 @@ from jax.sharding import Mesh
 from tlrr_jax import devices, files, run_files
 from tlrr_jax.configs.base import Config
 from tlrr_jax.data_prep.records import TRAIN, VAL, Corpus
-from tlrr_jax.errors import InputError
 from tlrr_jax.models import building
 from tlrr_jax.predictor import Predictor
 from tlrr_jax.run import Run
@@ -22,6 +22,7 @@ from tlrr_jax.training.plan import Plan, make_plan, new_run
 
 Results = dict[str, Any]
 
+_log = logging.getLogger(__name__)
 _INITIAL = "initial.safetensors"
 # Settings that the weights do not depend on.
 _FREE_AT_EVALUATION = ("model.dtype", "model.map_conv", "model.nms", "model.decoding")
@@ -68,15 +69,16 @@ def evaluate(
     if config.model["name"] == stored.model["name"]:
         settings = dataclasses.asdict(building.settings_from(config.model))
         config = dataclasses.replace(config, model=config.model | settings)
-    workdir.refuse_differences(folder, stored, config, _FREE_AT_EVALUATION)
+    workdir.refuse_differences(folder, stored, config, free=_FREE_AT_EVALUATION)
     run = dataclasses.replace(Run.load(folder, config.model), config=config)
     run.check_features(corpus.features, str(config.data.features or config.data.dataset))
     target = run_files.folder_at(out or path)
     if target == folder:
-        remedy = "To score it on this data, add --out=ANOTHER_FOLDER."
+        remedy = "To score it so, add --out=ANOTHER_FOLDER."
         workdir.refuse_other_data(folder, run.data.fingerprint, config, corpus.fingerprint, remedy)
-    elif (target / run_files.CONFIG).exists():
-        raise InputError(f"--out={out} is another run, whose results would be overwritten.")
+        workdir.refuse_differences(folder, stored, config, remedy=remedy)
+    else:
+        workdir.check_unused_or_scored(target, folder)
     return target, _score_tests(run, folder, corpus, target, devices.make_mesh())
 
 
@@ -113,6 +115,10 @@ def _score_tests(
         splits[VAL] = run.outcome.validation  # From before the refit, which has seen these rows.
 
     results = {"splits": splits, "run": str(origin), **_provenance(run, corpus)}
+    known = set(run.supports.sources([query.video for query in scored]).tolist()) - {-1}
+    if len(known) > corpus.counts["videos_in_train_and_test"]:
+        _log.warning("The run holds labels of %d scored videos, which flatters it.", len(known))
+        results["data"]["videos_in_train_and_test"] = len(known)
     if devices.is_writer():
         files.write_json(folder / run_files.RESULTS, results)
     return results

@@ -89,6 +89,8 @@ def _assignment(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"Expected KEY=VALUE, not {text!r}.")
+    if key == "seed" or key.startswith("eval."):
+        raise InputError(f"{key} does not make a row of its own. Use --seeds, or --config.{key}.")
     return key, value
 
 

@@ -49,7 +49,7 @@ def locked(folder: epath.Path) -> Iterator[None]:
 
 def check_unused_or_same(folder: epath.Path, resolved: Config, fingerprint: str) -> None:
     if not (folder / run_files.CONFIG).exists():
-        for file in (run_files.WEIGHTS, run_files.RESULTS, run_files.CHECKPOINTS):
+        for file in run_files.CONTENTS:
             if (folder / file).exists():
                 raise InputError(f"{folder} holds {file} but is not a run. Use another --workdir.")
         return
@@ -59,8 +59,23 @@ def check_unused_or_same(folder: epath.Path, resolved: Config, fingerprint: str)
         refuse_other_data(folder, stored, resolved, fingerprint, "Use another --workdir.")
 
 
+def check_unused_or_scored(out: epath.Path, run: epath.Path) -> None:
+    """Results may replace only the same run's earlier ones."""
+    if (out / run_files.RESULTS).exists():
+        results = run_files.read_json(out / run_files.RESULTS)
+        taken = not isinstance(results, dict) or results.get("run") != str(run)
+    else:
+        taken = False
+    if taken or (out / run_files.CONFIG).exists():
+        raise InputError(f"{out} holds other results or a run. Name another --out.")
+
+
 def refuse_differences(
-    folder: epath.Path, stored: Config, asked: Config, free: tuple[str, ...] = ()
+    folder: epath.Path,
+    stored: Config,
+    asked: Config,
+    free: tuple[str, ...] = (),
+    remedy: str = "Nothing was changed.",
 ) -> None:
     before, after = _identity(stored), _identity(asked)
     keys = ["model.name"] if before["model.name"] != after["model.name"] else sorted(before)
@@ -71,9 +86,7 @@ def refuse_differences(
         if key in after and before[key] != after[key] and key not in free
     ]
     if differences:
-        raise InputError(
-            f"{folder} holds another run: {'; '.join(differences)}. Nothing was changed."
-        )
+        raise InputError(f"{folder} holds another run: {'; '.join(differences)}. {remedy}")
 
 
 def refuse_other_data(
