@@ -123,7 +123,7 @@ class Tlrr(Model):
 
     def recipe(self, examples: int) -> Recipe:
         steps = int(np.clip(0.8 * examples, 400, 2000))
-        return Recipe(steps=steps, batch_size=32, learning_rate=5e-3, refit=True)
+        return Recipe(steps=steps, batch_size=32, learning_rate=5e-3, refit=True, averaging=0.25)
 
     def optimizer(self, learning_rate: float, steps: int) -> optax.GradientTransformation:
         schedule = optax.warmup_cosine_decay_schedule(0, learning_rate, steps // 20, steps)
