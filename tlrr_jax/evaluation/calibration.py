@@ -8,6 +8,8 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 CONFIDENT_IOU = 0.5
+# People mostly ask for what is there, so "not found" needs odds of three to one against.
+LEAST_PRESENCE = 0.25
 _FEWEST_OF_EACH_OUTCOME = 10
 
 

@@ -10,6 +10,7 @@ from jaxtyping import Float
 from tlrr_jax.data_prep.records import Rows
 from tlrr_jax.encoders.text import check_sentences
 from tlrr_jax.errors import InputError
+from tlrr_jax.evaluation.calibration import LEAST_PRESENCE
 
 MOST_MOMENTS = 10_000
 
@@ -63,8 +64,8 @@ class ScoreMap:
 
 
 def is_found(moments: Sequence[Moment]) -> bool:
-    """Whether the event is more likely there than not. A model that cannot tell says yes."""
-    return any(moment.presence is None or moment.presence >= 0.5 for moment in moments)
+    """Whether the event may well be there. A model that cannot tell says yes."""
+    return any(moment.presence is None or moment.presence >= LEAST_PRESENCE for moment in moments)
 
 
 def check_request(sentences: Sequence[str], top: int, min_confidence: float) -> None:
