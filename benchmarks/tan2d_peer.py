@@ -78,10 +78,13 @@ class Peer(nn.Module):
 
         image = self.fusion_layer["vis_conv"](image) * sentence[:, :, None, None]
         image = functional.normalize(image) * self.mask
-        # As the first layer's own padding, this sends oneDNN's backward pass to reference code.
-        image = functional.pad(image, [self.padding] * 4)
+        # The layer's own padding is faster, but sends oneDNN's backward pass to reference code.
+        padding = self.padding
+        if torch.is_grad_enabled():
+            image, padding = functional.pad(image, [padding] * 4), 0
         for layer, conv in enumerate(self.map_layer["convs"]):
-            image = conv(image).relu()
+            image = functional.conv2d(image, conv.weight, conv.bias, 1, 0 if layer else padding)
+            image = image.relu()
             image = image * getattr(self, f"factors{layer}").to(image.dtype)
         return self.pred_layer(image).flatten(1)[:, self.places].float()
 
