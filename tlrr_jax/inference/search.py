@@ -23,6 +23,7 @@ _SMALL_BATCH, _LARGE_BATCH, _FEW = 2, 32, 8
 _WINDOWS_PER_MOMENT = 4  # As many as can overlap at one place, and suppress each other's best.
 _MOMENTS_PER_WINDOW = 10
 _SUPPORTS_SHOWN = 5
+_ROUNDING = 0.005  # Of an IoU between spans in whole milliseconds: a window's ties stay ties.
 # Most windows do not hold the event. Ranking from even odds would level all the likely ones.
 _WINDOW_ODDS = 0.1
 
@@ -65,7 +66,8 @@ class Scored:
         confidence = self._confidence(answers.confidence_logits, presence)
         if confidence is not None:
             scores[~(confidence >= min_confidence)] = -np.inf
-        threshold, keep = self.predictor.run.model.settings.nms, min(top, scores.size)
+        threshold = self.predictor.run.model.settings.nms + _ROUNDING
+        keep = min(top, scores.size)
         (kept,) = spans.nms(seconds.reshape(1, -1, 2), scores.reshape(1, -1), threshold, keep)
         return [
             Moment(
