@@ -169,7 +169,8 @@ def test_the_planner_knows_how_many_products_a_tile_takes(points):
 def test_a_sharded_gradient_lowers_without_a_scatter(monkeypatch, platform):
     monkeypatch.setattr(tiled_conv, "on_cpu", lambda: False)
     weights, cells, _ = random_problem(SMALL, batch=8)
-    sharding = NamedSharding(AbstractMesh((4,), ("data",)), PartitionSpec(None, "data"))
+    mesh = AbstractMesh((4,), ("data",), (jax.sharding.AxisType.Auto,))
+    sharding = NamedSharding(mesh, PartitionSpec(None, "data"))
     gradient = jax.grad(lambda w, x: stack(SMALL, w, "spectral")(x).sum(), argnums=(0, 1))
     exported = jax.export.export(jax.jit(gradient), platforms=[platform])(
         weights, jax.ShapeDtypeStruct(cells.shape, cells.dtype, sharding=sharding)
