@@ -61,11 +61,12 @@ def run(args: argparse.Namespace) -> None:
 
 def _durations_in_run(file: Path) -> dict[str, float]:
     """By query id, if the predictions lie in a run folder, which lists what it was scored on."""
+    from tlrr_jax import run_files
     from tlrr_jax.data_prep import text_files
 
     folder = file.absolute().parent
-    details = folder.parent / "details" / file.name
-    if folder.name != "predictions" or not details.is_file():
+    details = folder.parent / run_files.DETAILS / file.name
+    if folder.name != run_files.PREDICTIONS or not details.is_file():
         return {}
     return {row.get("id", ""): row.get("duration", 0) for _, row in text_files.read_json(details)}
 
