@@ -9,7 +9,7 @@ from tlrr_jax.data_prep import names, own_rows, tables, text_files
 from tlrr_jax.data_prep.records import TRAIN, VAL, Query
 from tlrr_jax.errors import InputError
 
-_SUFFIXES = (".csv", ".json", ".jsonl", ".tsv", ".txt", ".xlsx")
+_SUFFIXES = (*tables.SUFFIXES, ".txt")
 _NOT_ANNOTATIONS = (".*", "~$*", "README*", formats.CHARADES_TABLES, "anet_anno_action.json")
 _COLUMNS = own_rows.REQUIRED, own_rows.OPTIONAL
 
@@ -76,17 +76,16 @@ def _read_folder(folder: Path) -> list[Query]:
 
 
 def _read_file(path: Path, look_beside: bool) -> list[Query]:
-    data = text_files.read_bytes(path)
-    if data.startswith(tables.WORKBOOK):
-        queries = own_rows.read(tables.from_workbook(data, path, *_COLUMNS), path.stem)
-    elif not (text := text_files.decode(data, path)).strip():
+    content = tables.load(path)
+    if not content.strip():
         queries = []
-    elif text_files.is_json(text):
-        queries = _read_json(text, path)
-    elif formats.is_charades_sta(text):
-        queries = formats.charades_sta(text, path, _durations_beside(path) if look_beside else {})
+    elif isinstance(content, str) and text_files.is_json(content):
+        queries = _read_json(content, path)
+    elif isinstance(content, str) and formats.is_charades_sta(content):
+        durations = _durations_beside(path) if look_beside else {}
+        queries = formats.charades_sta(content, path, durations)
     else:
-        queries = own_rows.read(tables.from_text(text, path, *_COLUMNS), path.stem)
+        queries = own_rows.read(tables.parse(content, path, *_COLUMNS), path.stem)
     if not queries:
         raise InputError(f"{path} holds no annotations.")
     return queries

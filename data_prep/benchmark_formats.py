@@ -50,7 +50,7 @@ def charades_durations(text: str, path: Path) -> dict[str, float]:
         cells.text(row.values.get("id"), row.where, "id"): cells.duration(
             row.values.get("length"), row.where
         )
-        for row in tables.from_text(text, path, ("id", "length"), ()).rows
+        for row in tables.parse(text, path, ("id", "length")).rows
     }
 
 

@@ -1,4 +1,4 @@
-"""Single values of an annotation: times, sentences and names."""
+"""Single values of a table: times, scores, sentences and names."""
 
 import datetime
 import math
@@ -17,6 +17,7 @@ _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
 # Thousands marks that cannot be taken for a decimal mark: 1,234.5 or 1.234,5 or 1 234.
 _GROUPED = re.compile(r"\d{1,3}(?:([ '\u2019])\d{3}(?:[.,]\d+)?|([.,])\d{3}(?!\2)[.,]\d+)")
 _EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _DECIMAL_MARK = re.compile(r"([.,])\d+$")
 
 
@@ -31,6 +32,8 @@ def seconds(value: object, where: str, name: str, marks: Iterable[str] = ".") ->
     """A number, `1:15.5`, `00:01:15.500` or a spreadsheet's time. `marks` are decimal marks."""
     if isinstance(value, _NUMBERS) and not isinstance(value, bool) and abs(value) < 1e15:
         return float(value)
+    if value is None:
+        raise InputError(f"{where}: {name} is empty.")
     result = math.nan
     if isinstance(value, datetime.timedelta):
         result = value.total_seconds()
@@ -65,6 +68,14 @@ def duration(value: object, where: str, marks: Iterable[str] = ".") -> float:
     return result
 
 
+def score(value: object, where: str) -> float:
+    """Any number, with either decimal mark."""
+    bare = _bare(str(value)).removesuffix("%")
+    if not _NUMBER.fullmatch(bare):
+        raise InputError(f"{where}: the score {shown(value)} is not a number.")
+    return float(bare.replace(",", "."))
+
+
 def may_be_minutes(value: object, in_seconds: float) -> bool:
     """Whether this is what a spreadsheet makes of a typed `1:15`: hours and whole minutes."""
     is_clock = isinstance(value, datetime.time | datetime.timedelta) or (
@@ -87,11 +98,19 @@ def text(value: object, where: str, name: str) -> str:
             f"{where}: {name} is longer than the limit of "
             f"{limits.SENTENCE_CHARACTERS:,} characters."
         )
+    if result[0] == "'" and as_cell(result[1:]) == result:
+        result = result[1:]
     if result.isascii():
         return result
     if re.search("[\ud800-\udfff]", result):
         raise InputError(f"{where}: {name} {shown(value)} is not valid Unicode.")
     return unicodedata.normalize("NFC", result).replace("\N{NO-BREAK SPACE}", " ")
+
+
+def as_cell(value: str) -> str:
+    """For a CSV cell: a spreadsheet would run what opens like a formula. `text` undoes it."""
+    is_risky = value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r", "\n"))
+    return f"'{value}" if is_risky else value
 
 
 def _bare(value: str) -> str:

@@ -3,6 +3,7 @@
 FILE_BYTES = 64 * 2**20  # Of annotations, predictions or words; of a workbook, unpacked.
 ROWS = 1_000_000
 COLUMNS = 1_000
+ROWS_ABOVE_HEADER = 50
 JSON_DEPTH = 100
 JSON_CONTAINERS = 4_000_000  # Lists and objects.
 SENTENCE_CHARACTERS = 20_000

@@ -37,8 +37,7 @@ class Numbering:
 
 
 def read(table: Table, source: str) -> list[Query]:
-    marks = cells.decimal_marks(row.values.get(name) for row in table.rows for name in _TIMES)
-    marks = marks or ({","} if table.delimiter == ";" else {"."})
+    marks = decimal_marks(table)
     written = [
         names.video_name(cells.text(row.values.get("video"), row.where, "video"))
         for row in table.rows
@@ -56,6 +55,17 @@ def read(table: Table, source: str) -> list[Query]:
         else query
         for query, row in zip(shared, table.rows, strict=True)
     ]
+
+
+def decimal_marks(table: Table) -> set[str]:
+    """As the table's times use them, or else as goes with its delimiter."""
+    marks = cells.decimal_marks(row.values.get(name) for row in table.rows for name in _TIMES)
+    return marks or ({","} if table.delimiter == ";" else {"."})
+
+
+def span_of(row: Row, marks: set[str]) -> Span:
+    start, end = (cells.seconds(row.values.get(n), row.where, n, marks) for n in ("start", "end"))
+    return start, end
 
 
 def to_json_lines(queries: Iterable[Query]) -> str:
@@ -95,10 +105,7 @@ def span_list(values: Any, where: str, first: Span | None = None) -> tuple[Span,
 
 def _query(row: Row, video: str, number: Numbering, marks: set[str], table: Table) -> Query:
     values, where = row.values, row.where
-    for name in ("start", "end"):
-        if name not in values:
-            raise InputError(f"{where}: {name} is empty.")
-    times = {name: cells.seconds(values[name], where, name, marks) for name in ("start", "end")}
+    times = dict(zip(("start", "end"), span_of(row, marks), strict=True))
     if "duration" in values:
         times["duration"] = cells.duration(values["duration"], where, marks)
     doubted = [name for name in times if cells.may_be_minutes(values[name], times[name])]

@@ -1,33 +1,34 @@
-"""Tables as people save them: CSV with any usual delimiter, .xlsx, or JSON objects."""
+"""Named columns from tables as people save them: CSV of any usual kind, .xlsx, or JSON objects."""
 
-import csv
 import dataclasses
-import io
 import itertools
 import re
-import warnings
-import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tlrr_jax.data_prep import limits, text_files
+from tlrr_jax.data_prep import delimited, limits, text_files, workbooks
 from tlrr_jax.errors import InputError
 
-WORKBOOK = b"PK\x03\x04"
+SUFFIXES = (".csv", ".json", ".jsonl", ".tsv", ".xlsx")
 
-# Tabs come first, so that a lone column of sentences keeps its commas.
-_DELIMITERS = "\t;,|"
-_ROWS_ABOVE_HEADER = 50
 _SYNONYMS = {
     "video": ("videoid", "vid", "videoname", "videofile", "videopath", "file", "filename", "path"),
     "start": ("starttime", "begin", "from"),
     "end": ("endtime", "stop", "to"),
     "query": ("sentence", "caption", "description", "text"),
     "duration": ("videoduration",),
+    "score": ("confidence",),
+    "verb": ("verbs", "lemma", "lemmas", "words"),
+    "noun": ("nouns", "lemma", "lemmas", "words"),
 }
 
+Content = str | bytes  # A file's text, or a workbook's bytes.
 Cells = tuple[int, Sequence[Any]]  # A row's number, and its values.
+
+
+class NoHeaderError(InputError):
+    """No row names the columns that were asked for."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,28 +45,43 @@ class Table:
     cells: dict[str, str] = dataclasses.field(default_factory=dict)  # A workbook's column letters.
 
 
+def load(path: Path) -> Content:
+    data = text_files.read_bytes(path)
+    return data if workbooks.is_workbook(data) else text_files.decode(data, path)
+
+
 def read(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
+    return parse(load(path), path, required, optional)
+
+
+def parse(
+    content: Content, path: Path, required: Sequence[str], optional: Sequence[str] = ()
+) -> Table:
     """The rows under the first header that has the `required` columns, in any case or order.
 
     Wanted columns are keyed as asked for, and all others as the file names them.
     """
-    data = text_files.read_bytes(path)
-    if data.startswith(WORKBOOK):
-        return from_workbook(data, path, required, optional)
-    text = text_files.decode(data, path)
-    if text_files.is_json(text):
-        return from_objects(text_files.parse_json(text, path), required, optional)
-    return from_text(text, path, required, optional)
+    if isinstance(content, bytes):
+        return _from_workbook(content, path, required, optional)
+    if text_files.is_json(content):
+        return from_objects(text_files.parse_json(content, path), required, optional)
+    return _from_text(content, path, required, optional)
 
 
-def read_cells(path: Path) -> list[Any]:
+def filled_cells(content: Content, path: Path) -> list[Any]:
     """A workbook's filled cells, or a text's filled lines, less those that start with `#`."""
-    data = text_files.read_bytes(path)
-    if data.startswith(WORKBOOK):
-        found = [cell for _, rows in _sheets(data, path) for _, row in rows for cell in row]
+    if isinstance(content, bytes):
+        sheets = workbooks.sheets(content, path)
+        found = [cell for _, rows in sheets for _, row in rows for cell in row]
     else:
-        found = text_files.decode(data, path).split("\n")
+        found = content.split("\n")
     return [cell for cell in found if cell is not None and str(cell).strip()[:1] not in ("", "#")]
+
+
+def named(cells: Sequence[Any], wanted: Sequence[str]) -> int:
+    """How many of the wanted columns these cells name."""
+    plain = set(map(_plain, cells))
+    return sum(not plain.isdisjoint((name, *_SYNONYMS.get(name, ()))) for name in wanted)
 
 
 def from_objects(
@@ -83,32 +99,23 @@ def from_objects(
     return Table(rows)
 
 
-def from_text(text: str, path: Path, required: Sequence[str], optional: Sequence[str]) -> Table:
-    """The delimiter is the one that parts the header into the most columns."""
-    headers = {}
-    for delimiter in _DELIMITERS:
-        rows = _csv_rows(text, delimiter, path, strict=False)
-        if header := _find_header(rows, required, optional, f"{path}:"):
-            headers[delimiter] = header
-    if not headers:
+def _from_text(text: str, path: Path, required: Sequence[str], optional: Sequence[str]) -> Table:
+    # Two columns are enough to tell the header's line: a cell of it may hold a line break.
+    enough = min(len(required), 2)
+    delimiter, rows = delimited.read(text, path, lambda line: named(line, required) >= enough)
+    if (names := _find_header(rows, required, optional, f"{path}:")) is None:
         raise _no_header(path, required, text.lstrip().partition("\n")[0])
-    delimiter = max(headers, key=lambda delimiter: len(headers[delimiter][1]))
-    number, names = headers[delimiter]
-    below = (row for row in _csv_rows(text, delimiter, path, strict=True) if row[0] > number)
-    return Table(_body(below, names, f"{path}:", delimiter), delimiter)
+    return Table(_body(rows, names, f"{path}:", delimiter), delimiter)
 
 
-def from_workbook(
+def _from_workbook(
     data: bytes, path: Path, required: Sequence[str], optional: Sequence[str]
 ) -> Table:
-    from openpyxl.utils import get_column_letter
-
     found = {}
-    for title, rows in _sheets(data, path):
+    for title, rows in workbooks.sheets(data, path):
         place = f"{path}, sheet {title!r}, row "
-        if header := _find_header(rows, required, optional, place):
-            letters = {name: get_column_letter(k) for k, name in enumerate(header[1], 1)}
-            found[title] = Table(_body(rows, header[1], place), cells=letters)
+        if names := _find_header(rows, required, optional, place):
+            found[title] = Table(_body(rows, names, place), cells=workbooks.column_letters(names))
     if not found:
         raise _no_header(path, required)
     filled = [title for title, table in found.items() if table.rows] or list(found)[:1]
@@ -117,55 +124,14 @@ def from_workbook(
     return found[filled[0]]
 
 
-def _csv_rows(text: str, delimiter: str, path: Path, *, strict: bool) -> Iterator[Cells]:
-    reader = csv.reader(
-        io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict
-    )
-    number = 1
-    try:
-        for cells in reader:
-            yield number, cells
-            number = reader.line_num + 1
-    except csv.Error as error:
-        if strict:
-            raise InputError(
-                f"{path}:{number}: not valid CSV ({error}). Check its quotation marks."
-            ) from None
-
-
-def _sheets(data: bytes, path: Path) -> Iterator[tuple[str, Iterator[Cells]]]:
-    import openpyxl
-
-    def damaged(error: Exception) -> InputError:
-        return InputError(f"{path} is not a readable .xlsx workbook: {error}")
-
-    def rows(sheet: Any) -> Iterator[Cells]:
-        sheet.reset_dimensions()  # Many programs state them wrongly.
-        try:
-            cells = itertools.islice(sheet.iter_rows(values_only=True), 2 * limits.ROWS)
-            yield from enumerate((row[: limits.COLUMNS] for row in cells), 1)
-        except Exception as error:  # openpyxl lets every parser's errors through.
-            raise damaged(error) from None
-
-    try:
-        unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
-        if unpacked > limits.FILE_BYTES:
-            raise ValueError(f"it unpacks to more than the limit of {limits.FILE_BYTES >> 20} MiB")
-        with warnings.catch_warnings(action="ignore"):  # About styles, which we do not read.
-            workbook = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-    except Exception as error:
-        raise damaged(error) from None
-    return ((sheet.title, rows(sheet)) for sheet in workbook.worksheets)
-
-
 def _find_header(
     rows: Iterator[Cells], required: Sequence[str], optional: Sequence[str], place: str
-) -> tuple[int, list[str]] | None:
-    for number, cells in itertools.islice(rows, _ROWS_ABOVE_HEADER + 1):
+) -> list[str] | None:
+    """Consumes the rows up to the header, and gives its column names."""
+    for number, cells in itertools.islice(rows, limits.ROWS_ABOVE_HEADER + 1):
         _check_columns(cells, place, number)
-        plain = set(map(_plain, cells))
-        if any(plain) and all(plain & {name, *_SYNONYMS.get(name, ())} for name in required):
-            return number, _column_names(cells, [*required, *optional], f"{place}{number}")
+        if named(cells, required) == len(required):
+            return _column_names(cells, [*required, *optional], f"{place}{number}")
     return None
 
 
@@ -220,6 +186,8 @@ def _row(where: str, names: Sequence[str], cells: Iterable[Any]) -> Row:
     return Row(where, {name: cell for name, cell in pairs if cell is not None and cell != ""})
 
 
-def _no_header(path: Path, required: Sequence[str], first_line: str = "") -> InputError:
+def _no_header(path: Path, required: Sequence[str], first_line: str = "") -> NoHeaderError:
     begins = f" It begins {text_files.shown(first_line)}." if first_line else ""
-    return InputError(f"{path} has no header row with the columns {', '.join(required)}.{begins}")
+    return NoHeaderError(
+        f"{path} has no header row with the columns {', '.join(required)}.{begins}"
+    )

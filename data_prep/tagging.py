@@ -1,12 +1,11 @@
-"""The verbs and nouns of sentences, by spaCy, and lists of such words."""
+"""The verbs and nouns of sentences, by spaCy."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 import tqdm
 
-from tlrr_jax.data_prep import cells, digests, tables
+from tlrr_jax.data_prep import digests
 from tlrr_jax.data_prep.novelty import NOUN, VERB, Word, Words
 from tlrr_jax.errors import InputError
 
@@ -45,15 +44,3 @@ def tag(sentences: Iterable[str], tagger: str = DEFAULT_TAGGER) -> Words:
         sentence: [(lemma, its) for lemma, its in words]
         for sentence, words in zip(distinct, tagged, strict=True)
     }
-
-
-def read_words(path: Path) -> list[str]:
-    """Lower-case words, parted by lines, cells, commas or spaces. `#` starts a comment line."""
-    words = [
-        word
-        for cell in tables.read_cells(path)
-        for word in re.findall(r"\w[\w'.-]*", cells.text(cell, str(path), "a word").lower())
-    ]
-    if not words:
-        raise InputError(f"{path} lists no words.")
-    return list(dict.fromkeys(words))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tlrr_jax import files
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep import datasets, manifests, tagging
+from tlrr_jax.data_prep import datasets, manifests, tagging, word_lists
 from tlrr_jax.data_prep.novelty import NOUN, SUBJECT, VERB, WordRule, first_lemmas
 from tlrr_jax.errors import InputError, unknown
 
@@ -37,7 +37,8 @@ def make(name: str, root: Path, tagger: str) -> dict[str, str]:
         nouns = first_lemmas(queries, words, NOUN, 500)
         texts = {verb_file: "\n".join(verbs) + "\n", noun_file: "\n".join(nouns) + "\n"}
     else:
-        verbs, nouns = (tagging.read_words(manifests.FOLDER / f) for f in (verb_file, noun_file))
+        verbs = word_lists.read(manifests.FOLDER / verb_file, "verb")
+        nouns = word_lists.read(manifests.FOLDER / noun_file, "noun")
     ignored = frozenset([SUBJECT] if dataset == "charades" else [])
     rule = WordRule(frozenset(verbs), frozenset(nouns), ignored, strict)
     made_by = f"The {'strict' if strict else 'plain'} word rule on {verb_file} and {noun_file}."

@@ -15,10 +15,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from tlrr_jax.data_prep import annotations, benchmark_formats, own_rows
+from tlrr_jax.data_prep import annotations, benchmark_formats, own_rows, word_lists
 from tlrr_jax.data_prep.features import Features
 from tlrr_jax.data_prep.records import Query
 from tlrr_jax.errors import InputError
+from tlrr_jax.evaluation import predictions
 
 times = st.integers(0, 10**6).map(lambda hundredths: hundredths / 100)
 sentences = st.text("ab é开,;|\"'{[#\\", max_size=12).map(lambda text: f"x{text}y")
@@ -115,6 +116,33 @@ def test_annotations_round_trip(scratch, form, items):
     (scratch / "file").write_bytes(WRITERS[form](items))
     queries = annotations.read(scratch / "file")
     assert sorted((q.video, *q.spans[0], q.sentence) for q in queries) == sorted(items)
+
+
+@given(rows, st.sampled_from(",;\t|"), st.lists(sentences, max_size=4))
+def test_no_title_or_sentence_hides_the_delimiter(scratch, items, delimiter, title):
+    above = "".join(f"{line}\n" for line in title).encode()
+    (scratch / "file").write_bytes(above.replace(b'"', b"") + as_csv(items, delimiter))
+    queries = annotations.read(scratch / "file")
+    assert [(q.video, *q.spans[0], q.sentence) for q in queries] == items
+
+
+@pytest.mark.parametrize("form", ["commas", "semicolons", "workbook"])
+@given(items=rows)
+def test_predicted_moments_round_trip(scratch, form, items):
+    (scratch / "file").write_bytes(WRITERS[form](items))
+    found = predictions.read(scratch / "file")
+    read = [(each.video, *span, each.sentence) for each in found for span in each.spans]
+    assert sorted(read) == sorted((*item[:3], predictions.wording(item[3])) for item in items)
+
+
+@pytest.mark.parametrize("form", ["commas", "workbook", "own rows"])
+@given(changes=damages)
+def test_damaged_predictions_and_word_lists(scratch, form, changes):
+    (scratch / "file").write_bytes(damaged(WRITERS[form](SAMPLE), changes))
+    with contextlib.suppress(InputError):
+        assert all(np.isfinite(each.spans).all() for each in predictions.read(scratch / "file"))
+    with contextlib.suppress(InputError):
+        assert all(word_lists.read(scratch / "file", "verb"))
 
 
 @given(rows, st.lists(st.tuples(times, times), max_size=3))

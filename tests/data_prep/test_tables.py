@@ -3,7 +3,7 @@ import datetime
 import openpyxl
 import pytest
 
-from tlrr_jax.data_prep import annotations, cells, tables, tagging
+from tlrr_jax.data_prep import annotations, cells, tables, word_lists
 from tlrr_jax.data_prep.clipping import clip_to_videos
 from tlrr_jax.errors import InputError
 
@@ -16,6 +16,10 @@ SAVED = {
     "title and empty rows": "My moments, 2026\n\n" + CLEAN.replace("\n1e5", "\n,,,\n\n1e5"),
     "semicolons": "sep=;\nvideo;start;end;query\n007;75,5;80;Zoë öffnet, 开门\n1e5;0;3,25;sits\n",
     "tabs": "video\tstart\tend\tquery\n007\t75.5\t80\tZoë öffnet, 开门\n1e5\t0\t3.25\tsits",
+    "a title in quotation marks": '"Kitchen" study; March, 2026\n' + CLEAN,
+    "a comma in a header": "video;start;end;query;note, if any\n007;75,5;80;Zoë öffnet, 开门;a, b\n"
+    "1e5;0;3,25;sits;c, d\n",
+    "a line break in a header": CLEAN.replace("video,start", '"Video\nname","Start\ntime"'),
     "clock times": CLEAN.replace("75.5,80", "1:15.5,00:01:20.000"),
     "file names": CLEAN.replace("007", "007.mp4").replace("1e5", "./1e5.MOV"),
     "decomposed accents": CLEAN.replace("ë", "e\u0308"),
@@ -108,6 +112,28 @@ def test_a_lone_column_keeps_its_commas(tmp_path):
 
 def test_word_lists_as_people_save_them(tmp_path):
     (tmp_path / "a.txt").write_bytes("# verbs\r\nOpen, close\r\n\r\n open\r\n".encode("utf-8-sig"))
-    assert tagging.read_words(tmp_path / "a.txt") == ["open", "close"]
-    path = workbook(tmp_path / "a.xlsx", ["open"], ["close"])
-    assert tagging.read_words(path)[-2:] == ["open", "close"]
+    assert word_lists.read(tmp_path / "a.txt", "verb") == ["open", "close"]
+    path = workbook(tmp_path / "a.xlsx", ["Title"], ["Noun", "Verb"], ["cup", "open"], ["door"])
+    assert word_lists.read(path, "verb") == ["open"]
+    assert word_lists.read(path, "noun") == ["cup", "door"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "door\nword\n",
+        "door word",
+        "Word\ndoor\nword\n",
+        "My list, 2026\n\nCount;Noun\n12;door\n;\n3;Word\n",
+        "word,count\ndoor,12\nword,3",
+    ],
+)
+def test_a_header_is_not_one_of_the_words(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    assert word_lists.read(tmp_path / "a.csv", "noun") == ["door", "word"]
+
+
+def test_older_workbooks_are_named(tmp_path):
+    (tmp_path / "a.xls").write_bytes(b"\xd0\xcf\x11\xe0" + bytes(508))
+    with pytest.raises(InputError, match=r"a.xls is not a readable .* save it as plain .xlsx"):
+        annotations.read(tmp_path / "a.xls")

@@ -41,6 +41,41 @@ def test_rows_are_matched_by_id_or_in_order(score):
     assert score([{"pred_relevant_windows": row["spans"]} for row in ANSWERS]) == score(ANSWERS)
 
 
+def test_rows_that_name_their_sentence_may_be_in_any_order(score):
+    named = [
+        {"vid": row["video"], "query": f"{row['query'].title()}.", "spans": answer["spans"]}
+        for row, answer in zip(TRUTH, ANSWERS, strict=True)
+    ]
+    assert score([named[1], named[0], named[2]]) == score(ANSWERS)
+
+
+MOMENTS = """My answers
+
+Score;Sentence;Video;Start;End
+0,5;three;clips/b.mp4;0;0:10
+1;one;a;0;5,0
+1;three;clips/b.mp4;10;20
+0,2;two;a;14;20
+0,9;two;b;1;2
+"""
+
+
+def test_a_table_of_moments_scores_as_its_rankings_do(score, tlrr, tmp_path):
+    expected = score(ANSWERS)
+
+    def table(text):
+        (tmp_path / "found.csv").write_text(text)
+        return tlrr("score", tmp_path / "truth.jsonl", tmp_path / "found.csv", "--json")
+
+    result = table(MOMENTS)
+    assert json.loads(result.out) == expected
+    assert "1 pairs of video and sentence have no truth" in result.err
+    not_found = table(MOMENTS.replace("0,2;two;a;14;20", ";two;a;;"))
+    assert json.loads(not_found.out)["R1@0.5"] == pytest.approx(100 / 3, abs=1e-3)
+    assert "found.csv:7: the score 'high' is not" in table(MOMENTS.replace("0,2", "high")).err
+    assert "no row has a video and sentence" in table("video,start,end,query\nz,1,2,one").err
+
+
 def test_a_part_is_scored_only_if_it_is_a_whole_split_or_asked_for(score):
     assert "no prediction for 1 of 3" in score(ANSWERS[:2])
     assert score(ANSWERS[:2], "--subset")["n"] == 2

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from tlrr_jax.inference.records import Video
 
 _log = logging.getLogger(__name__)
-_TABLES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -114,11 +113,11 @@ def run(args: argparse.Namespace) -> int:
 def _read_sentences(path: Path) -> list[str]:
     from tlrr_jax.data_prep import cells, tables
 
-    if path.suffix.lower() in _TABLES:
+    if path.suffix.lower() in tables.SUFFIXES:
         rows = tables.read(path, required=["query"]).rows
         sentences = [cells.text(row.values.get("query"), row.where, "query") for row in rows]
     else:
-        sentences = [line.strip() for line in tables.read_cells(path)]
+        sentences = [str(cell).strip() for cell in tables.filled_cells(tables.load(path), path)]
     if not sentences:
         raise InputError(f"{path} holds no sentences.")
     return list(dict.fromkeys(sentences))

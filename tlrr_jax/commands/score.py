@@ -1,6 +1,7 @@
 """Score a prediction file against annotations.
 
-Predictions are ours or Moment-DETR's, best first, matched by id or, without ids, row by row.
+Predictions are ours or Moment-DETR's, best first, matched by id or, without ids, row by row;
+or a table of video, start, end, query and optionally score, as `locate --csv` writes it.
 They must cover all of the truth, or whole splits of it.
 """
 
@@ -30,10 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from tlrr_jax.data_prep import annotations, clipping
-    from tlrr_jax.evaluation import metrics, predictions, table
+    from tlrr_jax.evaluation import metrics, pairing, predictions, table
 
     truth = annotations.read(args.truth, durations=args.durations)
-    matched = predictions.match(truth, predictions.read(args.predictions))
+    matched = pairing.match(truth, predictions.read(args.predictions))
     splits = {query.split for query in truth if query.id in matched}
     of_run = _durations_in_run(args.predictions)
     # A run's test set may be a part of the annotations, as the Unseen splits are.

@@ -92,11 +92,15 @@ def _ignored(args: argparse.Namespace, queries: Sequence[Query]) -> frozenset[st
 
 
 def _by_word_lists(queries: Sequence[Query], args: argparse.Namespace) -> Made:
-    from tlrr_jax.data_prep import novelty, tagging
+    from tlrr_jax.data_prep import novelty, tagging, word_lists
     from tlrr_jax.data_prep.records import SEEN, TRAIN, UNSEEN
 
     given = {novelty.VERB: args.verbs, novelty.NOUN: args.nouns}
-    lists = {tag: tagging.read_words(Path(v)) for tag, v in given.items() if not v.isdecimal()}
+    lists = {
+        tag: word_lists.read(Path(value), tag.lower())
+        for tag, value in given.items()
+        if not value.isdecimal()
+    }
     ignored = _ignored(args, queries)
     if args.ignore is None:
         ignored -= set(lists.get(novelty.NOUN, ()))
@@ -114,8 +118,11 @@ def _by_word_lists(queries: Sequence[Query], args: argparse.Namespace) -> Made:
             f"{seen} are seen but share their videos. List more words, as lemmas."
         )
     ignoring = f" Ignored: {', '.join(sorted(ignored))}." if ignored else ""
+    used = {lemma for own in words.values() for lemma, _ in own}
+    idle = ", ".join(sorted((verbs | nouns) - used)[:20])
     return split, [
         f"{len(verbs)} verbs and {len(nouns)} nouns are listed.{ignoring}",
+        *([f"Listed, but the lemma of no sentence's verb or noun: {idle}."] if idle else []),
         f"Of {len(unseen)} unseen queries, {sum(map(rule.has_other_tag, unseen))} have a listed "
         f"word under another tag and {sum(map(rule.has_no_word, unseen))} have no verb or noun.",
     ]

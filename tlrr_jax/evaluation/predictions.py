@@ -1,6 +1,8 @@
-"""Prediction files: ours and Moment-DETR's, and which true query each row answers."""
+"""Prediction files: ours, Moment-DETR's, and tables with a row a moment."""
 
 import dataclasses
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,18 +10,23 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from tlrr_jax.data_prep import names, text_files
+from tlrr_jax.data_prep import cells, names, own_rows, tables, text_files
 from tlrr_jax.data_prep.records import Query
 from tlrr_jax.errors import InputError
 from tlrr_jax.evaluation.metrics import RANKS, Ranked
 
+_NAMES = ("video", "query")
+_COLUMNS = own_rows.REQUIRED, ("score",)
 
-@dataclasses.dataclass(frozen=True)
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Prediction:
     where: str
     id: str | None
     video: str | None
+    sentence: str | None
     spans: list[list[float]]  # Best first, each starting with its start and end.
+    from_moments: bool = False  # Gathered from a row a moment, so its place says nothing.
 
 
 def rows(
@@ -38,51 +45,48 @@ def rows(
 
 
 def read(path: Path) -> list[Prediction]:
-    found = [_prediction(where, row) for where, row in text_files.read_json(path)]
+    """JSON with a ranking a query, or any table with a row a moment."""
+    content = tables.load(path)
+    if isinstance(content, str) and text_files.is_json(content):
+        found = _from_json(text_files.parse_json(content, path))
+    else:
+        found = _from_moments(tables.parse(content, path, *_COLUMNS)) if content.strip() else []
     if not found:
         raise InputError(f"{path} holds no predictions.")
     return found
 
 
-def match(truth: Sequence[Query], predictions: Sequence[Prediction]) -> dict[str, Prediction]:
-    """Predictions by the id of their query: through ids or, without any, row by row."""
-    known = {query.qid: query for query in truth if query.qid} | {
-        query.id: query for query in truth
-    }
-    # Moment-DETR numbers its rows itself when it reads a dataset that has no ids.
-    numbered = not any(query.qid for query in truth) and all(
-        (prediction.id or "").isdigit() for prediction in predictions
-    )
-    if numbered or all(prediction.id is None for prediction in predictions):
-        if len(predictions) != len(truth):
-            raise InputError(
-                f"{predictions[0].where}: with no ids in common, rows are matched in order, but "
-                f"there are {len(predictions)} predictions for {len(truth)} queries."
-            )
-        queries = list(truth)
-    else:
-        for prediction in predictions:
-            if prediction.id not in known:
-                raise InputError(
-                    f"{prediction.where}: no query has the id {prediction.id!r}. "
-                    f"The truth's ids look like {truth[0].qid or truth[0].id!r}."
-                )
-        queries = [known[prediction.id] for prediction in predictions if prediction.id]
-
-    matched: dict[str, Prediction] = {}
-    for query, prediction in zip(queries, predictions, strict=True):
-        video = prediction.video or query.video
-        if video != query.video and not names.may_be_same(names.video_name(video), query.video):
-            raise InputError(
-                f"{prediction.where} is about {video!r}, but its query ({query.where}) is about "
-                f"{query.video!r}."
-            )
-        if (earlier := matched.setdefault(query.id, prediction)) is not prediction:
-            raise InputError(f"{earlier.where} and {prediction.where} both answer {query.id!r}.")
-    return matched
+def wording(sentence: str) -> str:
+    """What stays of a sentence when another program lowers its case or cuts its full stop."""
+    return " ".join(unicodedata.normalize("NFKC", sentence).casefold().split()).rstrip(" .")
 
 
-def _prediction(where: str, row: dict[str, Any]) -> Prediction:
+def _from_json(items: Sequence[tuple[str, dict[str, Any]]]) -> list[Prediction]:
+    keys = list(items[0][1]) if items else []
+    if "spans" not in keys and tables.named(keys, ("start", "end")):
+        return _from_moments(tables.from_objects(items, *_COLUMNS))
+    return [_from_ranking(where, row) for where, row in items]
+
+
+def _from_moments(table: tables.Table) -> list[Prediction]:
+    """Rows rank by their score, or else in their order. One with no times says "not found"."""
+    marks = own_rows.decimal_marks(table)
+    groups = defaultdict(list)
+    for row in table.rows:
+        if row.values.keys() & {"video", "start", "end"}:  # `locate` found it in no video.
+            video, sentence = (cells.text(row.values.get(n), row.where, n) for n in _NAMES)
+            groups[names.video_name(video), wording(sentence)].append(row)
+    found = []
+    for (video, sentence), group in groups.items():
+        moments = [row for row in group if row.values.keys() & {"start", "end"}]
+        if any("score" in row.values for row in moments):
+            moments.sort(key=lambda row: -cells.score(row.values.get("score"), row.where))
+        spans = [list(own_rows.span_of(row, marks)) for row in moments]
+        found.append(Prediction(group[0].where, None, video, sentence, spans[:RANKS], True))
+    return found
+
+
+def _from_ranking(where: str, row: dict[str, Any]) -> Prediction:
     spans = row.get("spans", row.get("pred_relevant_windows"))
     if not isinstance(spans, list):
         raise InputError(f"{where}: expected a list under `spans` or `pred_relevant_windows`.")
@@ -92,13 +96,9 @@ def _prediction(where: str, row: dict[str, Any]) -> Prediction:
                 f"{where}: {text_files.shown(span)} is not [start, end] or [start, end, score] "
                 "in seconds."
             )
-    name, video = row.get("id", row.get("qid")), row.get("video", row.get("vid"))
-    return Prediction(
-        where,
-        None if name is None else str(name),
-        None if video is None else str(video),
-        spans[:RANKS],
-    )
+    given = row.get("id", row.get("qid")), row.get("video", row.get("vid")), row.get("query")
+    name, video, sentence = (None if value is None else str(value) for value in given)
+    return Prediction(where, name, video, sentence, spans[:RANKS])
 
 
 def _is_span(span: object) -> bool:

@@ -7,13 +7,13 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from tlrr_jax.data_prep.cells import as_cell
 from tlrr_jax.inference.records import Moment, is_found
 
 Answers = Sequence[tuple[str, Sequence[Moment]]]  # Each sentence, with its moments.
 
 _NUMBERS = ("start", "end", "score", "confidence", "presence")
 _COLUMNS = ("query", "video", *_NUMBERS, "found", "calibrated", "support")
-_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
 def clock(seconds: float) -> str:
@@ -52,7 +52,7 @@ def as_csv(answers: Answers, *, calibrated: bool) -> str:
     writer = csv.DictWriter(table, _COLUMNS)
     writer.writeheader()
     for sentence, moments in answers:
-        shared = {"query": _as_cell(sentence), "calibrated": calibrated}
+        shared = {"query": as_cell(sentence), "calibrated": calibrated}
         if not moments:
             writer.writerow(shared | {"found": False})
         for moment in moments:
@@ -60,8 +60,8 @@ def as_csv(answers: Answers, *, calibrated: bool) -> str:
             writer.writerow(
                 shared
                 | {name: round(value, 4) for name, value in numbers.items() if value is not None}
-                | {"video": _as_cell(moment.video), "found": is_found([moment])}
-                | {"support": _as_cell(moment.supports[0].sentence) if moment.supports else ""}
+                | {"video": as_cell(moment.video), "found": is_found([moment])}
+                | {"support": as_cell(moment.supports[0].sentence) if moment.supports else ""}
             )
     return table.getvalue()
 
@@ -86,9 +86,3 @@ def _lines(sentence: str, moments: Sequence[Moment], name_videos: bool) -> Itera
 def _printable(text: str) -> str:
     """A terminal would obey control characters."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
-
-
-def _as_cell(text: str) -> str:
-    """A spreadsheet would run text that opens like a formula."""
-    is_risky = text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r", "\n"))
-    return f"'{text}" if is_risky else text

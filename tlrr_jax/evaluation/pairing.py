@@ -1,0 +1,94 @@
+"""Which true query each prediction answers."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tlrr_jax.data_prep import names
+from tlrr_jax.data_prep.records import Query
+from tlrr_jax.errors import InputError
+from tlrr_jax.evaluation.predictions import Prediction, wording
+
+_log = logging.getLogger(__name__)
+
+Pairs = list[tuple[Query, Prediction]]
+
+
+def match(truth: Sequence[Query], predictions: Sequence[Prediction]) -> dict[str, Prediction]:
+    """Predictions by the id of their query: through ids, video and sentence, or row by row."""
+    # Moment-DETR numbers its rows itself when it reads a dataset that has no ids.
+    numbered = not any(query.qid for query in truth) and all(
+        (prediction.id or "").isdigit() for prediction in predictions
+    )
+    if predictions[0].from_moments:
+        pairs = _by_sentence(truth, predictions)
+        _check_used(pairs, predictions, truth[0])
+    elif numbered or all(prediction.id is None for prediction in predictions):
+        pairs = _one_each(truth, predictions)
+    else:
+        pairs = _by_id(truth, predictions)
+
+    matched: dict[str, Prediction] = {}
+    for query, prediction in pairs:
+        video = prediction.video or query.video
+        if video != query.video and not names.may_be_same(names.video_name(video), query.video):
+            raise InputError(
+                f"{prediction.where} is about {video!r}, but its query ({query.where}) is about "
+                f"{query.video!r}."
+            )
+        if (earlier := matched.setdefault(query.id, prediction)) is not prediction:
+            raise InputError(f"{earlier.where} and {prediction.where} both answer {query.id!r}.")
+    return matched
+
+
+def _by_id(truth: Sequence[Query], predictions: Sequence[Prediction]) -> Pairs:
+    known = {query.qid: query for query in truth if query.qid} | {q.id: q for q in truth}
+    for prediction in predictions:
+        if prediction.id not in known:
+            raise InputError(
+                f"{prediction.where}: no query has the id {prediction.id!r}. "
+                f"The truth's ids look like {truth[0].qid or truth[0].id!r}."
+            )
+    return [(known[prediction.id], prediction) for prediction in predictions if prediction.id]
+
+
+def _one_each(truth: Sequence[Query], predictions: Sequence[Prediction]) -> Pairs:
+    """In order, unless the rows themselves show that they are in another."""
+    if len(predictions) != len(truth):
+        raise InputError(
+            f"{predictions[0].where}: with no ids in common, rows are matched in order, but "
+            f"there are {len(predictions)} predictions for {len(truth)} queries."
+        )
+    pairs = _by_sentence(truth, predictions)
+    if len({prediction for _, prediction in pairs}) == len(truth):
+        return pairs
+    return list(zip(truth, predictions, strict=True))
+
+
+def _by_sentence(truth: Sequence[Query], predictions: Sequence[Prediction]) -> Pairs:
+    """Queries with one video and sentence take its predictions in order, and share the last."""
+    find = names.Finder({query.video for query in truth})
+    waiting = defaultdict(list)
+    for prediction in reversed(predictions):
+        if prediction.video and prediction.sentence:
+            waiting[find(prediction.video), wording(prediction.sentence)].append(prediction)
+    return [
+        (query, own.pop() if len(own) > 1 else own[0])
+        for query in truth
+        if (own := waiting.get((query.video, wording(query.sentence))))
+    ]
+
+
+def _check_used(pairs: Pairs, predictions: Sequence[Prediction], example: Query) -> None:
+    used = {prediction for _, prediction in pairs}
+    if not used:
+        raise InputError(
+            f"{predictions[0].where}: no row has a video and sentence of the truth, such as "
+            f"{example.video!r} and {example.sentence!r}."
+        )
+    if unused := [prediction for prediction in predictions if prediction not in used]:
+        _log.info(
+            "%d pairs of video and sentence have no truth, and are not scored (%s).",
+            len(unused),
+            unused[0].where,
+        )
