@@ -1,4 +1,4 @@
-"""Writes the files of `benchmarks.commands`: python -m benchmarks.command_inputs FOLDER TIMES SEED"""
+"""The files of `benchmarks.commands`: python -m benchmarks.command_inputs FOLDER TIMES SEED"""
 
 import importlib.util
 import sys

@@ -1,9 +1,11 @@
 """Every config key, with its type and default. Experiment files change what they need."""
 
 import dataclasses
-from typing import Any
+from typing import Annotated, Any
 
 import ml_collections
+
+from tlrr_jax.fields import Range
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,30 +35,32 @@ class DataConfig:
 class TrainConfig:
     """Keys left unset take the model's recipe."""
 
-    steps: int | None = None
-    batch_size: int | None = None  # Over all devices and hosts.
-    learning_rate: float | None = None
+    steps: Annotated[int | None, Range(0)] = None
+    batch_size: Annotated[int | None, Range(1)] = None  # Over all devices and hosts.
+    learning_rate: Annotated[float | None, Range(0)] = None
     # After choosing the length on carved validation data, train that long on all of train.
     refit: bool | None = None
     # The share of training videos carved out for validation, where the data has no `val`.
-    validation_share: float = 0.15
-    validations: int = 10  # How often to validate, evenly over the steps.
+    validation_share: Annotated[float, Range(0)] = 0.15
+    validations: Annotated[int, Range(1)] = 10  # How often to validate, evenly over the steps.
     checkpoint_seconds: float = 60.0  # The longest time between two checkpoints.
-    accumulate: int = 1  # Micro-batches per step.
-    parameter_shards: int = 1  # The size of the mesh axis that parameters are split over.
+    accumulate: Annotated[int, Range(1)] = 1  # Micro-batches per step.
+    parameter_shards: Annotated[int, Range(1)] = (
+        1  # The size of the mesh axis that parameters are split over.
+    )
     resident_gib: float = 2.0  # Prepared videos beyond this size stream from disk.
 
 
 @dataclasses.dataclass(frozen=True)
 class EvalConfig:
-    batch_size: int = 32
-    top: int = 10  # Spans kept per query.
+    batch_size: Annotated[int, Range(1)] = 32
+    top: Annotated[int, Range(5)] = 10  # Spans kept per query. R@5 needs five.
     on_train: bool = False  # Also score the training set.
 
 
 @dataclasses.dataclass(frozen=True)
 class Config:
-    seed: int = 0
+    seed: Annotated[int, Range(0)] = 0
     data: DataConfig = DataConfig()
     # `name` picks the model and `preset` its published settings for a dataset. Any other key is
     # a field of that model's `Settings`.

@@ -4,32 +4,15 @@ import argparse
 import dataclasses
 import pkgutil
 import runpy
-import types
-import typing
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any
 
 from tlrr_jax import configs
 from tlrr_jax.configs.base import Config
 from tlrr_jax.errors import InputError, unknown
+from tlrr_jax.fields import build
 from tlrr_jax.models import registry
-
-RecordT = TypeVar("RecordT")
-
-_TRUTH = {"true": True, "false": False, "1": True, "0": False}
-_AT_LEAST = {
-    "seed": 0,
-    "train.steps": 0,
-    "train.batch_size": 1,
-    "train.learning_rate": 0,
-    "train.validation_share": 0,
-    "train.validations": 1,
-    "train.accumulate": 1,
-    "train.parameter_shards": 1,
-    "eval.batch_size": 1,
-    "eval.top": 5,  # R@5 needs five.
-}
 
 
 def add_config_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
@@ -83,7 +66,9 @@ def override(config: Config, overrides: Mapping[str, Any]) -> Config:
         if place and all(part.exists() for part in parts):
             values["data"][name] = ",".join(str(part.absolute()) for part in parts)
     config = build(Config, values)
-    _check(config)
+    if config.train.validation_share >= 1:
+        raise InputError("train.validation_share must be below 1.")
+    registry.find(config.model["name"])
     return config
 
 
@@ -96,45 +81,3 @@ def flatten(config: Config) -> dict[str, Any]:
         else:
             flat[section] = value
     return flat
-
-
-def build(record: type[RecordT], values: Mapping[str, Any], prefix: str = "") -> RecordT:
-    """A dataclass from plain values or flags' text, each converted to its field's type."""
-    hints = typing.get_type_hints(record)
-    for name in values.keys() - hints.keys():
-        raise unknown("config key", prefix + name, [prefix + known for known in hints])
-    return record(**{name: _field(hints[name], values[name], prefix + name) for name in values})
-
-
-def _field(hint: Any, value: Any, key: str) -> Any:
-    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-        return build(hint, value, f"{key}.")
-    try:
-        return _convert(hint, value)
-    except (KeyError, TypeError, ValueError):
-        expected = hint.__name__ if isinstance(hint, type) else str(hint).replace("typing.", "")
-        raise InputError(f"{key} must be {expected}, not {value!r}.") from None
-
-
-def _convert(hint: Any, value: Any) -> Any:
-    origin, members = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (typing.Union, types.UnionType):
-        return None if value in (None, "None") else _convert(members[0], value)
-    if origin is Literal:
-        return {str(member): member for member in members}[str(value)]
-    if origin is tuple:
-        items = value.strip("()[]").split(",") if isinstance(value, str) else value
-        return tuple(_convert(members[0], item) for item in items if item != "")
-    if hint is bool:
-        return _TRUTH[str(value).lower()]
-    return hint(str(value)) if hint in (int, float, str) else value
-
-
-def _check(config: Config) -> None:
-    values = flatten(config)
-    for key, least in _AT_LEAST.items():
-        if values[key] is not None and not values[key] >= least:
-            raise InputError(f"{key} must be at least {least}, not {values[key]}.")
-    if config.train.validation_share >= 1:
-        raise InputError("train.validation_share must be below 1.")
-    registry.find(config.model["name"])

@@ -10,12 +10,12 @@ import jax
 from etils import epath
 
 from tlrr_jax import files, run_files
-from tlrr_jax.config import build
 from tlrr_jax.configs.base import Config
 from tlrr_jax.data_prep.records import FeatureDescription, Query, VideoRows
 from tlrr_jax.encoders.text import Embedder
 from tlrr_jax.errors import InputError
 from tlrr_jax.evaluation.calibration import Calibration, Scaling
+from tlrr_jax.fields import build
 from tlrr_jax.models import building
 from tlrr_jax.models.contract import Model
 from tlrr_jax.models.weights import weights_of, with_weights

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 from etils import epath
 
-from tlrr_jax import config, files
+from tlrr_jax import fields, files
 from tlrr_jax.configs.base import Config
 from tlrr_jax.data_prep.records import Query
 from tlrr_jax.errors import InputError
@@ -57,7 +57,7 @@ def read_config(folder: epath.Path) -> Config:
         raise InputError(
             f"{folder} has run format {version}; this tlrr reads up to {FORMAT_VERSION}. Upgrade."
         )
-    return config.build(Config, stored)
+    return fields.build(Config, stored)
 
 
 def split_file(folder: epath.Path, kind: str, split: str) -> epath.Path:

@@ -2,9 +2,9 @@ import av
 import numpy as np
 import pytest
 
+from tests.inference.frames import thumbnails
 from tlrr_jax.inference import clips
 from tlrr_jax.inference.container import read_timeline
-from tlrr_jax.inference.decoding import thumbnails
 
 
 def add_sound(silent, path, offset):

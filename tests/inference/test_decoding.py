@@ -4,9 +4,9 @@ import av
 import numpy as np
 import pytest
 
+from tests.inference.frames import thumbnails
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference.container import read_timeline
-from tlrr_jax.inference.decoding import thumbnails
 
 TENTHS = np.arange(100) / 10
 

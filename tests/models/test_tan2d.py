@@ -5,6 +5,7 @@ from flax import nnx
 
 from tlrr_jax.data_prep.records import FeatureDescription, Query
 from tlrr_jax.errors import InputError
+from tlrr_jax.models import building
 from tlrr_jax.models.cells import valid_cells
 from tlrr_jax.models.contract import Batch, Queries
 from tlrr_jax.models.lstm import LSTM
@@ -197,4 +198,4 @@ def test_a_faulty_glove_file_is_named_with_its_line(tmp_path, content, message):
 )
 def test_impossible_settings_are_refused(keys, message):
     with pytest.raises(InputError, match=message):
-        Tan2DSettings(**keys)
+        building.settings_from({"name": "tan2d", **keys})

@@ -150,4 +150,4 @@ def test_wide_features_keep_their_main_directions():
 @pytest.mark.parametrize("keys", [{"clips": 1}, {"clips": 10**6}, {"supports": -1}, {"width": 0}])
 def test_impossible_settings_are_refused(keys):
     with pytest.raises(InputError, match=f"model.{next(iter(keys))}"):
-        TlrrSettings(**keys)
+        building.settings_from({"name": "tlrr", **keys})

@@ -1,7 +1,7 @@
 """Upright frames at given times, decoding no more of the video than they need."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import av
@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 from PIL import Image
 
 from tlrr_jax.errors import InputError
-from tlrr_jax.inference.container import Timeline, open_video, read_timeline
+from tlrr_jax.inference.container import Timeline, open_video
 
 _log = logging.getLogger(__name__)
 
@@ -18,17 +18,6 @@ _SHORTEST_JUMP = 60  # Packets. A jump empties the decoder's pipeline, so a shor
 _NEAR_SECONDS = 1.0  # A frame that cannot be decoded is replaced by the next that can.
 _MOST_LOST = 0.1  # The share of frames that may have no replacement that near.
 _TURN = Image.Transpose
-
-
-def thumbnails(path: Path, times: Sequence[float], height: int = 90) -> list[Image.Image]:
-    """The frames on screen at `times`, which may come in any order, scaled to `height`."""
-    timeline = read_timeline(path)
-    packets, where = frames_for(timeline, np.asarray(times, np.float64))
-    images = [
-        image.resize((max(round(height * image.width / image.height), 1), height))
-        for image in decode(path, timeline, packets)
-    ]
-    return [images[index] for index in where]
 
 
 def frames_for(

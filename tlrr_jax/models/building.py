@@ -6,7 +6,7 @@ from typing import Any
 import jax
 from flax import nnx
 
-from tlrr_jax import config
+from tlrr_jax import fields
 from tlrr_jax.data_prep.records import FeatureDescription
 from tlrr_jax.errors import unknown
 from tlrr_jax.models import registry
@@ -23,7 +23,7 @@ def settings_from(keys: Mapping[str, Any]) -> Settings:
     if preset not in (known := {*_PRESETS, *model_class.presets}):
         raise unknown("model.preset", preset, known)
     values = {**model_class.presets.get(preset, {}), **keys}
-    return config.build(model_class.settings_type, values, "model.")
+    return fields.build(model_class.settings_type, values, "model.")
 
 
 def new_model(

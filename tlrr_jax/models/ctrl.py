@@ -6,7 +6,7 @@ docs/baselines.md lists where it departs from the official code.
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -17,11 +17,12 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from tlrr_jax import spans
 from tlrr_jax.data_prep.records import FeatureDescription, Query, Rows
 from tlrr_jax.errors import InputError
+from tlrr_jax.fields import Range
 from tlrr_jax.models import contract
 from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
 from tlrr_jax.models.layers import Linear, matmul
 from tlrr_jax.models.sampling import stretch_means
-from tlrr_jax.models.sequence_layers import check_ranges, redraw
+from tlrr_jax.models.sequence_layers import redraw
 
 _BATCH = 56
 _CONTEXT = 128  # Frames on each side of a window.
@@ -29,31 +30,25 @@ _STRIDE = 0.2  # Of a window's length.
 _MOST_CLIPS = 1024
 _MOST_WINDOWS = 4096  # Of each length.
 _ROUNDING = 1e-5  # A window that ends this little after its video is inside it.
-_RANGES = {
-    **dict.fromkeys(["width", "hidden", "clips"], (1, 8192)),
-    **dict.fromkeys(["train_windows", "test_windows", "epochs"], (1, 10**6)),
-    **dict.fromkeys(["fps", "long_video"], (1e-6, 1e9)),
-}
 
 
 @dataclasses.dataclass(frozen=True)
 class CTRLSettings(contract.Settings):
     nms: float = 0.45
-    width: int = 1024
-    hidden: int = 1000
+    width: Annotated[int, Range(1, 8192)] = 1024
+    hidden: Annotated[int, Range(1, 8192)] = 1000
     # Windows and offsets count frames, this many a second, whatever the video's own rate.
     # Unset: such that the median training moment lies midway between 128 and 256 frames.
-    fps: float | None = None
-    train_windows: tuple[int, ...] = (64, 128, 256, 512)
-    test_windows: tuple[int, ...] = (128, 256)
+    fps: Annotated[float | None, Range(1e-6, 1e9)] = None
+    train_windows: Annotated[tuple[int, ...], Range(1, 10**6)] = (64, 128, 256, 512)
+    test_windows: Annotated[tuple[int, ...], Range(1, 10**6)] = (128, 256)
     # In longer videos the windows spread out. Unset: 99% of training videos' seconds are fewer.
-    long_video: float | None = None
+    long_video: Annotated[float | None, Range(1e-6, 1e9)] = None
     # Windows are pooled from this many equal parts. Unset: two per shortest window in a long video.
-    clips: int | None = None
-    epochs: int = 115  # The official 20,000 steps, on TACoS.
+    clips: Annotated[int | None, Range(1, 8192)] = None
+    epochs: Annotated[int, Range(1)] = 115  # The official 20,000 steps, on TACoS.
 
     def __post_init__(self) -> None:
-        check_ranges(self, _RANGES)
         if max(len(self.train_windows), len(self.test_windows)) > 16:
             raise InputError("model.train_windows and test_windows hold at most 16 lengths.")
 

@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from tlrr_jax import spans
 from tlrr_jax.data_prep.records import FeatureDescription, Query, Rows, VideoRows
 from tlrr_jax.errors import InputError
+from tlrr_jax.fields import Range
 from tlrr_jax.models import contract, words
 from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
 from tlrr_jax.models.layers import Linear
@@ -29,43 +30,35 @@ from tlrr_jax.models.sequence_layers import (
     Conv,
     Projection,
     Standardizer,
-    check_ranges,
     dropout,
     is_real,
     masked_softmax,
 )
 
 _BATCH = 100
-_RANGES = {
-    **dict.fromkeys(["width", "word_width", "samples", "max_words"], (2, 4096)),
-    **dict.fromkeys(["offsets", "phrases", "heads"], (1, 64)),
-    "blocks": (0, 64),
-    "kernel": (1, MOST_TAPS),
-    "dropout": (0, 0.99),
-    "epochs": (1, 10**6),
-}
 
 
 @dataclasses.dataclass(frozen=True)
 class LGISettings(contract.Settings):
-    width: int = 512
-    word_width: int = 300
-    max_words: int = 10  # The first ones are kept.
-    samples: int = 128  # Longer videos are subsampled to this many rows, shorter ones padded.
+    width: Annotated[int, Range(2, 4096)] = 512
+    word_width: Annotated[int, Range(2, 4096)] = 300
+    max_words: Annotated[int, Range(2, 4096)] = 10  # The first ones are kept.
+    samples: Annotated[int, Range(2, 4096)] = (
+        128  # Longer videos are subsampled to this many rows, shorter ones padded.
+    )
     # The most starting rows that training draws from. Unset: all that the median video has.
-    offsets: int | None = None
+    offsets: Annotated[int | None, Range(1, 64)] = None
     standardize: bool = True  # The features. The official code does not.
-    phrases: int = 3
+    phrases: Annotated[int, Range(1, 64)] = 3
     focus: float = 0.3  # The paper's lambda: the squared length of a phrase's attention.
-    kernel: int = 15
-    blocks: int = 2  # Non-local ones.
-    heads: int = 4
+    kernel: Annotated[int, Range(1, MOST_TAPS)] = 15
+    blocks: Annotated[int, Range(0, 64)] = 2  # Non-local ones.
+    heads: Annotated[int, Range(1, 64)] = 4
     output: Literal["relu", "sigmoid"] = "relu"
-    dropout: float = 0.5
-    epochs: int = 500
+    dropout: Annotated[float, Range(0, 0.99)] = 0.5
+    epochs: Annotated[int, Range(1)] = 500
 
     def __post_init__(self) -> None:
-        check_ranges(self, _RANGES)
         if self.width % math.lcm(2, self.heads) or self.kernel % 2 == 0:
             raise InputError("model.width must be a multiple of 2 and of heads, and kernel odd.")
 

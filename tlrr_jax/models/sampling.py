@@ -6,10 +6,10 @@ import numpy as np
 from jaxtyping import Float
 
 from tlrr_jax.data_prep.records import Query, Rows
-from tlrr_jax.errors import InputError
+from tlrr_jax.fields import Range
 
+CLIPS = Range(4, 512)  # What a user may set.
 _FEWEST_CHOSEN, _MOST_CHOSEN = 32, 256
-_FEWEST_CLIPS, _MOST_CLIPS = 4, 512
 _CLIPS_PER_SHORT_MOMENT = 8
 
 
@@ -48,8 +48,3 @@ def choose_clips(train: Sequence[Query], rows_per_second: float) -> int:
     short_share = max(float(np.quantile(lengths / durations, 0.25)), 1e-6)
     clips = min(_CLIPS_PER_SHORT_MOMENT / short_share, np.median(durations) * rows_per_second)
     return int(np.clip(round(clips), _FEWEST_CHOSEN, _MOST_CHOSEN))
-
-
-def check_clips(clips: int) -> None:
-    if not _FEWEST_CLIPS <= clips <= _MOST_CLIPS:
-        raise InputError(f"model.clips must be from {_FEWEST_CLIPS} to {_MOST_CLIPS}, not {clips}.")

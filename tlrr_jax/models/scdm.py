@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from tlrr_jax import spans
 from tlrr_jax.data_prep.records import FeatureDescription, Query, Rows, VideoRows
 from tlrr_jax.errors import InputError
+from tlrr_jax.fields import Range
 from tlrr_jax.models import contract, words
 from tlrr_jax.models import sequence_layers as layers
 from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
@@ -30,47 +31,35 @@ from tlrr_jax.models.sequence_layers import Conv, Projection
 
 _BATCH = 16
 _RATIOS = (0.25, 0.5, 0.75, 1.0)  # Anchors' widths, as shares of their level's stride.
-_RANGES = {
-    **dict.fromkeys(["width", "head_width", "word_width", "max_words"], (2, 4096)),
-    "length": (4, 8192),
-    "levels": (1, 12),
-    "step_seconds": (1e-3, 1e6),
-    "stem_kernel": (1, layers.MOST_TAPS),
-    "narrowest_anchor": (0, 4),
-    "widest_anchor": (4, 8192),
-    "dropout": (0, 0.99),
-    "epochs": (1, 10**6),
-}
 
 
 @dataclasses.dataclass(frozen=True)
 class SCDMSettings(contract.Settings):
     nms: float = 0.7
-    width: int = 512
-    head_width: int = 64
+    width: Annotated[int, Range(2, 4096)] = 512
+    head_width: Annotated[int, Range(2, 4096)] = 64
     glove: str | None = None  # A text file of word vectors to start from.
-    word_width: int = 300  # A GloVe file sets it.
-    max_words: int = 14  # The last ones are kept.
-    length: int = 64  # Videos are cut or padded to this many steps.
+    word_width: Annotated[int, Range(2, 4096)] = 300  # A GloVe file sets it.
+    max_words: Annotated[int, Range(2, 4096)] = 14  # The last ones are kept.
+    length: Annotated[int, Range(4, 8192)] = 64  # Videos are cut or padded to this many steps.
     # Unset: one, or as many as it takes for `length` steps to hold 95% of the training moments.
-    step_seconds: float | None = None
+    step_seconds: Annotated[float | None, Range(1e-3, 1e6)] = None
     standardize: bool = True  # The features. The official code does not.
-    stem_kernel: int = 3
-    levels: int = 5
+    stem_kernel: Annotated[int, Range(1, layers.MOST_TAPS)] = 3
+    levels: Annotated[int, Range(1, 12)] = 5
     static_blocks: int = 0  # The first blocks see the mean word, in place of attending.
-    narrowest_anchor: int = 1  # In steps, as are the next two.
-    widest_anchor: int = 8192
+    narrowest_anchor: Annotated[int, Range(0, 4)] = 1  # In steps, as are the next two.
+    widest_anchor: Annotated[int, Range(4, 8192)] = 8192
     shortest_answer: float = 1.0
     negative_iou: float = 0.3  # Anchors below it are negatives,
     hard_logit: float = 2.0  # and hard ones if their logit is above this.
     centre_weight: float = 50.0
     width_weight: float = 20.0
     l2_weight: float = 1e-3
-    dropout: float = 0.2
-    epochs: int = 200
+    dropout: Annotated[float, Range(0, 0.99)] = 0.2
+    epochs: Annotated[int, Range(1)] = 200
 
     def __post_init__(self) -> None:
-        layers.check_ranges(self, _RANGES)
         if self.length % (coarsest := 2 ** (self.levels + 1)):
             raise InputError(f"With {self.levels} levels, model.length must divide by {coarsest}.")
         if self.width % 2 or self.stem_kernel % 2 == 0:

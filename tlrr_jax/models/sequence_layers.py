@@ -1,7 +1,7 @@
 """What SCDM, LGI and CTRL share, above all 1-D convolutions in the form that suits each shape."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,6 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from tlrr_jax.data_prep.records import Query, VideoRows
-from tlrr_jax.errors import InputError
 from tlrr_jax.models.layers import Linear, matmul, uniform
 
 _TILE = 32  # Outputs per tile of the spectral form.
@@ -173,12 +172,3 @@ def is_real(counts: Int[Array, " batch"], size: int) -> Bool[Array, "batch size"
 
 def masked_softmax(logits: Float[Array, "*batch items"], real: Bool[Array, "... items"]) -> Array:
     return jax.nn.softmax(jnp.where(real, logits, -1e9))
-
-
-def check_ranges(settings: object, ranges: Mapping[str, tuple[float, float]]) -> None:
-    """Refuses a setting, or an item of one, outside its range. Unset ones pass."""
-    for name, (least, most) in ranges.items():
-        value = getattr(settings, name)
-        items = value if isinstance(value, tuple) else [value]
-        if value is not None and not (items and all(least <= item <= most for item in items)):
-            raise InputError(f"model.{name} must be between {least} and {most}, not {value}.")

@@ -2,14 +2,14 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import optax
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tlrr_jax.data_prep.records import FeatureDescription, Query, VideoRows
-from tlrr_jax.errors import InputError
+from tlrr_jax.fields import Range
 from tlrr_jax.models import words
 from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
 from tlrr_jax.models.layers import Linear
@@ -24,17 +24,14 @@ _MOST_WORDS = 512
 @dataclasses.dataclass(frozen=True)
 class Tan2DSettings(TrunkSettings):
     glove: str | None = None  # A text file of frozen word vectors. Unset: they are learned.
-    glove_words: int = 400_000  # How many of the file's first words the run keeps.
-    word_width: int = 300  # A GloVe file sets it.
-    max_words: int = 16  # Raised to the longest training sentence; later ones are cut to it.
+    glove_words: Annotated[int, Range(1)] = (
+        400_000  # How many of the file's first words the run keeps.
+    )
+    word_width: Annotated[int, Range(1)] = 300  # A GloVe file sets it.
+    max_words: Annotated[int, Range(1, _MOST_WORDS)] = (
+        16  # Raised to the longest training sentence; later ones are cut to it.
+    )
     strip_punctuation: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if min(self.glove_words, self.word_width, self.max_words) < 1:
-            raise InputError("model.glove_words, word_width and max_words must be positive.")
-        if self.max_words > _MOST_WORDS:
-            raise InputError(f"model.max_words must be at most {_MOST_WORDS}.")
 
     def split(self, sentences: Sequence[str]) -> list[list[str]]:
         strip = self.strip_punctuation

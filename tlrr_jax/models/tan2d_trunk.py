@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from jaxtyping import Array, Float
 from tlrr_jax import spans
 from tlrr_jax.data_prep.records import FeatureDescription, Query, Rows
 from tlrr_jax.errors import InputError
+from tlrr_jax.fields import Range
 from tlrr_jax.models.cells import Cells, length_strides, valid_cells
 from tlrr_jax.models.contract import Arrays, Candidates, HostArrays, Model, Recipe, Settings
 from tlrr_jax.models.layers import Linear
@@ -26,17 +27,18 @@ _DENSE_LENGTHS = 16
 _PUBLISHED_QUERIES = 5000
 _INIT_GAINS = {"bias": 0.01, "input_kernel": 4.0}  # The second is the LSTM's.
 _PRIOR_LOGIT = -3.0  # About 5% of cells match a moment.
-_LIMITS = {"width": 4096, "samples": 4096, "clips": 512, "kernel": 17, "depth": 32, "epochs": 10**6}
 
 
 @dataclasses.dataclass(frozen=True)
 class TrunkSettings(Settings):
-    width: int = 512
-    samples: int = 256  # Rows that every video is brought to; a multiple of `clips`.
-    clips: int = 16  # The side of the map.
+    width: Annotated[int, Range(1, 4096)] = 512
+    samples: Annotated[int, Range(1, 4096)] = (
+        256  # Rows that every video is brought to; a multiple of `clips`.
+    )
+    clips: Annotated[int, Range(1, 512)] = 16  # The side of the map.
     proposals: Literal["pool", "conv"] = "pool"
-    kernel: int = 5  # Of the map convolution; odd.
-    depth: int = 8
+    kernel: Annotated[int, Range(1, 17)] = 5  # Of the map convolution; odd.
+    depth: Annotated[int, Range(1, 32)] = 8
     map_conv: Form = "auto"
     # The published start hides the inputs behind biases for thousands of steps. "auto" keeps it
     # for training sets as large as the published ones.
@@ -44,12 +46,9 @@ class TrunkSettings(Settings):
     # A candidate's target rises from 0 to 1 between these two IoUs.
     low_iou: float = 0.5
     high_iou: float = 1.0
-    epochs: int = 30
+    epochs: Annotated[int, Range(1)] = 30
 
     def __post_init__(self) -> None:
-        for name, limit in _LIMITS.items():
-            if not 1 <= (value := getattr(self, name)) <= limit:
-                raise InputError(f"model.{name} must be between 1 and {limit}, not {value}.")
         if self.kernel % 2 == 0:
             raise InputError(f"model.kernel must be odd, not {self.kernel}.")
         if self.samples % self.clips:

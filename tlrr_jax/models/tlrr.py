@@ -7,7 +7,7 @@ with the video's own changes, into the proposal map. docs/model.md has the diagr
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tlrr_jax.data_prep.records import NO_SPACE, FeatureDescription, Query, Rows, Span, VideoRows
-from tlrr_jax.errors import InputError
+from tlrr_jax.fields import Range
 from tlrr_jax.models import clip_cues
 from tlrr_jax.models.cells import Cells
 from tlrr_jax.models.contract import (
@@ -36,7 +36,7 @@ from tlrr_jax.models.contract import (
 from tlrr_jax.models.feature_basis import FeatureBasis
 from tlrr_jax.models.map_network import MapNetwork
 from tlrr_jax.models.proposal_map import Decoding, Hits, decode, hit_tables, map_cells, map_loss
-from tlrr_jax.models.sampling import check_clips, choose_clips, stretch_means, unit_rows
+from tlrr_jax.models.sampling import CLIPS, choose_clips, stretch_means, unit_rows
 from tlrr_jax.models.support_attention import Attention, SupportAttention
 from tlrr_jax.spans import coverage
 
@@ -47,19 +47,15 @@ _NOVEL_SHARE = 0.25  # Of training queries, which are shown no support of their 
 
 @dataclasses.dataclass(frozen=True)
 class TlrrSettings(Settings):
-    clips: int | None = None  # The grid. Unset: chosen from the training moments' lengths.
-    supports: int | None = None  # How many of the closest moments a query draws on. Unset: all.
+    clips: Annotated[int | None, CLIPS] = (
+        None  # The grid. Unset: chosen from the training moments' lengths.
+    )
+    supports: Annotated[int | None, Range(0)] = (
+        None  # How many of the closest moments a query draws on. Unset: all.
+    )
     text_frame_similarity: bool = True  # Used where the features have a text side.
     decoding: Decoding = "expected"
-    width: int = 24  # Of the network.
-
-    def __post_init__(self) -> None:
-        if self.clips is not None:
-            check_clips(self.clips)
-        if self.supports is not None and self.supports < 0:
-            raise InputError(f"model.supports must be 0 or more, not {self.supports}.")
-        if self.width < 1:
-            raise InputError(f"model.width must be 1 or more, not {self.width}.")
+    width: Annotated[int, Range(1)] = 24  # Of the network.
 
 
 class Precomputed(NamedTuple):

@@ -6,6 +6,7 @@ support's moment. The paper's supplement gives no layer sizes or training detail
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +16,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from tlrr_jax.data_prep.records import FeatureDescription, Rows, Span
-from tlrr_jax.errors import InputError
+from tlrr_jax.fields import Range
 from tlrr_jax.models.contract import (
     Bank,
     Batch,
@@ -33,14 +34,11 @@ from tlrr_jax.models.tan2d_trunk import Trunk, TrunkSettings
 
 @dataclasses.dataclass(frozen=True)
 class NearestSettings(TrunkSettings):
-    related: int = 5  # In training, the support is one of this many nearest.
-    unrelated_share: float = 0.25  # Of training queries, given a support that matches nothing.
+    related: Annotated[int, Range(1)] = 5  # In training, the support is one of this many nearest.
+    unrelated_share: Annotated[float, Range(0, 1)] = (
+        0.25  # Of training queries, given a support that matches nothing.
+    )
     novel_similarity: float = 0.8  # A query that imitates a novel event loses closer supports.
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.related < 1 or not 0 <= self.unrelated_share < 1:
-            raise InputError("Expected model.related >= 1 and 0 <= model.unrelated_share < 1.")
 
 
 class TlrrNearest(Trunk):

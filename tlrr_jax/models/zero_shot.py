@@ -6,6 +6,7 @@ picture changes at its two ends, and by a broad prior on its length.
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Annotated
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,6 +15,7 @@ from jaxtyping import Array, Float
 
 from tlrr_jax.data_prep.records import NO_SPACE, FeatureDescription, Rows
 from tlrr_jax.errors import InputError
+from tlrr_jax.fields import Range
 from tlrr_jax.models import clip_cues
 from tlrr_jax.models.cells import Cells
 from tlrr_jax.models.contract import (
@@ -28,7 +30,7 @@ from tlrr_jax.models.contract import (
     Settings,
 )
 from tlrr_jax.models.proposal_map import Decoding, Hits, cell_sums, decode, hit_tables, map_cells
-from tlrr_jax.models.sampling import check_clips, sample_clips, stretch_means, unit_rows
+from tlrr_jax.models.sampling import CLIPS, sample_clips, stretch_means, unit_rows
 
 # What any sentence shares with these says nothing about its event.
 _GENERIC_SENTENCES = (
@@ -55,14 +57,11 @@ _EVEN_ODDS, _PRESENCE_SLOPE = 2.3, 0.8
 
 @dataclasses.dataclass(frozen=True)
 class ZeroShotSettings(Settings):
-    clips: int = 64  # The grid.
-    usual_seconds: float = 8.0  # The length preferred where the evidence is weak.
+    clips: Annotated[int, CLIPS] = 64  # The grid.
+    usual_seconds: Annotated[float, Range(1e-6)] = (
+        8.0  # The length preferred where the evidence is weak.
+    )
     decoding: Decoding = "expected"
-
-    def __post_init__(self) -> None:
-        check_clips(self.clips)
-        if not self.usual_seconds > 0:
-            raise InputError(f"model.usual_seconds must be above 0, not {self.usual_seconds}.")
 
 
 class ZeroShot(Model):
