@@ -1,7 +1,7 @@
 """Annotations of any format we accept, recognised by content."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from tlrr_jax.data_prep import benchmark_formats as formats
@@ -14,14 +14,17 @@ _NOT_ANNOTATIONS = (".*", "~$*", "README*", formats.CHARADES_TABLES, "anet_anno_
 _COLUMNS = own_rows.REQUIRED, own_rows.OPTIONAL
 
 
-def read(path: Path, *, durations: Path | None = None) -> list[Query]:
+def read(path: Path, *, durations: Path | None = None, videos: Collection[str] = ()) -> list[Query]:
     """A file's or folder's queries as written, unclipped and in order.
 
     Ids are `SOURCE/VIDEO/k`: the file's name without its extension, the video, and how many of
     that video's queries come before it in the file. `durations` is a Charades CSV or another
-    annotation file, and overrides what `path` says.
+    annotation file, and overrides what `path` says. `videos` are ids known to exist.
     """
-    queries = _read_folder(path) if path.is_dir() else _read_file(path, durations is None)
+    if path.is_dir():
+        queries = _read_folder(path, videos)
+    else:
+        queries = _read_file(path, videos, look_beside=durations is None)
     check_distinct(queries)
     if durations is None:
         return queries
@@ -57,7 +60,7 @@ def check_distinct(queries: Iterable[Query]) -> None:
             )
 
 
-def _read_folder(folder: Path) -> list[Query]:
+def _read_folder(folder: Path, videos: Collection[str]) -> list[Query]:
     """Beside a file named `train`, a file's name is the split of rows that state none."""
     paths = [
         path
@@ -71,33 +74,33 @@ def _read_folder(folder: Path) -> list[Query]:
     return [
         dataclasses.replace(query, split=path.stem.lower()) if named and not query.split else query
         for path in paths
-        for query in _read_file(path, look_beside=True)
+        for query in _read_file(path, videos, look_beside=True)
     ]
 
 
-def _read_file(path: Path, look_beside: bool) -> list[Query]:
+def _read_file(path: Path, videos: Collection[str], *, look_beside: bool) -> list[Query]:
     content = tables.load(path)
     if not content.strip():
         queries = []
     elif isinstance(content, str) and text_files.is_json(content):
-        queries = _read_json(content, path)
+        queries = _read_json(content, path, videos)
     elif isinstance(content, str) and formats.is_charades_sta(content):
         durations = _durations_beside(path) if look_beside else {}
         queries = formats.charades_sta(content, path, durations)
     else:
-        queries = own_rows.read(tables.parse(content, path, *_COLUMNS), path.stem)
+        queries = own_rows.read(tables.parse(content, path, *_COLUMNS), path.stem, videos)
     if not queries:
         raise InputError(f"{path} holds no annotations.")
     return queries
 
 
-def _read_json(text: str, path: Path) -> list[Query]:
+def _read_json(text: str, path: Path, videos: Collection[str]) -> list[Query]:
     items = text_files.parse_json(text, path)
     if len(items) == 1 and formats.is_by_video(items[0][1]):
         return formats.by_video(items[0][1], path)
     if items and formats.is_moment_detr(items[0][1]):
         return formats.moment_detr(items, path)
-    return own_rows.read(tables.from_objects(items, *_COLUMNS), path.stem)
+    return own_rows.read(tables.from_objects(items, *_COLUMNS), path.stem, videos)
 
 
 def _durations_beside(path: Path) -> dict[str, float]:

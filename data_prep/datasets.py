@@ -1,7 +1,7 @@
 """The datasets that `data.dataset` names: which files each reads, and how it splits them."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from tlrr_jax.configs.base import DataConfig
@@ -61,14 +61,17 @@ DATASETS = {
 }
 
 
-def read(data: DataConfig) -> list[Query]:
-    """The dataset's queries, unclipped. Only own rows can be without a split."""
+def read(data: DataConfig, videos: Collection[str] = ()) -> list[Query]:
+    """The dataset's queries, unclipped. Only own rows can be without a split.
+
+    `videos` are ids known to exist, which settles what own rows' names mean.
+    """
     if data.fold not in (None, *range(FOLDS)):
         raise InputError(f"`data.fold` must be 0 to {FOLDS - 1}, not {data.fold}.")
     if data.dataset == generated.NAME:
         return generated.world()[0]
     if data.dataset == CUSTOM:
-        return _read_own(data)
+        return _read_own(data, videos)
     dataset = _dataset(data)
     paths = _annotation_paths(data, dataset)
     queries = [
@@ -117,10 +120,10 @@ _OWN_FILES = (
 )
 
 
-def _read_own(data: DataConfig) -> list[Query]:
+def _read_own(data: DataConfig, videos: Collection[str]) -> list[Query]:
     if not data.annotations:
         raise InputError(_OWN_FILES)
-    queries = annotations.read(Path(data.annotations).expanduser())
+    queries = annotations.read(Path(data.annotations).expanduser(), videos=videos)
     without = [query for query in queries if not query.split]
     if without and len(without) < len(queries):
         raise InputError(f"{without[0].where}: has no split, though other rows have one.")

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tlrr_jax.data_prep import digests, names
 from tlrr_jax.data_prep.features import LAYOUTS, Features
@@ -17,20 +17,18 @@ def with_features(
 ) -> tuple[list[Query], dict[str, int]]:
     """The queries whose video has features, and the counts of videos and queries skipped."""
     found = {video: features.find(video) for video in dict.fromkeys(q.video for q in queries)}
-    missing = [video for video, ids in found.items() if ids is None]
-    if len(missing) == len(found):
+    missing = [query for query in queries if found[query.video] is None]
+    if len(missing) == len(queries):
         raise InputError(
-            f"{features.place} has features for none of the annotated videos ({_some(missing)}). "
+            f"{features.place} has features for none of the annotated videos ({_some([*found])}). "
             f"It holds {_some(features.ids)}. Is it a level too high? {LAYOUTS}"
         )
+    skipped = list(dict.fromkeys(query.video for query in missing))
+    if missing and not skip:
+        raise missing_videos(missing, f"{features.place} has no features for", features.ids)
     if missing:
-        lack = f"{len(missing):,} of {len(found):,} annotated videos ({_some(missing)})"
-        if not skip:
-            raise InputError(
-                f"{features.place} has no features for {lack}. Add them, or set "
-                "`data.skip_missing` to True to leave these videos out."
-            )
-        _log.warning("Skipping %s, which have no features.", lack)
+        count = f"{len(skipped):,} of {len(found):,} annotated videos"
+        _log.warning("Skipping %s (%s), which have no features.", count, _some(skipped))
     first_name: dict[tuple[str, ...] | None, str] = {}
     for video, ids in found.items():
         other = first_name.setdefault(ids, video)
@@ -45,7 +43,17 @@ def with_features(
         for query in queries
         if (ids := found[query.video])
     ]
-    return kept, {"videos_skipped": len(missing), "queries_skipped": len(queries) - len(kept)}
+    return kept, {"videos_skipped": len(skipped), "queries_skipped": len(missing)}
+
+
+def missing_videos(queries: Sequence[Query], lacks: str, held: Iterable[str]) -> InputError:
+    """The error for queries whose videos are not among those `held`."""
+    videos, first = list(dict.fromkeys(query.video for query in queries)), queries[0]
+    return InputError(
+        f"{first.where or first.id}: {lacks} {first.video!r}.{names.suggestion(first.video, held)} "
+        f"Add what is missing ({len(videos):,} in all: {_some(videos)}), or set "
+        "`data.skip_missing` to True to leave these videos out."
+    )
 
 
 def with_durations(

@@ -1,5 +1,6 @@
 """How videos are named, and which names mean the same video."""
 
+import difflib
 import re
 import unicodedata
 from collections import defaultdict
@@ -7,7 +8,7 @@ from collections.abc import Iterable
 
 from tlrr_jax.errors import InputError
 
-_EXTENSIONS = "3gp avi flv m2ts m4v mkv mov mp4 mpeg mpg mts ogv ts webm wmv"
+_EXTENSIONS = "3g2 3gp asf avi dv flv m2ts m4v mkv mod mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv"
 VIDEO_SUFFIXES = frozenset(f".{extension}" for extension in _EXTENSIONS.split())
 _MOST_FOLDERS = 64
 
@@ -32,6 +33,17 @@ def may_be_same(first: str, second: str) -> bool:
 def natural_order(name: str) -> list[str | int]:
     """A sort key that puts 2 before 10."""
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def suggestion(video: str, ids: Iterable[str]) -> str:
+    """For a message about a missing video: the nearest id, if one is near."""
+
+    def loose(name: str) -> str:  # A spreadsheet makes 7 of 007.
+        return base_name(video_name(name)).casefold().lstrip("0")
+
+    known = {loose(id_): id_ for id_ in ids}
+    nearest = difflib.get_close_matches(loose(video), known, n=1, cutoff=0.75)
+    return f" Did you mean {known[nearest[0]]!r}?" if nearest else ""
 
 
 class Finder:

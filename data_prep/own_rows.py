@@ -36,13 +36,14 @@ class Numbering:
         return f"{self._source}/{video}/{self._counts[video] - 1}"
 
 
-def read(table: Table, source: str) -> list[Query]:
+def read(table: Table, source: str, videos: Iterable[str] = ()) -> list[Query]:
+    """`videos` are ids known to exist: no two of them are taken for names of one video."""
     marks = decimal_marks(table)
     written = [
         names.video_name(cells.text(row.values.get("video"), row.where, "video"))
         for row in table.rows
     ]
-    fullest = _fullest_names(written)
+    fullest = _fullest_names(written, set(map(names.video_name, videos)))
     number = Numbering(source)
     queries = [
         _query(row, fullest[video], number, marks, table)
@@ -141,8 +142,8 @@ def _split(value: object, where: str) -> str:
     return name
 
 
-def _fullest_names(written: Iterable[str]) -> dict[str, str]:
-    """`a` is `videos/a` in a file that has both, unless it also has `other/a`."""
+def _fullest_names(written: Iterable[str], known: set[str]) -> dict[str, str]:
+    """`a` is `videos/a` in a file that has both, unless it also has `other/a` or both exist."""
     groups = defaultdict(list)
     for name in dict.fromkeys(written):
         groups[name.rpartition("/")[2]].append(name)
@@ -150,6 +151,7 @@ def _fullest_names(written: Iterable[str]) -> dict[str, str]:
     for group in groups.values():
         longest = max(group, key=len)
         same = all(names.may_be_same(name, longest) for name in group)
+        same &= len(known.intersection(group)) < 2
         fullest |= {name: longest if same else name for name in group}
     return fullest
 

@@ -41,7 +41,7 @@ def select(
     data: DataConfig, seed: int | None, features: Features | None
 ) -> tuple[list[Query], dict[str, int]]:
     """The usable queries, clipped and each in a split, and the counts of what was not usable."""
-    queries = datasets.read(data)
+    queries = datasets.read(data, features.ids if features else ())
     skipped = {"videos_skipped": 0, "queries_skipped": 0}
     if features:
         queries, skipped = matching.with_features(queries, features, skip=data.skip_missing)

@@ -20,6 +20,29 @@ def test_help_imports_nothing_heavy():
     assert not HEAVY & imported_by("from tlrr_jax import cli, spans; cli.main(['--help'])")
 
 
+def test_an_interrupt_during_garbage_collection_still_stops_the_command():
+    program = """
+import gc, time
+from tlrr_jax import cli
+from tlrr_jax.commands import report
+
+def interrupted(*_):
+    gc.callbacks.clear()
+    raise KeyboardInterrupt
+
+def run(args):
+    gc.callbacks.append(interrupted)
+    gc.collect()
+    for _ in range(1000):
+        time.sleep(0.01)
+
+report.run = run
+raise SystemExit(cli.main(["report", "run"]))
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True)
+    assert (result.returncode, result.stderr) == (130, b"")
+
+
 def test_data_preparation_imports_no_jax():
     assert "jax" not in imported_by("import tlrr_jax.data_prep.prepare")
 

@@ -2,9 +2,12 @@
 
 import argparse
 import importlib
+import importlib.metadata
 import logging
 import pkgutil
+import signal
 import sys
+import threading
 from collections.abc import Sequence
 from types import ModuleType
 
@@ -16,6 +19,7 @@ _CONFIG_PREFIX = "--config."
 
 def main(arguments: Sequence[str] | None = None) -> int:
     _log_to_stderr()
+    sys.unraisablehook = _repeat_interrupt
     try:
         command, args = _parse(list(sys.argv[1:] if arguments is None else arguments))
         return command.run(args) or 0
@@ -72,6 +76,9 @@ def _take_overrides(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
 
 def _overview(names: Sequence[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("tlrr", description=__doc__)
+    parser.add_argument(
+        "--version", action="version", version=importlib.metadata.version("tlrr-jax")
+    )
     listing = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in names:
         listing.add_parser(name, help=str(_load(name).__doc__).splitlines()[0])
@@ -80,6 +87,14 @@ def _overview(names: Sequence[str]) -> argparse.ArgumentParser:
 
 def _load(name: str) -> ModuleType:
     return importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}")
+
+
+def _repeat_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in JAX's garbage-collection callback."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+    else:
+        sys.__unraisablehook__(unraisable)
 
 
 def _log_to_stderr() -> None:

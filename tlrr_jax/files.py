@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tlrr_jax.errors import InputError
+
 if TYPE_CHECKING:
     from etils import epath
 
@@ -18,9 +20,19 @@ def cache_folder(name: str) -> Path:
     return Path(os.environ.get("TLRR_CACHE") or "~/.cache/tlrr").expanduser() / name
 
 
+def check_writable(path: Path) -> None:
+    """Whether `path` can be made. Commands ask before their work, not after it."""
+    above = next(parent for parent in path.absolute().parents if parent.exists())
+    if not above.is_dir():
+        raise InputError(f"Cannot write {path}: {above} is a file.")
+    if not os.access(above, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write {path}: the folder {above} is read-only for you.")
+
+
 @contextlib.contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yields a scratch path, whose file or folder becomes `path` if the block succeeds."""
+    check_writable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=".incomplete-", dir=path.parent))
     try:

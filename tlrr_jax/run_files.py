@@ -41,7 +41,9 @@ def folder_at(path: str | os.PathLike[str]) -> epath.Path:
 def read_json(path: epath.Path) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
+        if not path.parent.is_dir():
+            raise InputError(f"There is no run folder at {path.parent}.") from None
         raise InputError(f"{path.parent} has no {path.name}: it is not a whole run.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error}") from None

@@ -49,6 +49,18 @@ def test_rows_that_name_their_sentence_may_be_in_any_order(score):
     assert score([named[1], named[0], named[2]]) == score(ANSWERS)
 
 
+def test_sorting_the_annotations_does_not_move_the_answers(score):
+    ours = [
+        answer | {"video": row["video"], "query": row["query"]}
+        for row, answer in zip(TRUTH, ANSWERS, strict=True)
+    ]
+    swapped = [TRUTH[1], TRUTH[0], TRUTH[2]]
+    assert score(ours, truth=swapped) == score(ours)
+    reworded = TRUTH[2] | {"query": "thrice"}
+    assert score(ours, truth=[*TRUTH[:2], reworded]) == score(ours)
+    assert "but the sentence of" in score(ours, truth=[*swapped[:2], reworded])
+
+
 MOMENTS = """My answers
 
 Score;Sentence;Video;Start;End

@@ -3,6 +3,7 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.inference.frames import thumbnails
 from tlrr_jax.errors import InputError
@@ -135,6 +136,12 @@ def test_other_files_are_refused(write_video, tmp_path, content):
     (tmp_path / "a.mp4").write_text(content)
     with pytest.raises(InputError, match=r"Cannot read .*a\.mp4"):
         read_timeline(tmp_path / "a.mp4")
+
+
+def test_a_picture_is_refused(tmp_path):
+    Image.new("RGB", (64, 48)).save(tmp_path / "a.png")
+    with pytest.raises(InputError, match="is a picture"):
+        read_timeline(tmp_path / "a.png")
 
 
 def test_tags_that_are_not_utf8_do_no_harm(write_video, tmp_path):

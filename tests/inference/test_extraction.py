@@ -6,11 +6,14 @@ import sys
 import numpy as np
 import pytest
 
+from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.data_prep.features import Features
+from tlrr_jax.data_prep.prepare import select
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference import decoding
-from tlrr_jax.inference.extraction import Extractor, features_for
+from tlrr_jax.inference.extraction import Extractor
 from tlrr_jax.inference.video_files import find_videos, is_video_folder
+from tlrr_jax.training.corpus import with_feature_file
 
 SECONDS = {"007": 3.0, "day 1/-b": 0.2, "day 2/-b": 9.4}
 
@@ -127,14 +130,46 @@ def test_a_video_is_not_overwritten_by_mistake(extract, videos):
     assert (videos / "007.mp4").read_bytes() == before
 
 
-def test_a_folder_of_videos_stands_for_its_features(videos):
-    first = features_for(videos, "clip-b32")
-    assert features_for(videos, "clip-b32") == first
-    (videos / "007.mp4").unlink()
-    with Features(features_for(videos, "clip-b32")) as features:
+@pytest.fixture
+def features_for(videos, tmp_path):
+    def make(*names, space="clip-b32", **keys):
+        rows = "".join(f"{name},0,0.1,opens\n" for name in names)
+        (tmp_path / "rows.csv").write_text(f"video,start,end,query\n{rows}")
+        data = DataConfig("custom", str(tmp_path / "rows.csv"), str(videos), space, **keys)
+        return with_feature_file(data)
+
+    return make
+
+
+def test_a_folder_of_videos_stands_for_its_features(features_for, videos):
+    assert features_for("007").features == features_for("007.mp4").features
+    with Features(features_for("day 1/-b", "day 2/-b").features) as features:
         assert sorted(features.ids) == ["day 1/-b", "day 2/-b"]
     with pytest.raises(InputError, match="'minilm'"):
-        features_for(videos, "minilm")
+        features_for("007", space="minilm")
+    with pytest.raises(InputError, match=r"rows.csv:3: .*videos has no video '7'. Did you mean '0"):
+        features_for("day 1/-b", "7")
+    (videos / "007.mp4").write_text("damaged")
+    with pytest.raises(InputError, match=r"Cannot read .*007.mp4. Replace"):
+        features_for("day 1/-b", "007")
+    with Features(features_for("day 1/-b", "007", skip_missing=True).features) as features:
+        assert features.ids == ["day 1/-b"]
+
+
+def test_two_videos_of_one_name_stay_apart(features_for, videos):
+    shutil.copy(videos / "day 2/-b.mp4", videos / "day 2/007.mp4")
+    data = features_for("007.mp4", "day 2/007.mp4")
+    with Features(data.features) as features:
+        queries, _ = select(data, None, features)
+    assert [(query.video, query.duration) for query in queries] == [("007", 3), ("day 2/007", 9.4)]
+
+
+def test_linked_folders_are_searched_once(videos, tmp_path):
+    shutil.move(videos / "day 1", tmp_path / "elsewhere")
+    (videos / "day 1").symlink_to(tmp_path / "elsewhere")
+    (videos / "day 2/again").symlink_to(videos)
+    (tmp_path / "elsewhere/up").symlink_to(tmp_path)
+    assert list(find_videos([videos])) == list(SECONDS)
 
 
 def test_finding_videos(videos, tmp_path):

@@ -1,6 +1,8 @@
+import dataclasses
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -222,3 +224,14 @@ def test_the_command_answers_from_a_feature_file(tlrr, trained, run_folder, tmp_
     assert "records no duration" in tlrr(*bare, "--run", run_folder).err
     (answer,) = json.loads(tlrr(*bare, "--run", run_folder, "--duration", 6).out)
     assert max(moment["end"] for moment in answer["moments"]) <= 6
+
+
+def test_a_training_video_is_told_from_its_namesake_by_its_path(run_folder):
+    localizer = Localizer.load(run_folder)
+    rows = footage(30, (5, 12))
+    labelled = [localizer.encode(rows, 30, name=name) for name in ("clip", "day 2/clip")]
+    localizer.add_supports((video, "someone grinds coffee", 5, 12) for video in labelled)
+    for path, other in ("videos/day 2/clip.mp4", "clip"), ("videos/clip.mp4", "day 2/clip"):
+        video = dataclasses.replace(labelled[0], path=Path(path))
+        (moment,) = localizer.locate(video, "someone grinds coffee", top=1)
+        assert {support.video for support in moment.supports} & {"clip", "day 2/clip"} == {other}

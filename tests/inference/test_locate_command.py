@@ -59,6 +59,35 @@ def test_a_file_of_sentences_over_a_folder(tlrr, folder, tmp_path):
     assert tlrr(*search, "--min-confidence", 1).out.count("Not found.") == 2
 
 
+def test_each_row_is_asked_of_its_own_video_and_scored(tlrr, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = f"video,start,end,query\nblue.mp4,1,4,{BLUE}\n=red,4,7,{RED}\n"
+    (tmp_path / "labels.csv").write_text(rows)
+    search = ["locate", folder, "--queries", "labels.csv", "--own-video", "--top", 2]
+    assert tlrr(*search, "--csv", "found.csv").code == 0
+    found = list(csv.DictReader((tmp_path / "found.csv").read_text().splitlines()))
+    assert [row["video"] + row["rank"] for row in found] == ["blue1", "blue2", "'=red1", "'=red2"]
+    assert json.loads(tlrr("score", "labels.csv", "found.csv", "--json").out)["R1@0.5"] == 100
+    tlrr(*search, "--csv", "found.csv", "--min-confidence", 1)
+    assert json.loads(tlrr("score", "labels.csv", "found.csv", "--json").out)["R1@0.5"] == 0
+
+    result = tlrr("locate", folder, "--queries", "found.csv", "--csv", "found.csv")
+    assert "would replace" in result.err
+    (tmp_path / "labels.csv").write_text(rows.replace("blue.mp4", "Blue"))
+    assert "labels.csv:2:" in tlrr(*search).err and "Did you mean 'blue'?" in tlrr(*search).err
+
+
+def test_several_files_and_clips_cut_beside_them(tlrr, folder, tmp_path):
+    result = tlrr("locate", *sorted(folder.iterdir()), BLUE, "--json")
+    [answer] = json.loads(result.out)
+    assert answer["moments"][0]["video"] == "blue"
+
+    videos = shutil.copytree(folder, tmp_path / "videos")
+    search = ["locate", videos, BLUE, "--top", 1, "--clips", videos / "clips"]
+    assert tlrr(*search).out == tlrr(*search).out
+    assert len(list((videos / "clips").iterdir())) == 1
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -69,6 +98,11 @@ def test_a_file_of_sentences_over_a_folder(tlrr, folder, tmp_path):
         (["blue.mp4", RED, "--min-confidence", 70], "from 0 to 1"),
         (["blue.mp4", RED, "--window", 0], "window must be above 0"),
         (["blue.mp4", RED, "--csv", "blue.mp4"], "would replace"),
+        (["blue.mp4", RED, "--csv", "found.xlsx"], "Name found.csv"),
+        (["blue.mp4", RED, "--csv", "blue.mp4/found.csv"], "blue.mp4 is a file"),
+        (["blue.mp4", RED, "--json", "found.json"], "not a sentence"),
+        (["blue.mp4", RED, "--own-video"], "--queries alone"),
+        (["blue.mp4", RED, "--run", "nowhere"], "no run folder at"),
         (["blue.mp4", RED, "--encoder", "minilm"], "'minilm'"),
         (["blue.mp4", RED, "--run", "."], "run"),
         (["blue", RED, "--features", "f.h5", "--clips", "out"], "--clips needs the video file"),

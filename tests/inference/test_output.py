@@ -4,7 +4,7 @@ import io
 import pytest
 
 from tlrr_jax.inference import output
-from tlrr_jax.inference.records import Moment, Support
+from tlrr_jax.inference.records import Answer, Moment, Support
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ def test_clock(seconds, text):
 @pytest.mark.parametrize("text", ["=1+1", " @SUM(A1)", "-2+3", "+1", "\t=1", '=HYPERLINK("x","y")'])
 def test_text_stays_text_in_a_spreadsheet(text):
     moment = Moment(text, 1, 2, -0.5, supports=(Support(text, "v", 0, 1, 9, 1),))
-    (row,) = csv.DictReader(io.StringIO(output.as_csv([(text, [moment])], calibrated=True)))
+    (row,) = csv.DictReader(io.StringIO(output.as_csv([Answer(text, [moment])], calibrated=True)))
     assert row["query"] == row["video"] == row["support"] == f"'{text}"
     assert (row["score"], row["confidence"]) == ("-0.5", "")
 
@@ -26,9 +26,9 @@ def test_text_stays_text_in_a_spreadsheet(text):
 def test_text_for_people():
     support = Support("someone\x1b[2J sits", "other", 0, 1, 9, 1)
     answers = [
-        ("sitting", [Moment("a", 61, 70.5, 0.4, 0.625, 0.9, (support,))]),
-        ("flying", [Moment("b", 0, 2, 0.1, 0.1, 0.2)]),
-        ("diving", []),
+        Answer("sitting", [Moment("a", 61, 70.5, 0.4, 0.625, 0.9, (support,))]),
+        Answer("flying", [Moment("b", 0, 2, 0.1, 0.1, 0.2)]),
+        Answer("diving", []),
     ]
     assert output.as_text(answers, name_videos=True).splitlines() == [
         "sitting",

@@ -8,7 +8,7 @@ from PIL import Image
 
 from tlrr_jax.data_prep import generated
 from tlrr_jax.inference.localizer import Localizer
-from tlrr_jax.inference.records import Moment, ScoreMap
+from tlrr_jax.inference.records import Answer, Moment, ScoreMap
 from tlrr_jax.report import answer_page, score_maps
 from tlrr_jax.report.media import Media
 
@@ -45,7 +45,7 @@ def test_a_click_plays_the_moment_of_an_hour_long_video_that_is_gone(
     video = filmed(localizer, tmp_path / "film.mkv", 3600, (3400, 3408), hostile)
     moments = localizer.locate(video, SENTENCE, top=3)
     assert 3395 < moments[0].start < moments[0].end < 3413
-    text = answer_page.render(localizer, [(SENTENCE, moments)], lambda _: video)
+    text = answer_page.render(localizer, [Answer(SENTENCE, moments)], lambda _: video)
     assert len(text) < 400_000
     video.path.unlink()
     (tmp_path / "page.html").write_text(text, encoding="utf-8")
@@ -69,7 +69,9 @@ def test_a_folder_gives_each_video_its_timeline(localizer, visit, tmp_path):
     videos = {name: filmed(localizer, tmp_path / f"{name}.mkv", 30, (9, 15), name) for name in "ab"}
     (moments,) = localizer.locate_all(videos.values(), [SENTENCE], top=21, per_video=True)
     moments.sort(key=lambda moment: -moment.score)
-    text = answer_page.render(localizer, [(SENTENCE, moments), ("absent", [])], videos.get)
+    text = answer_page.render(
+        localizer, [Answer(SENTENCE, moments), Answer("absent", [])], videos.get
+    )
     (tmp_path / "page.html").write_text(text, encoding="utf-8")
     page = visit(tmp_path / "page.html")
     assert sorted(page.locator("h3").all_inner_texts()) == ["a", "b"]

@@ -18,11 +18,11 @@ def run(args: argparse.Namespace) -> None:
     from tlrr_jax.run import Run
     from tlrr_jax.training.corpus import with_feature_file
 
-    queries = annotations.read(args.annotations)
     trained = Run.load(args.run)
     known = trained.model.features
     data = DataConfig("custom", str(args.annotations), args.features, known.space)
     with Features(str(with_feature_file(data, known.fps).features)) as features:
+        queries = annotations.read(args.annotations, videos=features.ids)
         queries, _ = matching.with_features(queries, features, skip=False)
         queries = matching.with_durations(queries, features, trained.config.data.rows_per_second)
         queries, _ = clipping.clip_to_videos(queries)

@@ -2,6 +2,7 @@
 
   tlrr locate kitchen.mp4 "a person opens the fridge" [--run RUN]
   tlrr locate videos/ --queries sentences.txt --csv found.csv --min-confidence 0.3
+  tlrr locate videos/ --queries rows.xlsx --own-video --csv found.csv
   tlrr locate VIDEO_ID "a person opens the fridge" --features c3d.h5 --run RUN
 
 With no run it compares sentences and frames zero-shot. In a folder, unreadable files are named
@@ -11,29 +12,32 @@ and skipped, and the exit status is then 1.
 import argparse
 import functools
 import logging
+import os
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tlrr_jax import files
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError
-from tlrr_jax.inference.video_files import find_videos
+from tlrr_jax.inference.video_files import find_videos, is_video
 
 if TYPE_CHECKING:
     from tlrr_jax.inference.localizer import Localizer
-    from tlrr_jax.inference.output import Answers
-    from tlrr_jax.inference.records import Video
+    from tlrr_jax.inference.records import Answer, Video
 
 _log = logging.getLogger(__name__)
+_FILE_NAME = re.compile(r"\S+\.(csv|html|jsonl?|tsv|txt|xlsx)", re.IGNORECASE)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("video", help="a video file, a folder of videos, or an id in --features")
+    add("video", help="video files, a folder of videos, or an id in --features")
     add("sentences", nargs="*", metavar="SENTENCE")
     add("--queries", type=Path, metavar="FILE", help="a sentence a line, or a `query` column")
+    add("--own-video", action="store_true", help="ask each row of --queries of its `video` alone")
     add("--run", help="a trained run's folder")
     add("--top", type=int, default=5, metavar="K", help="moments a sentence (default: 5)")
     add("--per-video", action="store_true", help="in a folder, the best K of each video")
@@ -54,49 +58,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tlrr_jax.inference import output
+    from tlrr_jax.inference import questions
     from tlrr_jax.inference.records import check_request
 
-    sentences = [*args.sentences, *(_read_sentences(args.queries) if args.queries else [])]
-    check_request(sentences, args.top, args.min_confidence)
     _check_flags(args)
+    places, sentences = _videos_and_sentences(args)
+    paths = {} if args.features else _find_videos(places, args.clips)
+    is_several = not args.features and (len(places) > 1 or places[0].is_dir())
+    pairs = questions.read_pairs(args.queries, paths, args.video) if args.own_video else []
+    if pairs:
+        paths, sentences = {name: paths[name] for name, _ in pairs}, [text for _, text in pairs]
+    elif args.queries:
+        sentences += questions.read_sentences(args.queries)
+    check_request(sentences, args.top, args.min_confidence)
     if args.html:
         from tlrr_jax.report import answer_page
 
         answer_page.check_size(sentences)
-    place = Path(args.video).expanduser()
-    is_folder = not args.features and place.is_dir()
-    paths = {} if args.features else find_videos([place])
+
     unreadable: list[InputError] = []
-    videos: Iterator[Video]
+    videos: Iterable[Video]
     if args.features:
         localizer, video = _from_features(args)
-        videos = iter([video])
+        videos = [video]
     else:
         localizer = _localizer(args, args.encoder)
-        if is_folder:
+        if is_several:
             videos = _readable(localizer, paths, unreadable)
         else:
-            videos = iter([localizer.encode(path, name=name) for name, path in paths.items()])
+            videos = [localizer.encode(path, name=name) for name, path in paths.items()]
+    answers = _answer(localizer, videos, sentences, pairs, args)
+    if is_several and len(unreadable) == len(paths):
+        raise InputError(f"None of the videos in {args.video} can be read.")
 
-    found = localizer.locate_all(
-        videos, sentences, args.top, min_confidence=args.min_confidence, per_video=args.per_video
-    )
-    if is_folder and len(unreadable) == len(paths):
-        raise InputError(f"None of the videos in {place} can be read.")
-    answers = list(zip(sentences, found, strict=True))
-    if args.csv:
-        # The mark tells Excel that this is UTF-8; ASCII needs none.
-        table = output.as_csv(answers, calibrated=localizer.calibrated)
-        files.write_text(args.csv, table if table.isascii() else f"\ufeff{table}")
-        _log.info("Wrote %d moments to %s.", sum(map(len, found)), args.csv)
-    if args.json:
-        print(output.as_json(answers, calibrated=localizer.calibrated))
-    elif not args.csv:
-        print(output.as_text(answers, name_videos=is_folder))
-    if not localizer.calibrated:
-        space = localizer.run.model.features.space
-        _log.info("Confidence was never calibrated for %s features: read it as a guide.", space)
+    _print_or_write(answers, localizer, is_several, args)
     if args.html:
 
         @functools.lru_cache(maxsize=8)
@@ -106,37 +101,102 @@ def run(args: argparse.Namespace) -> int:
         files.write_text(args.html, answer_page.render(localizer, answers, video_of))
         _log.info("Wrote %s.", args.html)
     if args.clips:
-        _cut_clips(answers, paths, args.clips)
+        from tlrr_jax.inference import clips
+
+        clips.cut_all(answers, paths, args.clips)
+        _log.info("Cut %d clips into %s.", sum(len(each.moments) for each in answers), args.clips)
     return 1 if unreadable else 0
-
-
-def _read_sentences(path: Path) -> list[str]:
-    from tlrr_jax.data_prep import cells, tables
-
-    if path.suffix.lower() in tables.SUFFIXES:
-        rows = tables.read(path, required=["query"]).rows
-        sentences = [cells.text(row.values.get("query"), row.where, "query") for row in rows]
-    else:
-        sentences = [str(cell).strip() for cell in tables.filled_cells(tables.load(path), path)]
-    if not sentences:
-        raise InputError(f"{path} holds no sentences.")
-    return list(dict.fromkeys(sentences))
 
 
 def _check_flags(args: argparse.Namespace) -> None:
     if args.features and args.clips:
         raise InputError("--clips needs the video file, and --features gives only its features.")
+    if args.own_video and (args.features or args.sentences or not args.queries):
+        raise InputError("--own-video goes with video files, and with --queries alone.")
     if args.duration is not None and not args.features:
         raise InputError("--duration goes with --features. A video file's is measured.")
-    if args.clips and args.clips.is_file():
-        raise InputError(f"--clips names the file {args.clips}. Name a folder.")
     if args.html and (args.html.suffix not in (".html", ".htm") or args.html.is_dir()):
         raise InputError(f"--html must name a .html file, not {args.html}.")
+    if args.csv and args.csv.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise InputError(f"--csv writes CSV, which spreadsheets open. Name {args.csv.stem}.csv.")
     if args.csv and args.csv.exists():
         from tlrr_jax.inference.output import is_our_csv
 
-        if args.csv.is_dir() or not is_our_csv(args.csv):
+        is_input = args.queries and args.queries.resolve() == args.csv.resolve()
+        if is_input or args.csv.is_dir() or not is_our_csv(args.csv):
             raise InputError(f"--csv would replace {args.csv}. Name a new file.")
+    for path in filter(None, (args.csv, args.html, args.clips and args.clips / "clips")):
+        files.check_writable(path)
+
+
+def _videos_and_sentences(args: argparse.Namespace) -> tuple[list[Path], list[str]]:
+    """A shell turns `*.mp4` into several arguments, none of which is a sentence."""
+    places, sentences = [Path(args.video).expanduser()], []
+    for word in args.sentences:
+        if is_video(Path(word)) and not args.features and os.path.isfile(word):  # noqa: PTH113
+            places.append(Path(word))
+        elif _FILE_NAME.fullmatch(word) or (is_video(Path(word)) and " " not in word):
+            raise InputError(
+                f"{word!r} is a file's name, not a sentence. Sentences in a file go after "
+                "--queries, and `--json > FILE` writes JSON."
+            )
+        else:
+            sentences.append(word)
+    if len(sentences) > 2 and not any(" " in sentence for sentence in sentences):
+        _log.info("Looking for each word apart. To ask one sentence, put it in quotation marks.")
+    return places, sentences
+
+
+def _find_videos(places: list[Path], clips: Path | None) -> dict[str, Path]:
+    """Clips cut into a folder below are not searched in their turn."""
+    paths = find_videos(places)
+    inside = {k for k, path in paths.items() if clips and path.resolve().parent == clips.resolve()}
+    return {name: path for name, path in paths.items() if name not in inside} or paths
+
+
+def _answer(
+    localizer: "Localizer",
+    videos: Iterable["Video"],
+    sentences: Sequence[str],
+    pairs: Sequence[tuple[str, str]],
+    args: argparse.Namespace,
+) -> list["Answer"]:
+    """Every sentence of every video or, given `pairs` of video and sentence, those alone."""
+    from tlrr_jax.inference.records import Answer
+
+    locate = functools.partial(
+        localizer.locate_all, top=args.top, min_confidence=args.min_confidence
+    )
+    if not pairs:
+        return list(map(Answer, sentences, locate(videos, sentences, per_video=args.per_video)))
+    asked = defaultdict(list)
+    for name, sentence in pairs:
+        asked[name].append(sentence)
+    found = {
+        (video.id, sentence): Answer(sentence, moments, video.id)
+        for video in videos
+        for sentence, moments in zip(asked[video.id], locate([video], asked[video.id]), strict=True)
+    }
+    return [found[pair] for pair in pairs if pair in found]
+
+
+def _print_or_write(
+    answers: Sequence["Answer"], localizer: "Localizer", is_several: bool, args: argparse.Namespace
+) -> None:
+    from tlrr_jax.inference import output
+
+    if args.csv:
+        # The mark tells Excel that this is UTF-8; ASCII needs none.
+        table = output.as_csv(answers, calibrated=localizer.calibrated)
+        files.write_text(args.csv, table if table.isascii() else f"\ufeff{table}")
+        _log.info("Wrote %d moments to %s.", sum(len(each.moments) for each in answers), args.csv)
+    if args.json:
+        print(output.as_json(answers, calibrated=localizer.calibrated))
+    elif not args.csv:
+        print(output.as_text(answers, name_videos=is_several))
+    if not localizer.calibrated:
+        cause = "the run had too few labels" if args.run else "that takes a trained run"
+        _log.info("Confidence was never calibrated (%s): read it as a guide.", cause)
 
 
 def _localizer(args: argparse.Namespace, space: str | None) -> "Localizer":
@@ -188,24 +248,3 @@ def _readable(
             unreadable.append(result)
         else:
             yield result
-
-
-def _cut_clips(answers: "Answers", paths: dict[str, Path], folder: Path) -> None:
-    from tlrr_jax.inference import clips, container
-
-    timeline_of = functools.cache(container.read_timeline)
-    for sentence, moments in answers:
-        for moment in moments:
-            path = paths[moment.video]
-            name = f"{_slug(sentence)}_{_slug(moment.video)}_{moment.start:.1f}-{moment.end:.1f}"
-            clips.cut(path, timeline_of(path), moment.start, moment.end, folder / f"{name}.mp4")
-    _log.info("Cut %d clips into %s.", sum(len(moments) for _, moments in answers), folder)
-
-
-def _slug(text: str) -> str:
-    """Part of a file name. A digest keeps apart texts that had to be shortened."""
-    from tlrr_jax.data_prep import digests
-
-    words = "-".join(re.findall(r"\w+", text))
-    is_whole = len(words.encode()) <= 80 and words == text.rstrip(".").replace(" ", "-")
-    return words if is_whole and words else f"{words[:20]}-{digests.of_value(text)[:6]}".lstrip("-")

@@ -33,8 +33,10 @@ def run(args: argparse.Namespace) -> None:
     from tlrr_jax.data_prep import annotations, clipping
     from tlrr_jax.evaluation import metrics, pairing, predictions, table
 
-    truth = annotations.read(args.truth, durations=args.durations)
-    matched = pairing.match(truth, predictions.read(args.predictions))
+    predicted = predictions.read(args.predictions)
+    videos = {prediction.video for prediction in predicted if prediction.video}
+    truth = annotations.read(args.truth, durations=args.durations, videos=videos)
+    matched = pairing.match(truth, predicted)
     splits = {query.split for query in truth if query.id in matched}
     of_run = _durations_in_run(args.predictions)
     # A run's test set may be a part of the annotations, as the Unseen splits are.

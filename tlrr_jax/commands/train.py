@@ -1,8 +1,9 @@
 """Build the data if needed, train or resume, evaluate, and print the table."""
 
 import argparse
+from pathlib import Path
 
-from tlrr_jax import config
+from tlrr_jax import config, files
 from tlrr_jax.errors import InputError
 
 
@@ -41,6 +42,8 @@ def run(args: argparse.Namespace) -> None:
         chosen = config.config_from(args)
     else:
         chosen = _evaluation_config(args, run_files.read_config(run_files.folder_at(args.workdir)))
+    if (written := args.out or args.workdir) and not files.is_remote(written):
+        _check_folder(Path(written).expanduser(), chosen)
     if args.distributed or args.coordinator:
         from tlrr_jax import devices
 
@@ -64,6 +67,15 @@ def run(args: argparse.Namespace) -> None:
     if devices.is_writer():
         print(table.describe(results))
         print(f"Results and predictions: {folder}")
+
+
+def _check_folder(folder: Path, chosen: config.Config) -> None:
+    from tlrr_jax import run_files
+
+    files.check_writable(folder / run_files.RESULTS)
+    is_data = chosen.data.features and Path(chosen.data.features).resolve() == folder.resolve()
+    if is_data and not (folder / run_files.CONFIG).exists():
+        raise InputError(f"{folder} holds the videos or features. Give the run its own folder.")
 
 
 def _is_new_data(chosen: config.Config, workdir: str) -> bool:

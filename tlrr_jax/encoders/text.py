@@ -91,6 +91,8 @@ def check_sentences(sentences: Sequence[str]) -> None:
     if isinstance(sentences, str):
         raise TypeError("Expected a sequence of sentences, not one string.")
     for number, sentence in enumerate(sentences, start=1):
+        if not isinstance(sentence, str):
+            raise TypeError(f"A sentence is a string, not {type(sentence).__name__}.")
         if not sentence.strip():
             raise InputError(f"Sentence {number} is empty. Describe the event in a few words.")
         if len(sentence) > limits.SENTENCE_CHARACTERS:

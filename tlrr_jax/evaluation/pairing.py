@@ -42,6 +42,7 @@ def match(truth: Sequence[Query], predictions: Sequence[Prediction]) -> dict[str
 
 
 def _by_id(truth: Sequence[Query], predictions: Sequence[Prediction]) -> Pairs:
+    """Our ids count rows, so sorting the annotations moves them. The sentences then decide."""
     known = {query.qid: query for query in truth if query.qid} | {q.id: q for q in truth}
     for prediction in predictions:
         if prediction.id not in known:
@@ -49,7 +50,25 @@ def _by_id(truth: Sequence[Query], predictions: Sequence[Prediction]) -> Pairs:
                 f"{prediction.where}: no query has the id {prediction.id!r}. "
                 f"The truth's ids look like {truth[0].qid or truth[0].id!r}."
             )
-    return [(known[prediction.id], prediction) for prediction in predictions if prediction.id]
+    pairs = [(known[prediction.id], prediction) for prediction in predictions if prediction.id]
+    reworded = [
+        (query, prediction)
+        for query, prediction in pairs
+        if prediction.sentence not in (None, query.sentence) and prediction.id == query.id
+    ]
+    if not reworded:
+        return pairs
+    if len(moved := _by_sentence(truth, predictions)) == len(predictions) == len(_used(moved)):
+        return moved
+    others = {(query.video, wording(query.sentence)): query for query in truth}
+    for query, prediction in reworded:
+        other = others.get((query.video, wording(str(prediction.sentence))), query)
+        if wording(other.sentence) != wording(query.sentence):
+            raise InputError(
+                f"{prediction.where} has the id of {query.where}, but the sentence of "
+                f"{other.where}. Score it against the annotations that it was made from."
+            )
+    return pairs
 
 
 def _one_each(truth: Sequence[Query], predictions: Sequence[Prediction]) -> Pairs:
@@ -60,7 +79,7 @@ def _one_each(truth: Sequence[Query], predictions: Sequence[Prediction]) -> Pair
             f"there are {len(predictions)} predictions for {len(truth)} queries."
         )
     pairs = _by_sentence(truth, predictions)
-    if len({prediction for _, prediction in pairs}) == len(truth):
+    if len(_used(pairs)) == len(truth):
         return pairs
     return list(zip(truth, predictions, strict=True))
 
@@ -79,8 +98,12 @@ def _by_sentence(truth: Sequence[Query], predictions: Sequence[Prediction]) -> P
     ]
 
 
+def _used(pairs: Pairs) -> set[Prediction]:
+    return {prediction for _, prediction in pairs}
+
+
 def _check_used(pairs: Pairs, predictions: Sequence[Prediction], example: Query) -> None:
-    used = {prediction for _, prediction in pairs}
+    used = _used(pairs)
     if not used:
         raise InputError(
             f"{predictions[0].where}: no row has a video and sentence of the truth, such as "

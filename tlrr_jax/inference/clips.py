@@ -1,7 +1,9 @@
 """Cuts a moment out as an upright H.264 file with its sound."""
 
+import functools
 import itertools
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
 
@@ -9,8 +11,10 @@ import av
 import numpy as np
 
 from tlrr_jax import files
-from tlrr_jax.inference.container import Timeline, open_video
+from tlrr_jax.data_prep import digests
+from tlrr_jax.inference.container import Timeline, open_video, read_timeline
 from tlrr_jax.inference.decoding import decode, frames_for
+from tlrr_jax.inference.records import Answer
 
 _TICK = Fraction(1, 90_000)
 _SOUND_RATE = 48_000
@@ -74,3 +78,20 @@ def _sound(path: Path, start: float, length: float) -> Iterator[av.AudioFrame]:
                         frame.pts = round(time * _SOUND_RATE)
                         frame.time_base = Fraction(1, _SOUND_RATE)
                         yield frame
+
+
+def cut_all(answers: Sequence[Answer], paths: Mapping[str, Path], folder: Path) -> None:
+    """A file for each moment, named by its sentence, video and times."""
+    timeline_of = functools.cache(read_timeline)
+    for sentence, moments, _ in answers:
+        for moment in moments:
+            path = paths[moment.video]
+            name = f"{_slug(sentence)}_{_slug(moment.video)}_{moment.start:.1f}-{moment.end:.1f}"
+            cut(path, timeline_of(path), moment.start, moment.end, folder / f"{name}.mp4")
+
+
+def _slug(text: str) -> str:
+    """Part of a file name. A digest keeps apart texts that had to be shortened."""
+    words = "-".join(re.findall(r"\w+", text))
+    is_whole = len(words.encode()) <= 80 and words == text.rstrip(".").replace(" ", "-")
+    return words if is_whole and words else f"{words[:20]}-{digests.of_value(text)[:6]}".lstrip("-")

@@ -77,6 +77,7 @@ def read_timeline(path: Path) -> Timeline:
         start = None if container.start_time is None else container.start_time / av.time_base
         stated = (container.duration or 0) / av.time_base
         usual_length = 1 / float(stream.guessed_rate or _FALLBACK_RATE)
+        is_picture = container.format.name.endswith(("_pipe", "image2"))
         may_end_anywhere = av.format.Flags.ts_discont in av.format.Flags(container.format.flags)
 
     times, decoding, lengths, keyframes, hidden = np.asarray(table).reshape(-1, 5).T
@@ -87,6 +88,9 @@ def read_timeline(path: Path) -> Timeline:
     if (cut_short or falls_short) and not may_end_anywhere:
         of_stated = f" of {stated:.1f} s" if falls_short else ""
         raise InputError(f"{path} is truncated: it breaks off at {reached:.1f} s{of_stated}.")
+
+    if len(times) == 1 and is_picture:
+        raise InputError(f"{path} is a picture, not a video.")
 
     lengths = np.where(lengths > 0, lengths, usual_length)
     origin = None

@@ -18,11 +18,10 @@ import safetensors.numpy
 import tqdm
 
 from tlrr_jax import files
-from tlrr_jax.data_prep import digests, limits, names
+from tlrr_jax.data_prep import digests, limits
 from tlrr_jax.data_prep.records import Rows
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError
-from tlrr_jax.inference.video_files import find_videos
 
 if TYPE_CHECKING:
     from tlrr_jax.encoders.frame_tower import FrameTower
@@ -66,7 +65,8 @@ class Extractor:
         """For each video in order its rows, or why it cannot be read."""
         paths, stopped = list(paths), threading.Event()
         pending: collections.deque[concurrent.futures.Future[Extracted]] = collections.deque()
-        with _frame_counter("") as bar, concurrent.futures.ThreadPoolExecutor(_WORKERS) as pool:
+        bar = _frame_counter("", bar_format="{desc}: {n_fmt} frames [{elapsed}, {rate_fmt}]")
+        with bar, concurrent.futures.ThreadPoolExecutor(_WORKERS) as pool:
             try:
                 for done in range(len(paths)):
                     bar.set_description_str(f"video {done + 1}/{len(paths)}", refresh=False)
@@ -138,8 +138,17 @@ def _blaming_the_video() -> Iterator[None]:
         raise _UnreadableError(*error.args) from error
 
 
-def _frame_counter(description: str) -> tqdm.tqdm:
-    return tqdm.tqdm(total=0, desc=description, unit="frame", disable=None, delay=1, leave=False)
+def _frame_counter(description: str, bar_format: str | None = None) -> tqdm.tqdm:
+    """Its total grows as videos are opened, so a share is shown for a single video only."""
+    return tqdm.tqdm(
+        total=0,
+        desc=description,
+        unit="frame",
+        disable=None,
+        delay=1,
+        leave=False,
+        bar_format=bar_format,
+    )
 
 
 def stamp(path: Path) -> str:
@@ -192,28 +201,24 @@ def extract_to_file(
 
 
 def features_for(
-    folder: str | Path,
-    space: str | None,
-    wanted: Iterable[str] | None = None,
-    fps: float = catalog.DEFAULT_FPS,
+    videos: Mapping[str, Path], space: str | None, fps: float, *, skip_unreadable: bool
 ) -> Path:
-    """The cached feature file of a folder's `wanted` videos. Unreadable ones are left out."""
+    """The cached feature file of these videos."""
     if space is not None and space not in catalog.FRAME_ENCODERS:
         raise InputError(
-            f"{folder} holds videos, which no encoder turns into the feature space {space!r}. "
-            f"Leave data.feature_space unset, or choose from: {', '.join(catalog.FRAME_ENCODERS)}."
+            f"No encoder turns videos into the feature space {space!r}. Leave data.feature_space "
+            f"unset, or choose from: {', '.join(catalog.FRAME_ENCODERS)}."
         )
     extractor = Extractor(space or catalog.DEFAULT_FRAME_ENCODER, fps)
-    videos = find_videos([Path(folder).expanduser()])
-    if wanted is not None:
-        matched = set(map(names.Finder(videos), wanted))
-        if matched == {None}:
-            held = ", ".join(list(videos)[:5])
-            raise InputError(f"{folder} holds none of the annotated videos. It has {held}.")
-        videos = {id_: path for id_, path in videos.items() if id_ in matched}
     stamps = [(id_, stamp(path)) for id_, path in videos.items() if os.access(path, os.R_OK)]
     key = (_CACHE_FORMAT, stamps, extractor.source.name, extractor.source.revision, extractor.fps)
     out = files.cache_folder("features") / f"{digests.of_value(key)}.h5"
-    if len(extract_to_file(videos, out, extractor)) == len(videos):
-        raise InputError(f"None of the videos in {folder} can be read.")
+    failed = [str(videos[id_]) for id_ in extract_to_file(videos, out, extractor)]
+    if len(failed) == len(videos):
+        raise InputError(f"None of the annotated videos can be read, {failed[0]} for one.")
+    if failed and not skip_unreadable:
+        raise InputError(
+            f"Cannot read {', '.join(failed[:5])}. Replace what is damaged, or set "
+            "`data.skip_missing` to True to leave it out."
+        )
     return out

@@ -4,16 +4,15 @@ import csv
 import dataclasses
 import io
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tlrr_jax.data_prep.cells import as_cell
-from tlrr_jax.inference.records import Moment, is_found
-
-Answers = Sequence[tuple[str, Sequence[Moment]]]  # Each sentence, with its moments.
+from tlrr_jax.inference.records import Answer, Moment, is_found
 
 _NUMBERS = ("start", "end", "score", "confidence", "presence")
-_COLUMNS = ("query", "video", *_NUMBERS, "found", "calibrated", "support")
+_COLUMNS = ("query", "video", *_NUMBERS, "found", "calibrated", "support", "rank", "time")
 
 
 def clock(seconds: float) -> str:
@@ -23,19 +22,20 @@ def clock(seconds: float) -> str:
     return f"{f'{hours}:{minutes:02}' if hours else minutes}:{tenths / 10:04.1f}"
 
 
-def as_text(answers: Answers, *, name_videos: bool) -> str:
-    return "\n\n".join("\n".join(_lines(*answer, name_videos)) for answer in answers)
+def as_text(answers: Sequence[Answer], *, name_videos: bool) -> str:
+    return "\n\n".join("\n".join(_lines(answer, name_videos)) for answer in answers)
 
 
-def as_json(answers: Answers, *, calibrated: bool) -> str:
+def as_json(answers: Sequence[Answer], *, calibrated: bool) -> str:
     records = [
         {
             "query": sentence,
+            **({"video": video} if video else {}),
             "found": is_found(moments),
             "calibrated": calibrated,
             "moments": [dataclasses.asdict(moment) for moment in moments],
         }
-        for sentence, moments in answers
+        for sentence, moments, video in answers
     ]
     return json.dumps(records, indent=2)
 
@@ -43,37 +43,46 @@ def as_json(answers: Answers, *, calibrated: bool) -> str:
 def is_our_csv(path: Path) -> bool:
     """Whether a file holds earlier answers, and not someone's labels or sentences."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.readline(1000).strip() in ("", ",".join(_COLUMNS))
+        header = file.readline(1000).strip()
+    return not header or ("support" in header and ",".join(_COLUMNS).startswith(header))
 
 
-def as_csv(answers: Answers, *, calibrated: bool) -> str:
+def as_csv(answers: Sequence[Answer], *, calibrated: bool) -> str:
     """A row per moment, and one with no moment for a sentence that has none."""
     table = io.StringIO()
     writer = csv.DictWriter(table, _COLUMNS)
     writer.writeheader()
-    for sentence, moments in answers:
+    for sentence, moments, video in answers:
         shared = {"query": as_cell(sentence), "calibrated": calibrated}
         if not moments:
-            writer.writerow(shared | {"found": False})
+            writer.writerow(shared | {"video": as_cell(video or ""), "found": False})
+        ranks: Counter[str] = Counter()
         for moment in moments:
+            ranks[moment.video] += 1
             numbers = {name: getattr(moment, name) for name in _NUMBERS}
             writer.writerow(
                 shared
                 | {name: round(value, 4) for name, value in numbers.items() if value is not None}
                 | {"video": as_cell(moment.video), "found": is_found([moment])}
                 | {"support": as_cell(moment.supports[0].sentence) if moment.supports else ""}
+                | {"rank": ranks[moment.video], "time": _times(moment)}
             )
     return table.getvalue()
 
 
-def _lines(sentence: str, moments: Sequence[Moment], name_videos: bool) -> Iterator[str]:
-    yield _printable(sentence)
+def _times(moment: Moment) -> str:
+    return f"{clock(moment.start)} - {clock(moment.end)}"
+
+
+def _lines(answer: Answer, name_videos: bool) -> Iterator[str]:
+    sentence, moments, asked_of = answer
+    yield _printable(f"{asked_of}: {sentence}" if asked_of else sentence)
     if not is_found(moments):
         yield "  Not found. The closest moments:" if moments else "  Not found."
     videos = [_printable(moment.video) for moment in moments]
-    times = [f"{clock(moment.start)} - {clock(moment.end)}" for moment in moments]
+    times = list(map(_times, moments))
     for moment, video, time in zip(moments, videos, times, strict=True):
-        cells = [video.ljust(max(map(len, videos)))] if name_videos else []
+        cells = [video.ljust(max(map(len, videos)))] if name_videos and not asked_of else []
         cells.append(time.rjust(max(map(len, times))))
         if moment.confidence is None:
             cells.append(f"score {moment.score:.3f}")

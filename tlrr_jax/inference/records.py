@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -49,6 +50,12 @@ class Moment:
     # The chance, from even odds, that the event is in this stretch of the video at all.
     presence: float | None = None
     supports: tuple[Support, ...] = ()  # Heaviest first.
+
+
+class Answer(NamedTuple):
+    sentence: str
+    moments: Sequence[Moment]
+    video: str | None = None  # If the sentence was asked of this video alone, among several.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float, PyTree
 
 from tlrr_jax import spans
+from tlrr_jax.data_prep.names import may_be_same, video_name
 from tlrr_jax.evaluation.calibration import Scaling, logit
 from tlrr_jax.inference import windows
 from tlrr_jax.inference.records import Moment, ScoreMap, Support, Video
@@ -123,7 +124,7 @@ class Search:
             self._prepared[video] = _Prepared(planned, {})
         planned = self._prepared[video].windows
         predictor = self._predictor(_SMALL_BATCH if len(planned) * count <= _FEW else _LARGE_BATCH)
-        size = predictor.batch_size
+        size, name = predictor.batch_size, self._name(video)
         # Sentences share a batch when a video has too few windows to fill it.
         together = max(size // len(planned), 1)
         for first in range(0, count, together):
@@ -133,12 +134,18 @@ class Search:
                 durations = planned.durations[number * size :][:size]
                 which, rows = np.divmod(np.arange(len(sentences) * len(durations)), len(durations))
                 batch = {key: array[sentences[which]] for key, array in text.items()}
-                names = [video.id] * len(rows)
+                names = [name] * len(rows)
                 parts.append(predictor.candidates(encoded, rows, batch, durations[rows], names))
             found = jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
             for own in np.arange(len(found.scores)).reshape(len(sentences), -1):
                 own_found = jax.tree.map(lambda array, own=own: array[own], found)
                 yield self._comparable(video, planned, own_found, predictor)
+
+    def _name(self, video: Video) -> str:
+        """The bank's name for it. Of two videos called `clip`, the file's path tells which."""
+        path = video_name(str(video.path.absolute())) if video.path else video.id
+        known = self.run.supports.name_of(path) if may_be_same(video.id, path) else path
+        return video.id if known == path else known
 
     def _predictor(self, batch_size: int) -> Predictor:
         if batch_size not in self._predictors:

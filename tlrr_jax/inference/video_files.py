@@ -1,6 +1,7 @@
 """Finds video files. Imports nothing heavy."""
 
 import itertools
+import logging
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,16 +9,18 @@ from pathlib import Path
 from tlrr_jax.data_prep import names
 from tlrr_jax.errors import InputError
 
+_log = logging.getLogger(__name__)
 _FEATURE_SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".pkl")
 _FOLDERS_TRIED = 100  # Per-frame features are millions of files in thousands of folders.
 
 
 def is_video_folder(path: str | Path) -> bool:
     """A folder with videos at any depth, and no feature files beside or above the first."""
-    for files in itertools.islice(_listings(Path(path).expanduser()), _FOLDERS_TRIED):
+    folder = Path(path).expanduser()
+    for files in itertools.islice(_listings(folder) if folder.is_dir() else (), _FOLDERS_TRIED):
         if any(file.suffix.lower() in _FEATURE_SUFFIXES for file in files):
             return False
-        if any(map(_is_video, files)):
+        if any(map(is_video, files)):
             return True
     return False
 
@@ -28,7 +31,7 @@ def find_videos(places: Iterable[Path]) -> dict[str, Path]:
     for place in places:
         if place.is_dir():
             listed = itertools.chain.from_iterable(_listings(place))
-            found = {str(file.relative_to(place)): file for file in filter(_is_video, listed)}
+            found = {str(file.relative_to(place)): file for file in filter(is_video, listed)}
         elif place.exists():
             found = {place.name: place}
         else:
@@ -43,7 +46,7 @@ def find_videos(places: Iterable[Path]) -> dict[str, Path]:
     return videos
 
 
-def _is_video(file: Path) -> bool:
+def is_video(file: Path) -> bool:
     return file.suffix.lower() in names.VIDEO_SUFFIXES
 
 
@@ -53,6 +56,21 @@ def _listings(folder: Path) -> Iterator[list[Path]]:
     def visible(entries: list[str]) -> list[str]:
         return sorted((name for name in entries if name[0] != "."), key=names.natural_order)
 
-    for parent, folders, files in os.walk(folder):
-        folders[:] = visible(folders)
+    def report(error: OSError) -> None:
+        _log.warning("Skipping the folder %s: %s.", error.filename, error.strerror)
+
+    searched = [folder.resolve()]
+
+    def is_new(below: Path) -> bool:
+        """A link may lead into or above what is searched anyway."""
+        if not below.is_symlink():
+            return True
+        real = below.resolve()
+        if any(real.is_relative_to(other) or other.is_relative_to(real) for other in searched):
+            return False
+        searched.append(real)
+        return True
+
+    for parent, folders, files in os.walk(folder, onerror=report, followlinks=True):
+        folders[:] = [name for name in visible(folders) if is_new(Path(parent, name))]
         yield [Path(parent, name) for name in visible(files)]

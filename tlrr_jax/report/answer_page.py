@@ -10,7 +10,7 @@ import numpy as np
 from tlrr_jax.data_prep.records import Span
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference import output
-from tlrr_jax.inference.records import Moment, Video, is_found
+from tlrr_jax.inference.records import Answer, Moment, Video, is_found
 from tlrr_jax.report import pages, score_maps
 from tlrr_jax.report.media import LONGEST_CLIP, Media, data_url
 
@@ -55,7 +55,7 @@ class Shown:
 
 
 @dataclasses.dataclass(frozen=True)
-class Answer:
+class Drawn:
     sentence: str
     found: bool
     moments: list[Shown]
@@ -71,13 +71,16 @@ def check_size(sentences: Sequence[str]) -> None:
 
 
 def render(
-    localizer: "Localizer", answers: output.Answers, video_of: Callable[[str], Video]
+    localizer: "Localizer", answers: Sequence[Answer], video_of: Callable[[str], Video]
 ) -> str:
     """The page as one file's text. `video_of` gives the encoded video for a moment's `video`."""
-    check_size([sentence for sentence, _ in answers])
+    check_size([answer.sentence for answer in answers])
     media = Media()
     most = min(_MOST_FOR_A_SENTENCE, _MOST_MOMENTS // len(answers))
-    drawn = [_draw(localizer, *answer, most, video_of, media) for answer in answers]
+    drawn = [
+        _draw(localizer, answer.sentence, answer.moments, most, video_of, media)
+        for answer in answers
+    ]
     # Every sentence's best moment gets its clip before any sentence's second.
     for shown in sorted((s for answer in drawn for s in answer.moments), key=lambda s: s.rank):
         if shown.path:
@@ -103,7 +106,7 @@ def _draw(
     most: int,
     video_of: Callable[[str], Video],
     media: Media,
-) -> Answer:
+) -> Drawn:
     shown, overviews = [], {}
     for name in dict.fromkeys(moment.video for moment in moments[:most]):
         video = video_of(name)
@@ -124,7 +127,7 @@ def _draw(
             poster = media.still(video.path, middle, _POSTER_PIXELS) if video.path else None
             proposals = score_maps.proposal_map(scored, number)
             shown.append(Shown(rank, moment, video.path, window, close_up, proposals, poster))
-    return Answer(sentence, is_found(moments), shown, overviews, len(moments[most:]))
+    return Drawn(sentence, is_found(moments), shown, overviews, len(moments[most:]))
 
 
 def _strip(video: Video, span: Span, media: Media) -> list[str]:

@@ -2,15 +2,17 @@
 
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from tlrr_jax.configs.base import Config, DataConfig
-from tlrr_jax.data_prep import datasets
+from tlrr_jax.data_prep import datasets, matching, names
 from tlrr_jax.data_prep.prepare import prepare
 from tlrr_jax.data_prep.records import Corpus, Query, source_video
 from tlrr_jax.encoders import catalog
-from tlrr_jax.inference.video_files import is_video_folder
+from tlrr_jax.errors import InputError
+from tlrr_jax.inference.video_files import find_videos, is_video_folder
 
 _MOST_VALIDATION_VIDEOS = 1000
 
@@ -26,8 +28,19 @@ def with_feature_file(data: DataConfig, fps: float = catalog.DEFAULT_FPS) -> Dat
         return data
     from tlrr_jax.inference.extraction import features_for
 
-    videos = {query.video for query in datasets.read(data)}  # Faulty rows stop it before the work.
-    file = features_for(data.features, data.feature_space, videos, fps)
+    # Faulty rows and missing videos stop it before the work.
+    videos = find_videos([Path(data.features).expanduser()])
+    queries, find = datasets.read(data, videos), names.Finder(videos)
+    found = {video: find(video) for video in {query.video for query in queries}}
+    missing = [query for query in queries if found[query.video] is None]
+    if len(missing) == len(queries):
+        held = ", ".join(list(videos)[:5])
+        raise InputError(f"{data.features} holds none of the annotated videos. It has {held}.")
+    if missing and not data.skip_missing:
+        raise matching.missing_videos(missing, f"{data.features} has no video", videos)
+    used = set(found.values())
+    wanted = {id_: path for id_, path in videos.items() if id_ in used}
+    file = features_for(wanted, data.feature_space, fps, skip_unreadable=data.skip_missing)
     return dataclasses.replace(data, features=str(file))
 
 
