@@ -1,7 +1,7 @@
 """The two TFDS builders. Importing this module imports TFDS, which takes a second.
 
-Rows and queries are datasets of their own, so that a new split or an edited sentence does not
-copy gigabytes of features again. Each config is named by a fingerprint of its content.
+Rows and queries are datasets of their own, so that an edited sentence or a new split of the same
+videos does not copy the features again. Each config is named by a fingerprint of its content.
 """
 
 import contextlib
@@ -43,6 +43,11 @@ class _PlainWriter(writer.ExampleWriter):
                 records.write(example)
         finally:
             records.close()
+
+
+class _LocalInfo(tfds.core.DatasetInfo):
+    def initialize_from_bucket(self) -> None:
+        """TFDS would look in its public bucket in spite of `try_download_gcs`."""
 
 
 class _Builder(tfds.core.dataset_builder.ShardBasedBuilder):
@@ -87,7 +92,7 @@ class TlrrVideos(_Builder):
         rows = tfds.features.Tensor(
             shape=(None, self._width), dtype=np.float16, encoding=tfds.features.Encoding.BYTES
         )
-        return tfds.core.DatasetInfo(
+        return _LocalInfo(
             builder=self,
             description=self.__doc__,
             features=tfds.features.FeaturesDict(
@@ -137,7 +142,7 @@ class TlrrQueries(_Builder):
 
     def _info(self) -> tfds.core.DatasetInfo:
         texts = dict.fromkeys(("id", "video", "sentence"), np.str_)
-        return tfds.core.DatasetInfo(
+        return _LocalInfo(
             builder=self,
             description=self.__doc__,
             features=tfds.features.FeaturesDict({**texts, "spans": _float64((None, 2))}),

@@ -12,6 +12,7 @@ from tlrr_jax.errors import InputError
 
 _NUMBERS = (int, float)
 _CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]?\d(?:[.,]\d+)?)")
+_PLAIN = re.compile(r"\d{1,9}(\.\d\d?)?", re.ASCII)  # Most times, and beyond doubt.
 _UNIT = re.compile(r"(?<=[\d ])(s|secs?|seconds?)$")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
 # Thousands marks that cannot be taken for a decimal mark: 1,234.5 or 1.234,5 or 1 234.
@@ -23,14 +24,20 @@ _DECIMAL_MARK = re.compile(r"([.,])\d+$")
 
 def decimal_marks(values: Iterable[object]) -> set[str]:
     """The marks that these values use beyond doubt, which settles what `1,234` means."""
-    texts = (_bare(value) for value in values if isinstance(value, str) and ":" not in value)
-    marks = (_DECIMAL_MARK.search(text) for text in texts if not _EITHER.fullmatch(text))
+    texts = {_bare(value) for value in {value for value in values if isinstance(value, str)}}
+    marks = (
+        _DECIMAL_MARK.search(text)
+        for text in texts
+        if ":" not in text and not _EITHER.fullmatch(text)
+    )
     return {mark[1] for mark in marks if mark}
 
 
 def seconds(value: object, where: str, name: str, marks: Iterable[str] = ".") -> float:
     """A number, `1:15.5`, `00:01:15.500` or a spreadsheet's time. `marks` are decimal marks."""
     if isinstance(value, _NUMBERS) and not isinstance(value, bool) and abs(value) < 1e15:
+        return float(value)
+    if isinstance(value, str) and _PLAIN.fullmatch(value):
         return float(value)
     if value is None:
         raise InputError(f"{where}: {name} is empty.")

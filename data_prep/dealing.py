@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from tlrr_jax.data_prep import digests, names
 from tlrr_jax.data_prep.records import TEST, TRAIN, VAL, Query, source_video
@@ -18,12 +18,22 @@ def shuffled(items: Iterable[str], seed: int) -> list[str]:
     )
 
 
-def deal(queries: Sequence[Query], seed: int | None) -> list[Query]:
-    """A fifth of the videos are `test`, the others `train`. Without a seed, all are `test`."""
-    if seed is None:
-        return [dataclasses.replace(query, split=TEST) for query in queries]
+def deal(queries: Sequence[Query], seed: int, copies: Mapping[str, str]) -> list[Query]:
+    """A fifth of the videos are `test`, the others `train`. `copies` go where their first goes."""
     sources = _sources(queries, seed, at_least=2)
-    return _hold_out(queries, set(sources[: max(round(_TEST_SHARE * len(sources)), 1)]))
+    firsts = [source for source in sources if copies.get(source, source) == source]
+    sources = firsts if len(firsts) > 1 else sources
+    test = set(sources[: max(round(_TEST_SHARE * len(sources)), 1)])
+    if sources is firsts:
+        test |= {source_video(video) for video, first in copies.items() if first in test}
+    return _hold_out(queries, test)
+
+
+def around(queries: Sequence[Query], trained: Iterable[str]) -> list[Query]:
+    """The videos that a run was not `trained` on are `test`; if there is none, all are."""
+    find = names.Finder(set(map(source_video, trained)))
+    sources = {source_video(query.video) for query in queries}
+    return _hold_out(queries, {source for source in sources if not find(source)} or sources)
 
 
 def fold(queries: Sequence[Query], index: int, folds: int, seed: int = 0) -> list[Query]:
@@ -41,10 +51,15 @@ def by_split(queries: Iterable[Query]) -> dict[str, tuple[Query, ...]]:
     return {name: tuple(groups[name]) for name in order}
 
 
-def videos_in_train_and_test(queries: Sequence[Query]) -> list[str]:
-    train = {source_video(query.video) for query in queries if query.split == TRAIN}
-    tested = (query for query in queries if query.split not in (TRAIN, None))
-    return sorted(train & {source_video(query.video) for query in tested})
+def videos_also_tested(
+    queries: Sequence[Query], split: str = TRAIN, copies: Mapping[str, str] | None = None
+) -> list[str]:
+    """The recordings of `train` that are scored too, or those of `val` that are tested too."""
+    sources = defaultdict(set)
+    for query in queries:
+        sources[query.split].add(source_video((copies or {}).get(query.video, query.video)))
+    tested = (own for name, own in sources.items() if name not in (split, TRAIN, None))
+    return sorted(set().union(*tested) & sources.get(split, set()))
 
 
 def _sources(queries: Sequence[Query], seed: int, at_least: int) -> list[str]:

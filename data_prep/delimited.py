@@ -27,10 +27,11 @@ def read(
 
 def _delimiter(lines: Sequence[str]) -> str:
     """CleverCSV chooses among the header's marks. A title would mislead it, and is left out."""
+    offered = [mark for mark in _DELIMITERS if mark in lines[0]]
+    if len(offered) < 2:
+        return "".join(offered) or "\t"  # A lone column's sentences keep their commas.
     import clevercsv
 
-    # Tabs for a lone column, so that its sentences keep their commas.
-    offered = [mark for mark in _DELIMITERS if mark in lines[0]] or ["\t"]
     dialect = clevercsv.Sniffer().detect("\n".join(lines), offered)
     return dialect.delimiter if dialect and dialect.delimiter else offered[0]
 

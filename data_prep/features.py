@@ -1,7 +1,6 @@
 """Feature files of any layout we accept, recognised by content."""
 
-import statistics
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Self
 
@@ -43,7 +42,7 @@ class Features:
         self._finders = [names.Finder(stream.ids) for stream in self._streams]
         recorded = self._streams[0].attributes if len(self._streams) == 1 else {}
         self.recorded_space: str | None = recorded.get("feature_space")
-        self.encoder_revision: str | None = recorded.get("encoder_revision")
+        self._revision: str | None = recorded.get("encoder_revision")
         self.fps: float | None = recorded.get("fps")
         self.ids: list[str] = self._streams[0].ids
 
@@ -79,6 +78,11 @@ class Features:
             )
         return stated or self.recorded_space or NO_SPACE
 
+    def describe(self, width: int, space: str, rows_per_second: float) -> FeatureDescription:
+        """What the file records goes before what was measured."""
+        rate = float(self.fps or rows_per_second)
+        return FeatureDescription(width, self.recorded_space or space, rate, self._revision)
+
     def files(self, videos: Iterable[str]) -> list[Path]:
         """Every file that these videos' rows come from."""
         ids = [self._ids(video) for video in videos]
@@ -101,13 +105,6 @@ class Features:
                 raise InputError(f"{self.place} has no features for the video {video!r}.")
             raise unknown(f"video in {self.place}:", video, self.ids)
         return ids
-
-
-def describe(
-    width: int, space: str, row_counts: Sequence[int], durations: Sequence[float]
-) -> FeatureDescription:
-    rates = (count / duration for count, duration in zip(row_counts, durations, strict=True))
-    return FeatureDescription(width, space, statistics.median(rates))
 
 
 def _open(path: Path) -> Hdf5Stream | FolderStream:

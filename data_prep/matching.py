@@ -1,8 +1,11 @@
-"""Pairs annotated videos with their features, and settles each video's duration."""
+"""Pairs annotated videos with their features, which tell each one's length, rate and copies."""
 
 import dataclasses
+import hashlib
 import logging
-from collections.abc import Iterable, Sequence
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 from tlrr_jax.data_prep import digests, names
 from tlrr_jax.data_prep.features import LAYOUTS, Features
@@ -10,6 +13,7 @@ from tlrr_jax.data_prep.records import Query
 from tlrr_jax.errors import InputError
 
 _log = logging.getLogger(__name__)
+_RATE_FACTOR, _FEW_ROWS = 1.8, 5
 
 
 def with_features(
@@ -77,6 +81,46 @@ def with_durations(
         else dataclasses.replace(query, duration=durations[query.video])
         for query in queries
     ]
+
+
+def copies(queries: Sequence[Query], features: Features) -> dict[str, str]:
+    """The videos that are one recording under several names, each with the first name."""
+    durations = {query.video: query.seconds for query in queries}
+    counts = Counter(durations.values())
+    suspects = sorted(video for video, seconds in durations.items() if counts[seconds] > 1)
+
+    def find() -> dict[str, str]:
+        groups = defaultdict(list)
+        for video in suspects:
+            rows = features.rows(video)
+            if (rows != rows[0]).any():  # Two blank videos are not the same one.
+                groups[durations[video], hashlib.sha256(rows.tobytes()).digest()].append(video)
+        return {video: same[0] for same in groups.values() if len(same) > 1 for video in same}
+
+    key = ["copies", features.digest(suspects), [(video, durations[video]) for video in suspects]]
+    return digests.remembered(key, find)
+
+
+def is_another_rate(rate: float, usual: float) -> bool:
+    return not 1 / _RATE_FACTOR < rate / usual < _RATE_FACTOR
+
+
+def usual_rate(row_counts: Sequence[int], durations: Mapping[str, float]) -> float:
+    """The median rows a second. Where nearly all videos have it, the others are named."""
+    rates = [count / seconds for count, seconds in zip(row_counts, durations.values(), strict=True)]
+    usual = statistics.median(rates)
+    odd = [
+        video
+        for (video, seconds), count in zip(durations.items(), row_counts, strict=True)
+        if is_another_rate(count / seconds, usual) and abs(count - usual * seconds) > _FEW_ROWS
+    ]
+    if odd and sum(abs(rate / usual - 1) < 0.1 for rate in rates) > 0.7 * len(rates):
+        _log.warning(
+            "%d videos (%s) are far from the others' %.2g rows a second. Rows are spread over a "
+            "video's whole duration, so check that theirs cover it.",
+            *(len(odd), _some(odd), usual),
+        )
+    return usual
 
 
 def _duration(query: Query, features: Features, rows_per_second: float | None) -> float:

@@ -47,6 +47,7 @@ class FeatureDescription:
     width: int
     space: str  # The text encoder that shares the rows' space, or "none".
     rows_per_second: float  # As recorded by `tlrr extract`, else the median over videos.
+    revision: str | None = None  # Of the frame encoder, if `tlrr extract` recorded it.
 
     @property
     def fps(self) -> float:
@@ -68,9 +69,11 @@ class Corpus:
     rows: VideoRows
     features: FeatureDescription
     fingerprint: str  # Changes with the annotations' and features' content, not their place.
-    # rows_clipped, rows_dropped, videos_skipped, queries_skipped, videos_in_train_and_test
+    # Of rows clipped or dropped, of what was skipped, and of videos on two sides of the split.
     counts: Mapping[str, int]
     generated: bool = False
+    # Videos whose rows another has too, each with the first of its kind.
+    copies: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
 
 def source_video(video: str) -> str:

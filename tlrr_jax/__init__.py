@@ -6,6 +6,7 @@ if TYPE_CHECKING:
     from tlrr_jax.inference.localizer import Localizer
 
 __all__ = ["Localizer"]
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -1,8 +1,8 @@
 """Find the moment in a video that a sentence describes, and train the models that do."""
 
 import argparse
+import gc
 import importlib
-import importlib.metadata
 import logging
 import pkgutil
 import signal
@@ -11,13 +11,15 @@ import threading
 from collections.abc import Sequence
 from types import ModuleType
 
-from tlrr_jax import commands
+from tlrr_jax import __version__, commands
 from tlrr_jax.errors import InputError, unknown
 
 _CONFIG_PREFIX = "--config."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # Imports and tables make millions of lasting objects, which the default would scan often.
+    gc.set_threshold(200_000)
     _log_to_stderr()
     sys.unraisablehook = _repeat_interrupt
     try:
@@ -76,9 +78,7 @@ def _take_overrides(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
 
 def _overview(names: Sequence[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("tlrr", description=__doc__)
-    parser.add_argument(
-        "--version", action="version", version=importlib.metadata.version("tlrr-jax")
-    )
+    parser.add_argument("--version", action="version", version=__version__)
     listing = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in names:
         listing.add_parser(name, help=str(_load(name).__doc__).splitlines()[0])

@@ -18,7 +18,9 @@ _SMALLEST_SHARDED = 1024  # Elements; smaller arrays cost more to gather than to
 def cache_compilations() -> None:
     """Keeps compiled programs between processes, unless JAX was told of another place."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(files.cache_folder("xla")))
+        folder = files.cache_folder("xla")
+        folder.mkdir(0o700, parents=True, exist_ok=True)  # What it holds is run as code.
+        jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 

@@ -52,6 +52,8 @@ class Run:
     data: TrainingData = dataclasses.field(default_factory=TrainingData)
     calibration: Calibration = dataclasses.field(default_factory=Calibration)
     outcome: Outcome = dataclasses.field(default_factory=Outcome)
+    # The libraries, devices and model code of the first step. Empty if that is not known.
+    trained_with: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def load(
@@ -75,7 +77,7 @@ class Run:
         """All that is fixed before the first step. The model's weights are only shapes."""
         config = run_files.read_config(folder)
         config = dataclasses.replace(config, model={**config.model, **(model_keys or {})})
-        stored = run_files.read_json(folder / run_files.INPUTS)
+        stored = run_files.read_inputs(folder)
         embed = Embedder(stored["encoders"])
         model = building.new_model(
             config.model["name"],
@@ -85,8 +87,8 @@ class Run:
             embed.width,
             seed=None,
         )
-        supports = _read_supports(folder)
-        return cls(config, model, embed, supports, TrainingData(**stored["data"]))
+        supports, data = _read_supports(folder), TrainingData(**stored["data"])
+        return cls(config, model, embed, supports, data, trained_with=stored["trained_with"])
 
     def with_stored_weights(self, file: epath.Path) -> "Run":
         weights, record = run_files.read_tensors(file)
@@ -118,6 +120,7 @@ class Run:
             "features": dataclasses.asdict(self.model.features),
             "encoders": self.embed.revisions,
             "data": dataclasses.asdict(self.data),
+            "trained_with": self.trained_with,
         }
         files.write_json(folder / run_files.INPUTS, stored)
         files.write_json(folder / run_files.VOCABULARY, self.model.vocabulary)
@@ -131,12 +134,17 @@ class Run:
         run_files.write_tensors(file, jax.device_get(weights_of(self.model)), record)
 
     def check_features(self, features: FeatureDescription, origin: str) -> None:
-        """Refuses features of another width or space than the model was trained on."""
+        """Refuses features of another width, space or encoder than the model was trained on."""
         own = self.model.features
         if (features.width, features.space) != (own.width, own.space):
             raise InputError(
                 f"{origin} has features of width {features.width} in space {features.space!r}, "
                 f"but the run was trained on width {own.width} in space {own.space!r}."
+            )
+        if len({features.revision, own.revision} - {None}) > 1:
+            raise InputError(
+                f"{origin} was encoded by revision {features.revision} of {own.space}, but the "
+                f"run's features by {own.revision}. Extract them with the same weights."
             )
 
     def with_supports(self, queries: Sequence[Query], rows: VideoRows) -> "Run":

@@ -15,7 +15,7 @@ from tlrr_jax.configs.base import Config
 from tlrr_jax.data_prep.records import Query
 from tlrr_jax.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 CONFIG = "config.json"
 INPUTS = "inputs.json"
@@ -60,6 +60,10 @@ def read_config(folder: epath.Path) -> Config:
             f"{folder} has run format {version}; this tlrr reads up to {FORMAT_VERSION}. Upgrade."
         )
     return fields.build(Config, stored)
+
+
+def read_inputs(folder: epath.Path) -> dict[str, Any]:
+    return {"trained_with": {}} | read_json(folder / INPUTS)  # Format 1 does not record it.
 
 
 def split_file(folder: epath.Path, kind: str, split: str) -> epath.Path:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -41,10 +41,17 @@ class Supports:
         text = inputs.prepare_text(model, [query.sentence for query in queries], embed)
         return cls(tuple(queries), text, inputs.stack(moments))
 
-    def without(self, scored: Sequence[Query]) -> "Supports":
-        """A support never comes from the set being scored."""
+    def without(self, scored: Sequence[Query], copies: Mapping[str, str] = {}) -> "Supports":
+        """A support never comes from the set being scored, nor from `copies` of its videos."""
+        videos = {query.video for query in scored}
+        firsts = {copies[video] for video in videos if video in copies}
+        copied = {video for video, first in copies.items() if first in firsts} - videos
         pairs = {(self.name_of(query.video), query.sentence) for query in scored}
-        kept = [k for k, own in enumerate(self.queries) if (own.video, own.sentence) not in pairs]
+        kept = [
+            k
+            for k, own in enumerate(self.queries)
+            if (own.video, own.sentence) not in pairs and own.video not in copied
+        ]
         return Supports(
             tuple(self.queries[index] for index in kept),
             {name: array[kept] for name, array in self.text.items()},

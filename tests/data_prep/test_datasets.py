@@ -70,7 +70,7 @@ def test_published_splits(real_data, name, sizes):
 def test_further_splits_share_no_video(real_data, name):
     queries = datasets.read(real(real_data, name))
     assert len(dealing.by_split(queries)) >= 3
-    assert not dealing.videos_in_train_and_test(queries)
+    assert not dealing.videos_also_tested(queries)
 
 
 def test_qvhighlights_folds_test_each_query_once(real_data):

@@ -10,6 +10,7 @@ import pytest
 
 from tlrr_jax.data_prep.feature_file import FeatureWriter
 from tlrr_jax.data_prep.features import Features
+from tlrr_jax.data_prep.records import FeatureDescription
 from tlrr_jax.errors import InputError
 
 ROWS = np.arange(1, 13, dtype=np.float32).reshape(3, 4)
@@ -154,7 +155,7 @@ def test_the_writer_appends_replaces_and_describes(tmp_path):
         assert sorted(features.ids) == [".", "50%2F", "day", "day/cam", "night/cam"]
         np.testing.assert_array_equal(features.rows("day/cam.mp4"), -ROWS)
         assert [features.duration("day/cam"), features.duration("night/cam")] == [4.5, 3.5]
-        assert (features.space(), features.encoder_revision) == ("clip-b32", "abc")
+        assert features.describe(4, "none", 9) == FeatureDescription(4, "clip-b32", 1, "abc")
         with pytest.raises(InputError, match="could be any of"):
             features.rows("cam")
         with pytest.raises(InputError, match="'clip-b32', not 'minilm'"):

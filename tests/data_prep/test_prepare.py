@@ -168,7 +168,7 @@ def test_durations_come_from_the_features_or_their_rate(own_data, tmp_path):
     with FeatureWriter(path, feature_space="minilm", encoder_revision="r", fps=1) as writer:
         writer.add("a", ONES, 15)
     corpus = prepare(dataclasses.replace(data, features=str(path)), 0)
-    assert dataclasses.astuple(corpus.features) == (4, "minilm", 1.0)
+    assert dataclasses.astuple(corpus.features) == (4, "minilm", 1.0, "r")
     with pytest.raises(InputError, match="lasts 30 s here, but 15 s"):
         prepare(own_data([{"video": "a"}], features=str(path)), 0)
 
@@ -207,3 +207,9 @@ def test_generated_text_puts_held_out_words_near_their_kin():
     vectors = generated.embed(["unlatches", "Opens!", "paints", "", "开门", "x " * 500])
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, 1e-5)
     assert vectors[0] @ vectors[1] > 0.5 > abs(vectors[0] @ vectors[2])
+
+
+def test_building_asks_no_bucket(own_data, monkeypatch):
+    monkeypatch.delattr(builders.tfds.core.DatasetInfo, "initialize_from_bucket")
+    monkeypatch.delattr(socket, "getaddrinfo")
+    assert prepare(own_data(TWO, {"a": 3 * ONES, "b": ONES}), 0).rows("a").max() == 3

@@ -62,7 +62,7 @@ def test_a_count_takes_the_first_words_not_the_most_frequent():
 def test_the_word_rule_never_leaks(pairs, strict):
     queries = make(pairs)
     split = WordRule(frozenset("u"), frozenset("v"), strict=strict).split(queries, tags(queries))
-    assert not dealing.videos_in_train_and_test(split)
+    assert not dealing.videos_also_tested(split)
     for query in split:
         if query.split == "unseen":
             assert set(query.sentence).isdisjoint("UuVv" if strict else "Uv")
@@ -78,7 +78,7 @@ def test_held_out_words_never_reach_training(pairs, seed):
     assert sorted([*folds[0], *folds[1]]) == sorted(set().union(*labels))
     for held in folds:
         split = novelty.hold_out(queries, labels, held, seed)
-        assert not dealing.videos_in_train_and_test(split)
+        assert not dealing.videos_also_tested(split)
         assert any(query.split == "unseen" for query in split)
         assert all((q.split == "unseen") == bool(held & set(q.sentence)) for q in split)
 

@@ -22,12 +22,21 @@ def test_metrics_by_hand():
 
 
 def test_intervals_count_videos_not_queries():
-    hits = np.random.default_rng(0).random(400) < 0.5
+    hits = 100.0 * (np.random.default_rng(0).random(400) < 0.5)
     sources = [str(index) for index in range(400)]
     low, high = intervals.bootstrap({"x": hits}, sources)["x"]
-    assert high - low == pytest.approx(2 * 1.96 * 0.5 / 20, rel=0.1)
+    assert high - low == pytest.approx(2 * 1.96 * 50 / 20, rel=0.1)
     repeated = intervals.bootstrap({"x": hits.repeat(5)}, np.repeat(sources, 5))["x"]
     assert repeated == [low, high]
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_intervals_of_a_few_videos_cover_the_truth(paired):
+    random, sources = np.random.default_rng(0), np.repeat(list("abcdef"), 3)
+    hits = 100.0 * (random.random((2, 400, 18)) < random.beta(2.4, 0.6, (400, 6)).repeat(3, axis=1))
+    trials, truth = (hits[0] - 0.5 * hits[1], 40) if paired else (hits[0], 80)
+    found = intervals.bootstrap(dict(enumerate(trials)), sources, paired=paired).values()
+    assert 0.93 < np.mean([low <= truth <= high for low, high in found]) < 1
 
 
 def test_the_fixed_window_is_the_usual_place_on_each_videos_clock():

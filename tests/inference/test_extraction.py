@@ -160,7 +160,7 @@ def test_two_videos_of_one_name_stay_apart(features_for, videos):
     shutil.copy(videos / "day 2/-b.mp4", videos / "day 2/007.mp4")
     data = features_for("007.mp4", "day 2/007.mp4")
     with Features(data.features) as features:
-        queries, _ = select(data, None, features)
+        queries = select(data, 0, features).queries
     assert [(query.video, query.duration) for query in queries] == [("007", 3), ("day 2/007", 9.4)]
 
 

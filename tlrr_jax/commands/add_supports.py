@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from tlrr_jax.configs.base import DataConfig
     from tlrr_jax.data_prep import annotations, clipping, matching
-    from tlrr_jax.data_prep.features import Features, describe
+    from tlrr_jax.data_prep.features import Features
     from tlrr_jax.run import Run
     from tlrr_jax.training.corpus import with_feature_file
 
@@ -28,9 +28,7 @@ def run(args: argparse.Namespace) -> None:
         queries, _ = clipping.clip_to_videos(queries)
         for query in {query.video: query for query in queries}.values():
             count, width = features.rows(query.video).shape
-            found = describe(
-                width, features.recorded_space or known.space, [count], [query.seconds]
-            )
+            found = features.describe(width, known.space, count / query.seconds)
             trained.check_features(found, f"{args.features} ({query.video})")
         extended = trained.with_supports(queries, features.rows)
     extended.save(args.workdir)

@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
     data = with_feature_file(config.data)
     out = args.out or Path("exported", data.dataset)
     with Features(data.features) if data.features else contextlib.nullcontext() as features:
-        queries, _ = select(data, config.seed, features)
+        queries = select(data, config.seed, features).queries
     splits = dealing.by_split(benchmark_formats.with_qids(queries))
     texts = {
         out / f"{name}.jsonl": benchmark_formats.to_moment_detr(own) for name, own in splits.items()

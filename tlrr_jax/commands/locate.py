@@ -227,6 +227,8 @@ def _from_features(args: argparse.Namespace) -> tuple["Localizer", "Video"]:
             "give the --run that was trained on such features."
         )
     localizer = _localizer(args, space)
+    found = features.describe(rows.shape[1], localizer.run.model.features.space, 0)
+    localizer.run.check_features(found, args.features)
     if duration is None:
         rate = args.fps or localizer.run.model.features.rows_per_second
         duration = len(rows) / rate

@@ -52,9 +52,7 @@ def run(args: argparse.Namespace) -> None:
     # The data comes before JAX is imported, so that a missing file is reported at once.
     from tlrr_jax.training.corpus import load_corpus
 
-    corpus = load_corpus(
-        chosen, deal=args.mode == "train" or not _is_new_data(chosen, args.workdir)
-    )
+    corpus = load_corpus(chosen, _trained_videos(args) if args.mode == "eval" else None)
 
     from tlrr_jax import devices
     from tlrr_jax.evaluation import table
@@ -78,15 +76,12 @@ def _check_folder(folder: Path, chosen: config.Config) -> None:
         raise InputError(f"{folder} holds the videos or features. Give the run its own folder.")
 
 
-def _is_new_data(chosen: config.Config, workdir: str) -> bool:
-    """Whether these are a user's own rows, about none of the videos that the run was trained on."""
+def _trained_videos(args: argparse.Namespace) -> set[str] | None:
+    """None if the run is scored on its own data, whose rows are then dealt as they were."""
     from tlrr_jax import run_files
-    from tlrr_jax.data_prep import datasets
 
-    if chosen.data.dataset != "custom":
-        return False
-    trained, _ = run_files.read_supports(run_files.folder_at(workdir))
-    return not {query.video for query in trained} & {q.video for q in datasets.read(chosen.data)}
+    labelled, _ = run_files.read_supports(run_files.folder_at(args.workdir))
+    return {query.video for query in labelled} if args.out or not labelled else None
 
 
 def _evaluation_config(args: argparse.Namespace, stored: config.Config) -> config.Config:

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 _RESAMPLES = 2000
-_FEWEST_SOURCES = 5  # Resampling fewer gives an interval that is far too narrow.
+_FEWEST_SOURCES = 5
 
 
 def bootstrap(
@@ -18,17 +18,24 @@ def bootstrap(
 ) -> dict[str, list[float]]:
     """The interval of each (weighted) mean of percentages or, if `paired`, of their differences.
 
-    With too few videos to tell, it is the whole scale.
+    Two made-up videos, one at each end of the scale, join those resampled, as in Agresti and
+    Coull's interval: without them, five videos cover the truth 80 to 86% of the time, not 95%.
+    With fewer videos still, the interval is the whole scale.
     """
     names, groups = np.unique(sources, return_inverse=True)
+    scale = [-100.0 if paired else 0.0, 100.0]
     if len(names) < _FEWEST_SOURCES:
-        return {name: [-100.0 if paired else 0.0, 100.0] for name in values}
+        return {name: list(scale) for name in values}
     weights = np.ones(len(sources)) if weights is None else weights
     columns = [weights, *(weights * value for value in values.values())]
     totals = np.stack([np.bincount(groups, column) for column in columns])
+    # Two runs that agree on every query differ by nothing.
+    ends = [scale if value.any() or not paired else [0, 0] for value in values.values()]
+    made_up = totals[0].mean() * (0.5 if paired else 1) * np.array([[1, 1], *ends])
+    totals, count = np.concatenate([totals, made_up], axis=1), len(names) + 2
 
     rng = np.random.default_rng(0)
-    draws = (rng.integers(len(names), size=len(names)) for _ in range(_RESAMPLES))
-    sums = np.array([totals @ np.bincount(draw, minlength=len(names)) for draw in draws])
+    draws = (rng.integers(count, size=count) for _ in range(_RESAMPLES))
+    sums = np.array([totals @ np.bincount(draw, minlength=count) for draw in draws])
     bounds = np.percentile(sums[:, 1:] / sums[:, :1], [2.5, 97.5], axis=0).round(4)
     return dict(zip(values, bounds.T.tolist(), strict=True))

@@ -28,14 +28,23 @@ def pad(rankings: Sequence[Sequence[Sequence[float]]]) -> Ranked:
     return padded
 
 
-def ious(queries: Sequence[Query], ranked: Ranked) -> Float[np.ndarray, "queries ranks truths"]:
+def _ious(queries: Sequence[Query], ranked: Ranked) -> Float[np.ndarray, "queries ranks truths"]:
     truths = pad([query.spans for query in queries])
     return np.nan_to_num(spans.iou(ranked[:, :RANKS, None], truths[:, None]))
 
 
 def per_query(queries: Sequence[Query], ranked: Ranked, *, strict: bool = False) -> PerQuery:
     """Every metric in percent. With several true spans, recall and IoU take the best one."""
-    overlaps = ious(queries, ranked)
+    # Queries with about as many true spans go together, so that few are padded.
+    sizes = np.array([len(query.spans).bit_length() for query in queries])
+    groups = [np.flatnonzero(sizes == size) for size in set(sizes.tolist())]
+    parts = [_values([queries[k] for k in own.tolist()], ranked[own], strict) for own in groups]
+    order = np.argsort(np.concatenate(groups))
+    return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+
+
+def _values(queries: Sequence[Query], ranked: Ranked, strict: bool) -> PerQuery:
+    overlaps = _ious(queries, ranked)
     best = overlaps.max(axis=2)
     values = {
         f"R{rank}@{threshold}": spans.is_hit(best[:, :rank].max(axis=1), threshold, strict=strict)

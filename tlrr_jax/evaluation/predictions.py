@@ -105,5 +105,7 @@ def _is_span(span: object) -> bool:
     return (
         isinstance(span, list)
         and len(span) in (2, 3)
-        and all(type(time) in (int, float) and abs(time) < 1e15 for time in span[:2])
+        and type(span[0]) in (int, float)
+        and type(span[1]) in (int, float)
+        and abs(span[0]) < 1e15 > abs(span[1])
     )

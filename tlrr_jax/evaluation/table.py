@@ -7,6 +7,15 @@ SHOWN = ("R1@0.3", "R1@0.5", "R1@0.7", "R5@0.3", "R5@0.5", "R5@0.7", "mIoU")
 WITH_INTERVAL = ("R1@0.5", "R1@0.7")
 GENERATED = "Generated data: these scores show that the code works, and say nothing of real video."
 BRACKETS = "Percent; in brackets, 95% intervals over source videos."
+_METRICS = "Rk@t: one of the first k answers overlaps the truth by IoU t."
+_CONTROLS = {"prior": "the best fixed window"}
+_COUNTS = (
+    "rows_clipped",
+    "rows_dropped",
+    "videos_skipped",
+    "videos_in_train_and_test",
+    "videos_in_val_and_test",
+)
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
@@ -39,15 +48,14 @@ def describe(results: Mapping[str, Any]) -> str:
         for name, scores in [(results["model"]["name"], record), *record["controls"].items()]
     ]
     data = results["data"]
-    left_out = [
-        f"{name.replace('_', ' ')}: {data[name]}"
-        for name in ("rows_clipped", "rows_dropped", "videos_skipped", "videos_in_train_and_test")
-        if data.get(name)
-    ]
+    controls = {name for record in results["splits"].values() for name in record["controls"]}
+    left_out = [f"{name.replace('_', ' ')}: {data[name]}" for name in _COUNTS if data.get(name)]
     lines = [
         GENERATED if data["generated"] else "",
         markdown(["split", "n", "model", *SHOWN], rows) if rows else "Nothing to score on.",
-        f"{BRACKETS} `prior` is the best fixed window." if rows else "",
+        f"{_METRICS} {BRACKETS}" if rows else "",
+        *(f"`{name}` is {_CONTROLS[name]}." for name in _CONTROLS if name in controls),
+        "There is no `prior` control without training rows." if rows and not controls else "",
         "`val` chose the checkpoint, so its scores are optimistic."
         if "val" in results["splits"] and results["chosen_step"]
         else "",

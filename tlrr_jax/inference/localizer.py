@@ -185,12 +185,12 @@ class Localizer:
                 "--features FILE or as an array."
             )
         encoder = catalog.FRAME_ENCODERS[features.space]
-        self.run.check_features(
-            FeatureDescription(encoder.width, features.space, 0), "A video file"
-        )
         one_model = encoder == catalog.TEXT_ENCODERS[features.space]
         pin = self.run.embed.revisions.get(features.space) if one_model else None
-        return Extractor(features.space, self._fps or features.fps, pin)
+        extractor = Extractor(features.space, self._fps or features.fps, pin)
+        made = (encoder.width, features.space, extractor.fps, extractor.source.revision)
+        self.run.check_features(FeatureDescription(*made), "A video file")
+        return extractor
 
     def _video(
         self, name: str, rows: Rows, duration: float, space: str | None, path: Path | None

@@ -32,6 +32,10 @@ def find(name: str) -> Path:
     return files[name]
 
 
+def is_built_in(name: str) -> bool:
+    return find(name).parent == _BUILT_IN
+
+
 def model_class(name: str) -> "type[Model]":
     file = find(name)
     module_name = f"{__package__}.{name}"

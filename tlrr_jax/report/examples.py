@@ -23,7 +23,7 @@ class Example:
 def best_and_worst(folder: Folder, split: str) -> dict[str, list[Example]]:
     """By IoU. Of equally bad answers, the most confident teach the most."""
     test = folder.tests[split]
-    ious = metrics.ious(test.queries, test.ranked)[:, 0].max(axis=1)
+    ious = metrics.per_query(test.queries, test.ranked)["mIoU"] / 100
     confidence = np.array([row.get("confidence", 0) for row in test.details])
     order = np.lexsort((-confidence, ious))
     train = {query.id: query for query in folder.training_queries}

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tlrr_jax import spans
 from tlrr_jax.data_prep.records import Query, source_video
 from tlrr_jax.evaluation import calibration, metrics
 from tlrr_jax.evaluation.calibration import Calibration
@@ -47,8 +46,10 @@ def measure(
 
 
 def _hits(queries: Sequence[Query], answers: Answers) -> np.ndarray:
-    best = metrics.ious(queries, answers.spans).max(axis=2)
-    return spans.is_hit(best, calibration.CONFIDENT_IOU)
+    """For each query and rank, whether that answer hits."""
+    ranks = answers.spans.swapaxes(0, 1)[:_RANKS_FITTED, :, None]
+    name = f"R1@{calibration.CONFIDENT_IOU}"
+    return np.stack([metrics.per_query(queries, each)[name] > 0 for each in ranks], axis=1)
 
 
 def _mismatched(queries: Sequence[Query]) -> list[Query]:

@@ -1,7 +1,7 @@
 """A config's prepared data, and the validation set carved from it. Imports no JAX."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +17,9 @@ from tlrr_jax.inference.video_files import find_videos, is_video_folder
 _MOST_VALIDATION_VIDEOS = 1000
 
 
-def load_corpus(config: Config, *, deal: bool = True) -> Corpus:
-    """Without `deal`, rows that have no split are all a test set."""
-    return prepare(with_feature_file(config.data), config.seed if deal else None)
+def load_corpus(config: Config, trained: Collection[str] | None = None) -> Corpus:
+    """Given the videos that a run was `trained` on, other rows without a split are a test set."""
+    return prepare(with_feature_file(config.data), config.seed, trained)
 
 
 def with_feature_file(data: DataConfig, fps: float = catalog.DEFAULT_FPS) -> DataConfig:

@@ -1,18 +1,16 @@
 """A whole experiment: claim the folder, train or resume, score every test set, write results."""
 
 import dataclasses
-import importlib.metadata
 import logging
-import platform
 from typing import Any
 
-import jax
 from etils import epath
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 
-from tlrr_jax import devices, files, run_files
+from tlrr_jax import devices, files, provenance, run_files
 from tlrr_jax.configs.base import Config
+from tlrr_jax.data_prep import matching
 from tlrr_jax.data_prep.records import TRAIN, VAL, Corpus
 from tlrr_jax.models import building
 from tlrr_jax.predictor import Predictor
@@ -26,15 +24,6 @@ _log = logging.getLogger(__name__)
 _INITIAL = "initial.safetensors"
 # Settings that the weights do not depend on.
 _FREE_AT_EVALUATION = ("model.dtype", "model.map_conv", "model.nms", "model.decoding")
-_LIBRARIES = (
-    "tlrr-jax",
-    "jax",
-    "flax",
-    "optax",
-    "orbax-checkpoint",
-    "tensorflow-datasets",
-    "numpy",
-)
 
 
 def train(
@@ -49,12 +38,15 @@ def train(
     )
     with workdir.locked(folder):
         workdir.check_unused_or_same(folder, plan.config, corpus.fingerprint)
+        workdir.check_same_code(folder, config.model["name"])
         weights = folder / run_files.WEIGHTS
         run = Run.load_inputs(folder).with_stored_weights(weights) if weights.exists() else None
         if run is None or not run.outcome.finished:
             run = stages.fit(_starting_run(plan, folder), plan, folder, mesh)
             if devices.is_writer():
                 run.save_weights(weights)
+        else:
+            _log.info("%s is already trained, and is only scored again.", folder)
         run = dataclasses.replace(run, config=plan.config)
         return folder, _score_tests(run, folder, corpus, folder, mesh)
 
@@ -72,6 +64,7 @@ def evaluate(
     workdir.refuse_differences(folder, stored, config, free=_FREE_AT_EVALUATION)
     run = dataclasses.replace(Run.load(folder, config.model), config=config)
     run.check_features(corpus.features, str(config.data.features or config.data.dataset))
+    _note_another_rate(run, corpus)
     target = run_files.folder_at(out or path)
     if target == folder:
         remedy = "To score it so, add --out=ANOTHER_FOLDER."
@@ -80,6 +73,16 @@ def evaluate(
     else:
         workdir.check_unused_or_scored(target, folder)
     return target, _score_tests(run, folder, corpus, target, devices.make_mesh())
+
+
+def _note_another_rate(run: Run, corpus: Corpus) -> None:
+    trained, given = run.model.features.rows_per_second, corpus.features.rows_per_second
+    if matching.is_another_rate(given, trained):
+        _log.warning(
+            "These features have %.2g rows a second, and the run's had %.2g. If they do not cover "
+            "their videos' whole duration, every answer is misplaced.",
+            *(given, trained),
+        )
 
 
 def _starting_run(plan: Plan, folder: epath.Path) -> Run:
@@ -103,14 +106,14 @@ def _score_tests(
     """Reads the test sets, for the first and only time, and writes the results to `folder`."""
     names = sorted(corpus.splits.keys() - {TRAIN}, key=lambda name: (name == VAL, name))
     scored = [query for name in names for query in corpus.splits[name]]
-    tested = dataclasses.replace(run, supports=run.supports.without(scored))
+    tested = dataclasses.replace(run, supports=run.supports.without(scored, corpus.copies))
     predictor = Predictor(tested, run.config.eval.batch_size, mesh)
     if run.config.eval.on_train and TRAIN in corpus.splits:
         names.append(TRAIN)
-    splits = {}
+    splits, labelled = {}, tested.supports.queries or corpus.splits.get(TRAIN, ())
     for name in names:
         load = videos.loader(run.model, corpus.splits[name], corpus.rows)
-        splits[name] = scoring.score(predictor, name, corpus.splits[name], load, folder)
+        splits[name] = scoring.score(predictor, name, corpus.splits[name], load, folder, labelled)
     if not scored and folder == origin and run.outcome.validation:
         splits[VAL] = run.outcome.validation  # From before the refit, which has seen these rows.
 
@@ -145,7 +148,6 @@ def _provenance(run: Run, corpus: Corpus) -> Results:
             **corpus.counts,
         },
         "encoders": run.embed.revisions,
-        "devices": {"kind": jax.devices()[0].device_kind, "count": jax.device_count()},
-        "versions": {"python": platform.python_version()}
-        | {name: importlib.metadata.version(name) for name in _LIBRARIES},
+        "trained_with": run.trained_with,
+        **provenance.environment(),
     }

@@ -5,7 +5,7 @@ import logging
 
 import numpy as np
 
-from tlrr_jax import spans
+from tlrr_jax import provenance, spans
 from tlrr_jax.configs.base import Config
 from tlrr_jax.data_prep.records import TRAIN, VAL, Corpus, Query
 from tlrr_jax.encoders.text import Embedder
@@ -74,8 +74,9 @@ def make_plan(config: Config, corpus: Corpus) -> Plan:
 def new_run(plan: Plan) -> Run:
     """The run before its first step. What is fitted rather than trained never sees validation."""
     config, corpus, shapes, embed = plan.config, plan.corpus, plan.shapes, Embedder()
+    name = config.model["name"]
     model = building.new_model(
-        config.model["name"],
+        name,
         shapes.settings,
         corpus.features,
         shapes.vocabulary,
@@ -95,6 +96,7 @@ def new_run(plan: Plan) -> Run:
         embed,
         Supports.build(model, plan.train, corpus.rows, embed),
         TrainingData(corpus.fingerprint, corpus.generated, seconds),
+        trained_with=provenance.environment() | {"model_source": provenance.model_source(name)},
     )
 
 

@@ -25,16 +25,17 @@ def score(
     queries: Sequence[Query],
     videos: LoadVideos,
     folder: epath.Path,
+    labelled: tuple[Query, ...],
     *,
     novel: bool = False,
 ) -> dict[str, Any]:
-    """The split's record for `results.json`."""
+    """The split's record for `results.json`. The control is fitted on the `labelled` moments."""
     run, started = predictor.run, time.monotonic()
     answers = predictor.answer(queries, videos, run.config.eval.top, novel=novel)
     record = metrics.summarize(queries, answers.spans)
     record |= {"controls": {}, "seconds": round(time.monotonic() - started, 2)}
-    if run.supports.queries:
-        windows = fixed_window.predict(_fit_prior(run.supports.queries), queries, metrics.RANKS)
+    if labelled:
+        windows = fixed_window.predict(_fit_prior(labelled), queries, metrics.RANKS)
         record["controls"]["prior"] = metrics.means(metrics.per_query(queries, windows))
     record["confidence"] = confidence.measure(predictor, queries, answers, videos)
     if devices.is_writer():

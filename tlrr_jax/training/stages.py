@@ -67,7 +67,9 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
         run = dataclasses.replace(
             run, calibration=confidence.calibrate(predictor(run), held_out, videos, plan.carved)
         )
-        record = scoring.score(predictor(run), VAL, held_out, videos, folder, novel=plan.carved)
+        record = scoring.score(
+            predictor(run), VAL, held_out, videos, folder, run.supports.queries, novel=plan.carved
+        )
         run = dataclasses.replace(run, outcome=dataclasses.replace(run.outcome, validation=record))
 
     if settings.steps and settings.refit and plan.carved:

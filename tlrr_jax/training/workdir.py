@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import logging
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -10,10 +11,12 @@ from typing import Any
 import filelock
 from etils import epath
 
-from tlrr_jax import config, devices, files, run_files
+from tlrr_jax import config, devices, files, provenance, run_files
 from tlrr_jax.configs.base import Config
 from tlrr_jax.errors import InputError
+from tlrr_jax.models import registry
 
+_log = logging.getLogger(__name__)
 # Keys that may change when a run is resumed. The data is compared by its fingerprint instead.
 _FREE = (
     "data.",
@@ -55,8 +58,22 @@ def check_unused_or_same(folder: epath.Path, resolved: Config, fingerprint: str)
         return
     refuse_differences(folder, run_files.read_config(folder), resolved)
     if (folder / run_files.INPUTS).exists():
-        stored = run_files.read_json(folder / run_files.INPUTS)["data"]["fingerprint"]
+        stored = run_files.read_inputs(folder)["data"]["fingerprint"]
         refuse_other_data(folder, stored, resolved, fingerprint, "Use another --workdir.")
+
+
+def check_same_code(folder: epath.Path, model: str) -> None:
+    """Weights of a model that has since been edited would pass for the new code's."""
+    if not (folder / run_files.INPUTS).exists():
+        return
+    trained_with = run_files.read_inputs(folder)["trained_with"]
+    if trained_with.get("model_source") in (None, provenance.model_source(model)):
+        return
+    changed = f"{registry.find(model)} has changed since {folder} was trained."
+    remedy = "To train the new code, delete that folder or use another --workdir."
+    if not registry.is_built_in(model):
+        raise InputError(f"{changed} {remedy} --mode=eval scores the old weights.")
+    _log.warning("%s %s", changed, remedy)  # A release may do that, and keeps its runs valid.
 
 
 def check_unused_or_scored(out: epath.Path, run: epath.Path) -> None:

@@ -1,0 +1,106 @@
+"""A run that is used again, with other code, data or names, gives no misleading score."""
+
+import shutil
+from pathlib import Path
+
+from tlrr_jax.data_prep.feature_file import FeatureWriter
+
+
+def without_split(rows):
+    return [{key: value for key, value in row.items() if key != "split"} for row in rows]
+
+
+def test_an_edited_model_does_not_pass_off_old_weights(tlrr, world, trained, tmp_path, monkeypatch):
+    assert "already trained" in tlrr(*world.train(shutil.copytree(trained, tmp_path / "run"))).err
+    models = shutil.copytree(Path(__file__).parent / "models", tmp_path / "models")
+    (models / "tiny.py").write_text((models / "tiny.py").read_text() + "# Edited.\n")
+    monkeypatch.setenv("TLRR_MODELS", str(models))
+    result = tlrr(*world.train(tmp_path / "run"))
+    assert result.code == 2 and "tiny.py has changed since" in result.err
+    assert tlrr("train", "--mode=eval", f"--workdir={tmp_path / 'run'}").code == 0
+
+
+def test_results_keep_the_versions_that_trained(tlrr, trained, stored, tmp_path, monkeypatch):
+    monkeypatch.setattr("tlrr_jax.__version__", "99")
+    tlrr("train", "--mode=eval", f"--workdir={trained}", f"--out={tmp_path}")
+    results = stored(tmp_path).results
+    assert results["versions"]["tlrr-jax"] == "99"
+    assert results["trained_with"]["versions"] == stored(trained).results["versions"]
+
+
+def test_one_known_video_does_not_shrink_a_new_test_set(tlrr, world, trained, stored, tmp_path):
+    rows = without_split([world.rows[0], *world.rows[-53:]])
+    flag = f"--config.data.annotations={world.write_rows(tmp_path / 'new.jsonl', rows)}"
+    result = tlrr("train", "--mode=eval", f"--workdir={trained}", f"--out={tmp_path / 'out'}", flag)
+    assert "1 rows are about videos that the run was trained on" in result.err
+    assert stored(tmp_path / "out").spans("test") == stored(trained).spans("seen")
+
+
+def test_a_renamed_copy_of_a_video_is_the_same_recording(tlrr, world, stored, tmp_path):
+    rows = world.rows[:30]
+    copied = [row | {"video": f"{row['video']} copy", "split": "test"} for row in rows[:6]]
+    videos = world.videos | {f"{name} copy": array for name, array in world.videos.items()}
+    keys = {
+        "data__annotations": world.write_rows(tmp_path / "given.jsonl", rows + copied),
+        "data__features": world.write_features(tmp_path / "features.h5", videos),
+        "train__steps": 2,
+    }
+    assert "video000, the same as video000 copy" in tlrr(*world.train(tmp_path / "a", **keys)).err
+    assert stored(tmp_path / "a").results["data"]["videos_in_train_and_test"] == 2
+    used = {
+        support["video"]
+        for row in stored(tmp_path / "a").lines("details/test.jsonl")
+        for support in row["supports"]
+    }
+    assert used and not used & {"video000", "video001"}
+
+    both = without_split(rows + [row | {"video": f"{row['video']} copy"} for row in rows])
+    keys["data__annotations"] = world.write_rows(tmp_path / "dealt.jsonl", both)
+    tlrr(*world.train(tmp_path / "b", **keys))
+    results = stored(tmp_path / "b").results
+    assert (results["splits"]["test"]["n"], results["data"]["videos_in_train_and_test"]) == (12, 0)
+
+
+def test_features_that_cover_part_of_their_video_are_named(tlrr, world, trained, tmp_path):
+    def evaluate(name, cut):
+        videos = world.videos | {video: world.videos[video][:9] for video in cut}
+        flag = f"--config.data.features={world.write_features(tmp_path / f'{name}.h5', videos)}"
+        return tlrr("train", "--mode=eval", f"--workdir={trained}", f"--out={tmp_path}", flag).err
+
+    assert "1 videos ('video003') are far from the others' 1 rows" in evaluate("one", ["video003"])
+    assert "0.3 rows a second, and the run's had 1" in evaluate("all", world.videos)
+
+
+def test_features_of_another_encoder_revision_are_refused(tlrr, world, tmp_path):
+    for revision in ("old", "new"):
+        keys = {"feature_space": "generated", "encoder_revision": revision, "fps": 1}
+        with FeatureWriter(tmp_path / f"{revision}.h5", **keys) as writer:
+            for video, rows in world.videos.items():
+                writer.add(video, rows, len(rows))
+    run, new = tmp_path / "run", tmp_path / "new.h5"
+    tlrr(*world.train(run, data__features=tmp_path / "old.h5", train__steps=2))
+    for command in (
+        [
+            "train",
+            "--mode=eval",
+            "--workdir",
+            run,
+            "--out",
+            tmp_path,
+            f"--config.data.features={new}",
+        ],
+        ["locate", "video000", "a door", "--features", new, "--run", run],
+        ["add-supports", run, world.annotations, "--features", new, "--workdir", tmp_path / "more"],
+    ):
+        assert "encoded by revision new" in tlrr(*command).err
+
+
+def test_test_rows_alone_say_why_they_have_no_control(tlrr, world, tmp_path):
+    keys = {
+        "data__annotations": world.write_rows(tmp_path / "test.jsonl", world.rows[-6:]),
+        "data__feature_space": "generated",
+        "model__name": "zero_shot",
+    }
+    assert (
+        "no `prior` control without training rows" in tlrr(*world.train(tmp_path / "a", **keys)).out
+    )
