@@ -109,7 +109,7 @@ def time_loop(chosen: config.Config, corpus: Corpus, seconds: float) -> tuple[Ru
     run, mesh = plan.new_run(planned), devices.make_mesh()
     limit = run.config.train.resident_gib * 2**30
     videos = PreparedVideos(run.model, planned.train, corpus.rows, limit)
-    batches = TimedBatches(run, planned.train, videos, mesh)
+    batches = TimedBatches(run, planned.train, videos, mesh, planned.config.train.steps)
     batches.seconds = seconds
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(_Enough):
         loop.train(run, batches, _ENDLESS, None, run_files.folder_at(folder), "train", mesh)

@@ -30,6 +30,7 @@ class Answers(NamedTuple):
     presence_logits: Float[np.ndarray, " queries"] | None
     supports: Int[np.ndarray, "queries used"] | None  # Into `run.supports.queries`.
     support_weights: Float[np.ndarray, "queries used"] | None
+    presence_ceiling: Float[np.ndarray, " queries"] | None
 
 
 class Predictor:
@@ -89,7 +90,7 @@ class Predictor:
             picked[kept < 0] = np.nan
             return picked
 
-        extras = (found.presence, found.supports, found.support_weights)
+        extras = (found.presence, found.supports, found.support_weights, found.presence_ceiling)
         return Answers._make((pick(seconds), pick(scores), pick(logits), *extras))
 
     def answer(

@@ -57,3 +57,11 @@ def test_scores_that_say_nothing_are_not_calibrated():
     assert calibration.fit(np.arange(100.0), outcomes) is None
     assert calibration.fit(np.ones(100), outcomes) is None
     assert calibration.fit(-np.arange(55.0), outcomes[:55]) is None
+
+
+def test_presence_stays_under_its_ceiling_and_is_the_ceiling_until_calibrated():
+    own, ceiling = np.array([9.0, -9.0]), np.zeros(2)
+    fitted = calibration.Calibration(presence=calibration.Scaling())
+    assert fitted.presence_of(own, ceiling) == pytest.approx([0.5, 0], abs=1e-3)
+    assert fitted.presence_of(own, None) == pytest.approx([1, 0], abs=1e-3)
+    assert calibration.Calibration().presence_of(own, ceiling).tolist() == [0.5, 0.5]

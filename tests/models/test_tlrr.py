@@ -41,6 +41,7 @@ def batch_of(model, supports, queries, rows=VIDEOS.get):
         supports.sources([query.video for query in queries]),
         np.zeros(len(queries), bool),
     )
+    asked = asked._replace(text=asked.text | nnx.jit(Tlrr.consult)(model, asked, supports.bank()))
     return Batch(inputs.stack(videos), asked, true_fractions(queries))
 
 
@@ -121,6 +122,17 @@ def test_added_supports_are_used_without_training(trained):
     found = answer(model, grown, others)
     assert np.mean(found.supports[:, 0] >= len(TRAIN)) > 0.5
     assert (np.diff(found.support_weights) <= 0).all()
+
+
+def test_with_few_labels_an_untrained_network_answers_as_zero_shot_does():
+    model, supports = build(TRAIN[:6], VIDEOS.get, generated.NAME)
+    assert model.settings.zero_shot_share == 0.89
+    batch = batch_of(model, supports, SEEN)
+    alone, blended = (predict(each, batch, supports.bank()) for each in (model.zero_shot, model))
+    best = (found.spans[0, found.scores.argmax(axis=1)] for found in (alone, blended))
+    assert np.mean(spans.iou(*best) > 0.7) > 0.8
+    np.testing.assert_allclose(blended.presence_ceiling, alone.presence, atol=1e-5)
+    assert Tlrr.fit_settings(TlrrSettings(), TRAIN * 2, model.features).zero_shot_share == 0
 
 
 def test_degenerate_data_gives_a_finite_loss_and_answers():

@@ -68,7 +68,7 @@ def test_steps_lower_for_accelerators(world, name):
     planned = plan.make_plan(chosen, load_corpus(chosen))
     run, mesh, queries = plan.new_run(planned), devices.make_mesh(), planned.fit[:10]
     videos = PreparedVideos(run.model, queries, planned.corpus.rows, np.inf)
-    batches = Batches(run, queries, videos, mesh)
+    batches = Batches(run, queries, videos, mesh, steps=1)
     tables, selection = batches.tables, next(batches.between(0, 1))
 
     def lower(function):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike
 
 CONFIDENT_IOU = 0.5
 # People mostly ask for what is there, so "not found" needs odds of three to one against.
@@ -30,6 +31,14 @@ class Calibration:
 
     confidence: Scaling | None = None  # That an answer reaches IoU 0.5, if the event is there.
     presence: Scaling | None = None  # That the event is in the video, from even odds.
+
+    def presence_of(self, logits: ArrayLike, ceiling: ArrayLike | None) -> Float[np.ndarray, " n"]:
+        """A model's own logits mean little until they are calibrated: its ceiling then decides."""
+        own = (self.presence or Scaling())(np.asarray(logits, np.float64))
+        if ceiling is None:
+            return own
+        most = Scaling()(np.asarray(ceiling, np.float64))
+        return np.minimum(own, most) if self.presence else most
 
 
 def logit(chances: Float[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:

@@ -175,8 +175,7 @@ class Search:
         scores, weights = np.asarray(found.scores), planned.trust(np.asarray(found.spans))
         presence = None
         if found.presence is not None:
-            scaling = self.run.calibration.presence or Scaling()
-            presence = scaling(np.asarray(found.presence, np.float64))
+            presence = self.run.calibration.presence_of(found.presence, found.presence_ceiling)
             evidence = _WINDOW_ODDS * np.maximum(presence, 1e-12)
             weights *= (evidence / (evidence + 1 - presence))[:, None]
         weighed = scores * np.where(scores < 0, 2 - weights, weights)

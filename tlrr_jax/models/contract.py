@@ -5,7 +5,7 @@ run in three places:
 
 - on the host, once per run: `fit_settings`, `build_vocabulary`, `initialize`;
 - on the host, once per video, sentence or labelled moment: `prepare_*`;
-- under `jax.jit`, on batches: `loss`, `precompute`, `encode_video`, `predict`.
+- under `jax.jit`, on batches: `consult`, `loss`, `precompute`, `encode_video`, `predict`.
 """
 
 import dataclasses
@@ -88,6 +88,8 @@ class Candidates(NamedTuple):
     presence: Float[Array, " batch"] | None = None
     supports: Int[Array, "batch used"] | None = None  # Rows of the bank, heaviest first.
     support_weights: Float[Array, "batch used"] | None = None  # 0 marks padding.
+    # The logit of a chance that presence never exceeds, for events unlike any it was calibrated on.
+    presence_ceiling: Float[Array, " batch"] | None = None
 
 
 def may_support(queries: Queries, bank: Bank) -> Bool[Array, "batch supports"]:
@@ -156,6 +158,13 @@ class Model(nnx.Module):
 
     def prepare_support(self, rows: Rows, duration: float, span: Span) -> HostArrays:
         """What the bank keeps of the moment `span` (in seconds), if the model uses supports."""
+        return {}
+
+    def consult(self, queries: Queries, bank: Bank) -> Arrays:
+        """What `loss` takes from the bank that no trained weight changes, a row per query.
+
+        It is worked out once for each training query, and joins the arrays of `queries.text`.
+        """
         return {}
 
     def loss(self, batch: Batch, bank: Bank | None, key: PRNGKeyArray) -> Float[Array, ""]:

@@ -1,5 +1,6 @@
 """From a video's feature rows to a fixed number of equal clips."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,10 +8,12 @@ from jaxtyping import Float
 
 from tlrr_jax.data_prep.records import Query, Rows
 from tlrr_jax.fields import Range
+from tlrr_jax.spans import coverage
 
 CLIPS = Range(4, 512)  # What a user may set.
 _FEWEST_CHOSEN, _MOST_CHOSEN = 32, 256
 _CLIPS_PER_SHORT_MOMENT = 8
+_STRETCHES_TOGETHER = 32  # In one product with their rows, so that time stays linear in both.
 
 
 def unit_rows(rows: Rows) -> Rows:
@@ -27,13 +30,14 @@ def stretch_means(rows: Rows, edges: Float[np.ndarray, " edges"]) -> Rows:
     count = len(rows)
     starts = np.clip(edges[:-1] * count, 0, count - 1e-3)
     ends = np.clip(edges[1:] * count, starts + 1e-3, count)
-    sums = np.cumsum(rows, axis=0, dtype=np.float64)
-
-    def sum_until(time: np.ndarray) -> np.ndarray:
-        row = np.minimum(time.astype(int), count - 1)
-        return sums[row] - (row + 1 - time)[:, None] * rows[row]
-
-    return ((sum_until(ends) - sum_until(starts)) / (ends - starts)[:, None]).astype(np.float32)
+    means = np.empty((len(starts), rows.shape[1]), np.float32)
+    for first in range(0, len(starts), _STRETCHES_TOGETHER):
+        own = slice(first, first + _STRETCHES_TOGETHER)
+        low, high = math.floor(starts[first]), math.ceil(ends[own].max())
+        stretches = np.stack([starts[own], ends[own]], axis=1)
+        shares = coverage((stretches - low) / (high - low), high - low)
+        means[own] = (shares / np.diff(stretches)).astype(np.float32) @ rows[low:high]
+    return means
 
 
 def sample_clips(rows: Rows, clips: int) -> Rows:

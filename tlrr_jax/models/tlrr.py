@@ -38,11 +38,14 @@ from tlrr_jax.models.map_network import MapNetwork
 from tlrr_jax.models.proposal_map import Decoding, Hits, decode, hit_tables, map_cells, map_loss
 from tlrr_jax.models.sampling import CLIPS, choose_clips, stretch_means, unit_rows
 from tlrr_jax.models.support_attention import Attention, SupportAttention
+from tlrr_jax.models.zero_shot import ZeroShot, ZeroShotSettings
 from tlrr_jax.spans import coverage
 
 _SUPPORTS_SHOWN = 8
 _CONTEXT_CUES = 8
 _NOVEL_SHARE = 0.25  # Of training queries, which are shown no support of their own event.
+# With this many labels `zero_shot` counts as much as the network, and with this many not at all.
+_EVEN_LABELS, _ENOUGH_LABELS = 50, 800
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,12 +57,18 @@ class TlrrSettings(Settings):
         None  # How many of the closest moments a query draws on. Unset: all.
     )
     text_frame_similarity: bool = True  # Used where the features have a text side.
+    # How far answers follow `zero_shot` instead. Unset: the more, the fewer labels there are.
+    zero_shot_share: Annotated[float | None, Range(0, 1)] = None
     decoding: Decoding = "expected"
     width: Annotated[int, Range(1)] = 24  # Of the network.
 
 
+Encoded = tuple[Arrays, Arrays]  # For the network, and for `zero_shot`.
+
+
 class Precomputed(NamedTuple):
     bank: Bank
+    traits: Float[Array, "supports traits"]
     hits: Hits
 
 
@@ -93,6 +102,10 @@ class Tlrr(Model):
         self.log_length = nnx.Variable(jnp.zeros(()))  # The mean over their moments.
         cues = clip_cues.VIDEO_CUES + clip_cues.MATCH_CUES * (1 + 2 * self.direct) + _CONTEXT_CUES
         self.network = MapNetwork(cues, 3, self.cells.clips, settings.width, rngs=rngs)
+        self.zero_shot: ZeroShot | None = nnx.data(None)
+        if self.direct and settings.zero_shot_share:
+            grid = ZeroShotSettings(clips=self.cells.clips)
+            self.zero_shot = ZeroShot(grid, features, (), text_width=text_width, rngs=rngs)
 
     @property
     def cells(self) -> Cells:
@@ -103,7 +116,11 @@ class Tlrr(Model):
         cls, settings: Any, train: Sequence[Query], features: FeatureDescription
     ) -> Any:
         clips = settings.clips or choose_clips(train, features.rows_per_second)
-        return dataclasses.replace(settings, clips=clips)
+        share = settings.zero_shot_share
+        if share is None:
+            is_few = len(train) < _ENOUGH_LABELS and features.space != NO_SPACE
+            share = round(1 / (1 + len(train) / _EVEN_LABELS), 2) if is_few else 0.0
+        return dataclasses.replace(settings, clips=clips, zero_shot_share=share)
 
     def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
         sentences = [query.sentence for query in train]
@@ -131,7 +148,8 @@ class Tlrr(Model):
     def prepare_video(self, rows: Rows, duration: float) -> HostArrays:
         clips = self.basis.clips(rows, self.cells.clips)
         scene = clips.mean(axis=0)
-        return {"scene": scene, "clips": clips - scene}
+        video = {"scene": scene, "clips": clips - scene}
+        return video | (self.zero_shot.prepare_video(rows, duration) if self.zero_shot else {})
 
     def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
         vectors = embed(self.settings.sentence_encoder, sentences)
@@ -139,7 +157,7 @@ class Tlrr(Model):
         if self.direct:
             centred = embed(self.features.space, sentences) - np.asarray(self.text_mean.get_value())
             text["look"] = self.basis.project(centred)
-        return text
+        return text | (self.zero_shot.prepare_text(sentences, embed) if self.zero_shot else {})
 
     def prepare_support(self, rows: Rows, duration: float, span: Span) -> HostArrays:
         rows = unit_rows(rows)
@@ -150,40 +168,51 @@ class Tlrr(Model):
             "look": self.basis.prototype(self.basis.clips(inside[None], 1)[0]),
         }
 
+    def consult(self, queries: Queries, bank: Bank) -> Arrays:
+        """What the supports say of each event as it is, and as if it were novel."""
+        traits, novel = self._traits(bank), jnp.ones_like(queries.novel)
+        return {
+            name: _summary(self._attend(queries._replace(novel=flags), bank), traits)
+            for name, flags in {"as_known": ~novel, "as_novel": novel}.items()
+        }
+
     def loss(self, batch: Batch, bank: Bank | None, key: PRNGKeyArray) -> Float[Array, ""]:
-        assert bank is not None
         novelty_key, direction_key, dropout_key = jax.random.split(key, 3)
-        shape = batch.queries.novel.shape
+        shape, text = batch.queries.novel.shape, batch.queries.text
         novel = jax.random.bernoulli(novelty_key, _NOVEL_SHARE, shape)
-        queries = batch.queries._replace(novel=novel)
+        summary = jnp.where(novel[:, None], text["as_novel"], text["as_known"])
         # Half of the videos run backwards, so that what is learned of starts serves ends too.
         backwards = jax.random.bernoulli(direction_key, 0.5, (*shape, 1, 1))
 
         def turned(per_clip: Float[Array, "batch clips width"]) -> Array:
             return jnp.where(backwards, per_clip[:, ::-1], per_clip)
 
-        video = self.encode_video(batch.video | {"clips": turned(batch.video["clips"])})
-        advice = self._consult(queries, bank, self._attend(queries, bank))
+        video = _with_cues(batch.video | {"clips": turned(batch.video["clips"])})
+        advice = self._advise(batch.queries, summary)
         advice = advice._replace(per_clip=turned(advice.per_clip))
         truth = jnp.where(backwards, 1 - batch.spans[..., ::-1], batch.spans)
         return map_loss(self._logits(video, advice, dropout_key), truth, self.cells).mean()
 
     def precompute(self, bank: Bank | None, batch_size: int) -> Precomputed:
         assert bank is not None
-        return Precomputed(bank, hit_tables(self.cells))
+        return Precomputed(bank, self._traits(bank), hit_tables(self.cells))
 
-    def encode_video(self, video: Arrays) -> Arrays:
-        alike = clip_cues.likeness(video["clips"])
-        return video | {"alike": alike, "cues": clip_cues.video_cues(video["clips"], alike)}
+    def encode_video(self, video: Arrays) -> Encoded:
+        return _with_cues(video), self.zero_shot.encode_video(video) if self.zero_shot else {}
 
-    def predict(self, encoded: Arrays, queries: Queries, precomputed: Precomputed) -> Candidates:
-        bank, hits = precomputed
+    def predict(self, encoded: Encoded, queries: Queries, precomputed: Precomputed) -> Candidates:
+        (video, untrained), (bank, traits, hits) = encoded, precomputed
         attention = self._attend(queries, bank)
-        logits = self._logits(encoded, self._consult(queries, bank, attention), None)
+        logits = self._logits(video, self._advise(queries, _summary(attention, traits)), None)
+        ceiling = None
+        if self.zero_shot:
+            its_logits, ceiling = self.zero_shot.judge(untrained, queries)
+            logits += self.settings.zero_shot_share * (its_logits - logits)
         shown = min(_SUPPORTS_SHOWN, len(bank.spans))
         weights, supports = jax.lax.top_k(attention.shares, shown)
         return decode(logits, self.cells, hits, self.settings.decoding)._replace(
-            presence=self._presence(encoded, queries, bank, attention),
+            presence=self._presence(video, queries, bank, attention),
+            presence_ceiling=ceiling,
             supports=supports,
             support_weights=weights,
         )
@@ -197,25 +226,33 @@ class Tlrr(Model):
             self.settings.supports,
         )
 
-    def _consult(self, queries: Queries, bank: Bank, attention: Attention) -> Advice:
+    def _traits(self, bank: Bank) -> Float[Array, "supports traits"]:
+        """How each support looks; which clips it covers, starts near and ends near; its length."""
+        clips = self.cells.clips
+        times = (np.arange(clips) + 0.5) / clips
+        near_ends = jnp.exp(-50 * (times - bank.spans.T[..., None]) ** 2)
+        shares = jnp.maximum(bank.spans[:, 1] - bank.spans[:, 0], 0.5 / clips)
+        length = jnp.log(shares * bank.duration)[:, None]
+        places = coverage(bank.spans, clips)
+        return jnp.concatenate([bank.moment["contrast"], places, *near_ends, length], axis=1)
+
+    def _advise(self, queries: Queries, summary: Float[Array, "batch traits+1"]) -> Advice:
         """The constant factors bring each cue to a spread of about one."""
-        cells, weights = self.cells, attention.weights
-        looks = [weights @ bank.moment["contrast"]]
+        cells = self.cells
+        widths = [self.basis.rank, cells.clips, cells.clips, cells.clips, 1]
+        look, *places, longer, familiarity = jnp.split(summary, np.cumsum(widths), axis=1)
+        looks, longer = [look], 5 * longer
         if self.direct:
             looks += [queries.text["look"], queries.text["look"] * self.basis.damping[...] ** 2]
 
         times = (np.arange(cells.clips) + 0.5) / cells.clips
-        near_start, near_end = jnp.exp(-50 * (times - bank.spans.T[..., None]) ** 2)
-        places = (coverage(bank.spans, cells.clips), near_start, near_end)
-        shares = jnp.maximum(bank.spans[:, 1] - bank.spans[:, 0], 0.5 / cells.clips)
-        longer = 5 * weights @ jnp.log(shares * bank.duration)[:, None]
         duration = jnp.log(queries.duration[:, None])
         per_clip = jnp.broadcast_arrays(
-            *(8 * weights @ place for place in places),
+            *(8 * place for place in places),
             2 * times - 1,
             (2 * times - 1) ** 2,
             longer,
-            4 * attention.familiarity[:, None] - 2.5,
+            4 * familiarity - 2.5,
             2 * (duration - self.log_duration[...]),
         )
         length = np.log(np.diff(cells.spans)[:, 0]) + duration - self.log_length[...]
@@ -238,6 +275,18 @@ class Tlrr(Model):
         clips = clip_cues.unit(video["clips"] + video["scene"][:, None])
         match = jnp.einsum("bcd,bd->bc", clips, clip_cues.unit(look))
         return clip_cues.smoothed_peak(match, 1 / 20) * self.basis.rank**0.5 - 2
+
+
+def _summary(
+    attention: Attention, traits: Float[Array, "supports traits"]
+) -> Float[Array, "batch traits+1"]:
+    return jnp.concatenate([attention.weights @ traits, attention.familiarity[:, None]], axis=1)
+
+
+def _with_cues(video: Arrays) -> Arrays:
+    alike = clip_cues.likeness(video["clips"])
+    cues = clip_cues.video_cues(video["clips"], alike)
+    return {"scene": video["scene"], "clips": video["clips"], "alike": alike, "cues": cues}
 
 
 MODEL = Tlrr

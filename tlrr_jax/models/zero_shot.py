@@ -99,7 +99,7 @@ class ZeroShot(Model):
         padded = np.pad(unit_rows(rows), ((1, 1), (0, 0)), "reflect", reflect_type="odd")
         motion = np.linalg.norm(padded[2:] - padded[:-2], axis=1, keepdims=True)
         return {
-            "clips": sample_clips(rows, self.settings.clips),
+            "means": sample_clips(rows, self.settings.clips),
             "motion": stretch_means(motion, edges)[:, 0],
         }
 
@@ -115,12 +115,12 @@ class ZeroShot(Model):
         return hit_tables(self.cells)
 
     def encode_video(self, video: Arrays) -> Arrays:
-        mean = video["clips"].mean(axis=1)
-        centred = video["clips"] - mean[:, None]
+        mean = video["means"].mean(axis=1)
+        centred = video["means"] - mean[:, None]
         alike = clip_cues.likeness(centred)
         strength = clip_cues.boundary_strength(alike, self.settings.clips / 24)
         return {
-            "clips": video["clips"],
+            "clips": video["means"],
             "spread": jnp.sqrt((centred**2).mean(axis=(1, 2)) + 1e-10),
             "alike": alike,
             "boundaries": jnp.pad(clip_cues.standardize(strength), ((0, 0), (1, 1))),
@@ -128,6 +128,14 @@ class ZeroShot(Model):
         }
 
     def predict(self, encoded: Arrays, queries: Queries, precomputed: Hits) -> Candidates:
+        logits, presence = self.judge(encoded, queries)
+        found = decode(logits, self.cells, precomputed, self.settings.decoding)
+        return found._replace(presence=presence)
+
+    def judge(
+        self, encoded: Arrays, queries: Queries
+    ) -> tuple[Float[Array, "batch cells"], Float[Array, " batch"]]:
+        """The map's logits, and the logit that the event is in the video at all."""
         similarity, specific = (
             jnp.einsum("bcd,bd->bc", encoded["clips"], queries.text[name])
             for name in ("sentence", "specific")
@@ -136,8 +144,7 @@ class ZeroShot(Model):
         match = (similarity - similarity.mean(axis=1, keepdims=True)) / encoded["spread"][:, None]
         best_match = clip_cues.smoothed_peak(specific, 1 / 20) * np.sqrt(self.features.width)
         logits = self._evidence(match, encoded) + self._prior(queries.duration)
-        found = decode(logits, self.cells, precomputed, self.settings.decoding)
-        return found._replace(presence=_PRESENCE_SLOPE * (best_match - _EVEN_ODDS))
+        return logits, _PRESENCE_SLOPE * (best_match - _EVEN_ODDS)
 
     def _evidence(
         self, match: Float[Array, "batch clips"], encoded: Arrays

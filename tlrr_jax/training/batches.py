@@ -5,23 +5,27 @@ but indices. Larger sets stream their videos through Grain, each host reading it
 """
 
 import functools
+import math
+import operator
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from flax import nnx
 from jax.sharding import Mesh
 from jaxtyping import Array, Int
 
 from tlrr_jax import devices
 from tlrr_jax.data_prep.records import Query
 from tlrr_jax.models import inputs
-from tlrr_jax.models.contract import Arrays, Bank, Batch, Queries
+from tlrr_jax.models.contract import Arrays, Bank, Batch, Model, Queries
 from tlrr_jax.run import Run
 from tlrr_jax.supports import true_fractions
 from tlrr_jax.training.videos import PreparedVideos
 
 _PREFETCH = 4
+_CONSULTED_TOGETHER = 256
 
 
 class Tables(NamedTuple):
@@ -68,6 +72,28 @@ def _shuffled(seed: int, epoch: int, examples: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch]).permutation(examples)
 
 
+def _consulted(
+    model: Model, queries: Queries, bank: Bank, rows: Int[np.ndarray, " used"]
+) -> dict[str, Any]:
+    """`Model.consult` for these rows, and zeros for the others."""
+    graph, state = nnx.split(model)
+    state, bank = jax.device_put((state, bank))
+    found: dict[str, np.ndarray] = {}
+    for start in range(0, len(rows), _CONSULTED_TOGETHER):
+        chunk = np.resize(rows[start : start + _CONSULTED_TOGETHER], _CONSULTED_TOGETHER)
+        part = _consult(graph, state, jax.tree.map(operator.itemgetter(chunk), queries), bank)
+        for name, array in part.items():
+            if name not in found:
+                found[name] = np.zeros((len(queries.novel), *array.shape[1:]), array.dtype)
+            found[name][chunk] = array
+    return found
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _consult(graph: nnx.GraphDef, state: nnx.State, queries: Queries, bank: Bank) -> Arrays:
+    return nnx.merge(graph, state).consult(queries, bank)
+
+
 class Batches:
     """Draws from `queries` less `held_out`. The tables keep all, so both stages compile once."""
 
@@ -77,6 +103,7 @@ class Batches:
         queries: Sequence[Query],
         videos: PreparedVideos,
         mesh: Mesh,
+        steps: int,
         held_out: Sequence[Query] = (),
     ) -> None:
         assert run.config.train.batch_size is not None
@@ -91,12 +118,18 @@ class Batches:
             run.supports.sources(self._names),
             np.zeros(len(queries), bool),
         )
+        asked, bank = Queries._make(described), run.supports.bank()
+        if bank is not None:
+            # In a large set, most queries are never drawn.
+            first_steps = range(min(steps, math.ceil(len(self._drawn) / self._batch_size)))
+            used = np.unique([self._indices(step) for step in first_steps])
+            asked = asked._replace(text={**asked.text, **_consulted(run.model, asked, bank, used)})
         tables = (
-            Queries._make(described),
+            asked,
             true_fractions(queries),
             videos.positions(self._names),
             videos.resident,
-            run.supports.bank(),
+            bank,
         )
         self.tables: Tables = devices.put(Tables._make(tables), devices.replicated(mesh))
 

@@ -40,7 +40,8 @@ def measure(
         absent = predictor.answer(elsewhere, videos, 1)
         for name, found in (("found_if_present", answers), ("found_if_absent", absent)):
             assert found.presence_logits is not None
-            share = np.mean(fitted.presence(found.presence_logits) >= calibration.LEAST_PRESENCE)
+            chances = fitted.presence_of(found.presence_logits, found.presence_ceiling)
+            share = np.mean(chances >= calibration.LEAST_PRESENCE)
             record[name] = round(100 * float(share), 2)
     return record
 

@@ -1,10 +1,10 @@
 """Training curves, as TensorBoard events and as `history.json` for reports."""
 
 import os
+import sys
 from typing import Any
 
 from etils import epath
-from tensorboardX import SummaryWriter
 
 from tlrr_jax import devices, files, run_files
 
@@ -19,7 +19,7 @@ class Curves:
         self._events = None
         if devices.is_writer():
             # TensorBoard forgets what an interrupted attempt logged after its last checkpoint.
-            self._events = SummaryWriter(os.fspath(self._folder), purge_step=step + 1)
+            self._events = _event_writer(os.fspath(self._folder), purge_step=step + 1)
 
     def add(self, step: int, values: dict[str, float]) -> None:
         self._history.append({"step": step, **values})
@@ -38,3 +38,14 @@ class Curves:
     def __exit__(self, *_: object) -> None:
         if self._events:
             self._events.close()
+
+
+def _event_writer(folder: str, purge_step: int) -> Any:
+    """tensorboardX imports PyTorch for one type hint, which takes 2 s. None there forbids it."""
+    is_hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
+    try:
+        from tensorboardX import SummaryWriter
+    finally:
+        if is_hidden:
+            del sys.modules["torch"]
+    return SummaryWriter(folder, purge_step=purge_step)

@@ -49,7 +49,7 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
     run = dataclasses.replace(selecting, outcome=Outcome())
     if settings.steps:
         _log.info("Training on %d queries, validating on %d.", len(plan.fit), len(held_out))
-        batches = Batches(selecting, plan.train, videos, mesh, held_out)
+        batches = Batches(selecting, plan.train, videos, mesh, settings.steps, held_out)
         weights, progress = loop.train(
             selecting,
             batches,
@@ -74,7 +74,7 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
 
     if settings.steps and settings.refit and plan.carved:
         _log.info("Refitting on all %d queries for %d steps.", len(plan.train), run.outcome.step)
-        batches = Batches(start, plan.train, videos, mesh)
+        batches = Batches(start, plan.train, videos, mesh, run.outcome.step)
         weights, progress = loop.train(
             start, batches, run.outcome.step, None, folder, "refit", mesh
         )
