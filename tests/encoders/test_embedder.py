@@ -1,4 +1,5 @@
 import concurrent.futures
+import dataclasses
 import json
 import shutil
 import subprocess
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from tlrr_jax.encoders import catalog
+from tlrr_jax.encoders import catalog, tokenizing
 from tlrr_jax.encoders.text import Embedder
 from tlrr_jax.errors import InputError
 
@@ -139,3 +140,17 @@ def test_a_damaged_cache_is_named(tmp_path):
     cache.write_text("damaged" * 1000)
     with pytest.raises(OSError, match=f"{cache.name}.*safe to delete"):
         Embedder()("minilm", SENTENCES)
+
+
+def test_both_of_siglips_tokenizer_files_give_the_same_ids(tmp_path):
+    source = catalog.resolve("siglip2-base", catalog.TEXT_ENCODERS)
+    (tmp_path / "tokenizer.json").symlink_to(source.file("tokenizer.json"))
+    texts = [
+        "the baby's 12 toys",
+        "开门 👍🏽 élève",
+        "<eos> <pad>",
+        *("a " * n + "b" for n in (62, 63)),
+    ]
+    ids = tokenizing.read(source, 64)(texts)
+    assert ids == tokenizing.read(dataclasses.replace(source, folder=tmp_path), 64)(texts)
+    assert [is_cut for _, is_cut in ids] == [False] * 4 + [True]

@@ -235,3 +235,17 @@ def test_a_training_video_is_told_from_its_namesake_by_its_path(run_folder):
         video = dataclasses.replace(labelled[0], path=Path(path))
         (moment,) = localizer.locate(video, "someone grinds coffee", top=1)
         assert {support.video for support in moment.supports} & {"clip", "day 2/clip"} == {other}
+
+
+@pytest.mark.parametrize("per_video", [False, True])
+def test_searching_together_gives_what_searching_one_by_one_does(trained, per_video):
+    lengths = [30] * 34 + [700, 100, 9]
+    videos = [trained.encode(footage(n, (2, 8), seed=k), n) for k, n in enumerate(lengths)]
+    sentences = [SENTENCE, *OTHERS]
+    together = trained.locate_all(iter(videos), sentences, top=2, per_video=per_video)
+    for sentence, found in zip(sentences, together, strict=True):
+        apart = [moment for video in videos for moment in trained.locate(video, sentence, top=2)]
+        apart = apart if per_video else sorted(apart, key=lambda moment: -moment.score)[:2]
+        assert [(m.video, m.start, m.end) for m in found] == [
+            (m.video, m.start, m.end) for m in apart
+        ]

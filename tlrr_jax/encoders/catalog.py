@@ -25,6 +25,7 @@ class Encoder:
     model: str  # On the Hugging Face hub.
     revision: str
     digest: str = ""  # Of the weights: a folder that holds these very weights is this revision.
+    tokenizer: str = "tokenizer.json"
 
 
 _SIGLIP2 = Encoder(
@@ -33,6 +34,7 @@ _SIGLIP2 = Encoder(
     "google/siglip2-base-patch16-224",
     "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
     "addee3ed0d2654de5f77c8bb",
+    "tokenizer.model",  # It loads in 0.07 s, and its JSON form in 1.5 s and 0.4 GiB.
 )
 _SIGLIP = Encoder(
     "siglip",

@@ -6,15 +6,13 @@ from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
-import tokenizers
 from flax import nnx
 from jaxtyping import Float
 
 from tlrr_jax import devices
-from tlrr_jax.encoders import packing, transformer
+from tlrr_jax.encoders import packing, tokenizing, transformer
 from tlrr_jax.encoders.catalog import Source
 from tlrr_jax.encoders.checkpoint import Checkpoint
-from tlrr_jax.errors import InputError
 
 _log = logging.getLogger(__name__)
 
@@ -49,7 +47,7 @@ class TextTower(nnx.Module):
             self.head = transformer.Linear.read(tensor, "text_model.head", jnp.float32)
         self.width = len(self.head.bias) if self.head else positions.shape[1]
         source.check_width(self.width)
-        self._tokenizer = _read_tokenizer(source, len(positions))
+        self._tokenizer = tokenizing.read(source, len(positions))
 
     def __call__(self, sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
         tokens = self._tokenize(sentences)
@@ -66,13 +64,13 @@ class TextTower(nnx.Module):
 
     def _tokenize(self, sentences: Sequence[str]) -> list[list[int]]:
         # All were trained on lower case, but SigLIP 2's tokenizer file does not say so.
-        encodings = self._tokenizer.encode_batch([" ".join(s.lower().split()) for s in sentences])
-        if cut := [s for s, e in zip(sentences, encodings, strict=True) if e.overflowing]:
+        encodings = self._tokenizer([" ".join(s.lower().split()) for s in sentences])
+        if cut := [s for s, (_, is_cut) in zip(sentences, encodings, strict=True) if is_cut]:
             _log.warning(
                 "%s reads the first %d tokens of a sentence. %d had more, such as %r...",
                 *(self.name, len(self.positions), len(cut), cut[0][:40]),
             )
-        return [encoding.ids for encoding in encodings]
+        return [ids for ids, _ in encodings]
 
     def _encode(self, rows: list[packing.Row], vectors: np.ndarray) -> None:
         words = self._checkpoint.rows(self._table, np.stack([row.tokens for row in rows]))
@@ -87,20 +85,3 @@ class TextTower(nnx.Module):
         for row, states in zip(rows, np.asarray(x), strict=True):
             for index, slots in row.slots.items():
                 vectors[index] = states[slots[-1]] if self.head else states[slots].mean(axis=0)
-
-
-def _read_tokenizer(source: Source, length: int) -> tokenizers.Tokenizer:
-    path = source.file("tokenizer.json")
-    try:
-        tokenizer = tokenizers.Tokenizer.from_file(str(path))
-    except Exception as error:  # The library raises no narrower type.
-        raise InputError(f"{path} is not a tokenizer: {error}") from error
-    tokenizer.encode_special_tokens = True  # "[SEP]" in a sentence is text.
-    tokenizer.enable_truncation(length)
-    tokenizer.no_padding()
-    if source.encoder.family == "siglip":
-        # SigLIP attends to its padding and is read at the last position. Version 1 pads with </s>.
-        end = tokenizer.encode("").ids[-1]
-        is_first_version = tokenizer.id_to_token(end) == "</s>"
-        tokenizer.enable_padding(length=length, pad_id=end if is_first_version else 0)
-    return tokenizer

@@ -131,23 +131,22 @@ class Localizer:
         check_request(sentences, top, min_confidence)
         text = inputs.prepare_text(self.run.model, sentences, self.run.embed)
         answers: list[list[Moment]] = [[] for _ in sentences]
-        for video in videos:
-            self._check(video)
-            searched = self._search(video, text, len(sentences))
-            for moments, scored in zip(answers, searched, strict=True):
-                moments += scored.moments(top, min_confidence)
-                if min_confidence and any(moment.confidence is None for moment in moments):
-                    raise InputError("This run gives no confidence, so none can be required.")
-                if not per_video:
-                    moments[:] = sorted(moments, key=lambda moment: -moment.score)[:top]
+        for number, scored in self._search(map(self._checked, videos), text, len(sentences)):
+            moments = answers[number]
+            if not per_video and len(moments) == top and scored.peak <= moments[-1].score:
+                continue
+            moments += scored.moments(top, min_confidence)
+            if min_confidence and any(moment.confidence is None for moment in moments[-1:]):
+                raise InputError("This run gives no confidence, so none can be required.")
+            if not per_video:
+                moments[:] = sorted(moments, key=lambda moment: -moment.score)[:top]
         return answers
 
     def score_map(self, video: Video, sentence: str) -> ScoreMap:
         """All the candidates that `locate` chooses from."""
         check_sentences([sentence])
         text = inputs.prepare_text(self.run.model, [sentence], self.run.embed)
-        self._check(video)
-        (scored,) = self._search(video, text, 1)
+        [(_, scored)] = self._search([self._checked(video)], text, 1)
         return scored.score_map()
 
     def add_supports(self, moments: Iterable[tuple[Video, str, float, float]]) -> None:
@@ -156,7 +155,7 @@ class Localizer:
         for number, (video, sentence, start, end) in enumerate(
             moments, len(self.run.supports.queries)
         ):
-            self._check(video)
+            self._checked(video)
             if not np.array_equal(videos.setdefault(video.id, video).rows, video.rows):
                 raise InputError(f"Two videos are named {video.id!r}. Give `encode` other names.")
             if not -math.inf < start < end < math.inf or start >= video.duration or end <= 0:
@@ -196,13 +195,12 @@ class Localizer:
         self, name: str, rows: Rows, duration: float, space: str | None, path: Path | None
     ) -> Video:
         space = space or self.run.model.features.space
-        video = Video(name, np.asarray(rows, np.float32), duration, space, path)
-        self._check(video)
-        return video
+        return self._checked(Video(name, np.asarray(rows, np.float32), duration, space, path))
 
-    def _check(self, video: Video) -> None:
+    def _checked(self, video: Video) -> Video:
         if not isinstance(video, Video):
             raise TypeError(f"Expected what `encode` returns, not {type(video).__name__}.")
         count, width = video.rows.shape
         features = FeatureDescription(width, video.space, count / video.duration)
         self.run.check_features(features, f"The video {video.id!r}")
+        return video

@@ -131,7 +131,7 @@ def _provenance(run: Run, corpus: Corpus) -> Results:
     """What is needed to trust the scores."""
     return {
         "format_version": run_files.FORMAT_VERSION,
-        "model": run.config.model,
+        "model": run.config.model | dataclasses.asdict(run.model.settings),
         "seed": run.config.seed,
         "steps": run.config.train.steps,
         "chosen_step": run.outcome.step,

@@ -1,0 +1,49 @@
+"""Sentences to the token ids that a text tower reads."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import sentencepiece
+import tokenizers
+
+from tlrr_jax.encoders.catalog import Source
+from tlrr_jax.errors import InputError
+
+# Each sentence's ids, and whether it had to be cut.
+Tokenize = Callable[[Sequence[str]], list[tuple[list[int], bool]]]
+
+
+def read(source: Source, length: int) -> Tokenize:
+    """SigLIP attends to its padding and is read at the last position, so it is padded."""
+    name = source.encoder.tokenizer
+    if source.folder and not (source.folder / name).exists():
+        name = "tokenizer.json"  # Every model has this one.
+    path = source.file(name)
+    try:
+        return _pieces(path, length) if path.suffix == ".model" else _json(path, length, source)
+    except Exception as error:  # Neither library raises a narrower type.
+        raise InputError(f"{path} is not a tokenizer: {error}") from error
+
+
+def _pieces(path: Path, length: int) -> Tokenize:
+    model = sentencepiece.SentencePieceProcessor(str(path))
+
+    def fitted(ids: list[int]) -> tuple[list[int], bool]:
+        ended = [*ids[: length - 1], model.eos_id()]
+        return ended + [model.pad_id()] * (length - len(ended)), len(ids) >= length
+
+    return lambda sentences: list(map(fitted, model.encode(list(sentences))))
+
+
+def _json(path: Path, length: int, source: Source) -> Tokenize:
+    tokenizer = tokenizers.Tokenizer.from_file(str(path))
+    tokenizer.encode_special_tokens = True  # "[SEP]" in a sentence is text.
+    tokenizer.enable_truncation(length)
+    tokenizer.no_padding()
+    if source.encoder.family == "siglip":
+        end = tokenizer.encode("").ids[-1]
+        is_first_version = tokenizer.id_to_token(end) == "</s>"  # Which pads with its end token.
+        tokenizer.enable_padding(length=length, pad_id=end if is_first_version else 0)
+    return lambda sentences: [
+        (each.ids, bool(each.overflowing)) for each in tokenizer.encode_batch(list(sentences))
+    ]
