@@ -27,6 +27,8 @@ class DataConfig:
     # Four-fold cross-validation, 0 to 3: by source video for `qvhighlights` and for own rows
     # without a split, and by activity for the `*_activity` datasets.
     fold: int | None = None
+    # Train on only this many rows, to see what labels buy. The seed draws their videos.
+    labels: Annotated[int | None, Range(1)] = None
     # The TFDS folder. Unset: `tfds` in the cache folder.
     cache: str | None = None
 

@@ -41,6 +41,14 @@ def fold(queries: Sequence[Query], index: int, folds: int, seed: int = 0) -> lis
     return _hold_out(queries, set(_sources(queries, seed, at_least=folds)[index::folds]))
 
 
+def fewer_labels(queries: Sequence[Query], count: int, seed: int) -> list[Query]:
+    """Keeps `count` of the `train` queries, video by video, as someone who labels would."""
+    train = [query for query in queries if query.split == TRAIN]
+    order = {source: k for k, source in enumerate(_sources(train, seed, at_least=0))}
+    kept = {query.id for query in sorted(train, key=lambda q: order[source_video(q.video)])[:count]}
+    return [query for query in queries if query.split != TRAIN or query.id in kept]
+
+
 def by_split(queries: Iterable[Query]) -> dict[str, tuple[Query, ...]]:
     """`train`, `val`, then the test sets by name. Queries without a split are left out."""
     groups = defaultdict(list)

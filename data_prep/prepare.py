@@ -34,7 +34,7 @@ def prepare(data: DataConfig, seed: int, trained: Collection[str] | None = None)
     """
     store = Store(data.cache)
     if data.dataset == generated.NAME:
-        return _generated(store)
+        return _generated(store, data, seed)
     with Features(datasets.find_features(data)) as features:
         space = features.space(data.feature_space)
         selected = select(data, seed, features, trained)
@@ -64,11 +64,13 @@ def select(
         queries = dealing.around(queries, trained)
         if known := sum(query.split == TRAIN for query in queries):
             _log.info("%d rows are about videos that the run was trained on: not scored.", known)
+    if data.labels:
+        queries = dealing.fewer_labels(queries, data.labels, seed)
     return Selected(queries, faults | skipped, copies)
 
 
-def _generated(store: Store) -> Corpus:
-    selected = select(DataConfig(generated.NAME), seed=0, features=None)
+def _generated(store: Store, data: DataConfig, seed: int) -> Corpus:
+    selected = select(data, seed, features=None)
     videos, durations = generated.world()[1], selected.durations
     config = digests.of_value([durations, [zlib.crc32(rows.data) for rows in videos.values()]])
     stored = store.videos(config, durations, lambda video: videos[video], source_bytes=0)

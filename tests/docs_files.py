@@ -72,7 +72,7 @@ def write_2dtan(_):
 
 
 MAKERS = {
-    **dict.fromkeys(["videos", "videos/", "FILE_OR_FOLDER"], write_videos),
+    **dict.fromkeys(["videos", "videos/"], write_videos),
     "kitchen.mp4": lambda path: made_up.write_video(path, 4, seed=0),
     "sentences.txt": lambda path: path.write_text("a dog jumps\nsomeone sits down\n"),
     **dict.fromkeys(["moments.csv", "moments.xlsx", "TRUTH"], write_moments),

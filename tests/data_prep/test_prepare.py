@@ -213,3 +213,10 @@ def test_building_asks_no_bucket(own_data, monkeypatch):
     monkeypatch.delattr(builders.tfds.core.DatasetInfo, "initialize_from_bucket")
     monkeypatch.delattr(socket, "getaddrinfo")
     assert prepare(own_data(TWO, {"a": 3 * ONES, "b": ONES}), 0).rows("a").max() == 3
+
+
+def test_fewer_labels_leave_the_test_sets_whole():
+    whole = prepare(DataConfig("generated"), 0).splits
+    few, more = (prepare(DataConfig("generated", labels=count), 0).splits for count in (7, 20))
+    assert len(few["train"]) == 7 and len({query.video for query in few["train"]}) == 3
+    assert set(few["train"]) < set(more["train"]) and few["unseen"] == whole["unseen"]

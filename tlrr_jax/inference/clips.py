@@ -49,6 +49,7 @@ def cut(
         scale = min(_PREVIEW_SIDE / max(first.size), 1) if preview else 1
         video.width, video.height = (max(round(side * scale) // 2 * 2, 2) for side in first.size)
         video.codec_context.time_base, video.codec_context.colorspace = _TICK, _BT601
+        video.codec_context.thread_type = "AUTO"
         if opening:
             audio = container.add_stream("aac", _SOUND_RATE, layout="stereo")
             audio.codec_context.bit_rate = 32_000 if preview else 128_000
