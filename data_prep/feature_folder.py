@@ -13,7 +13,6 @@ from tlrr_jax.data_prep import arrays, names
 from tlrr_jax.data_prep.records import Rows
 from tlrr_jax.errors import InputError
 
-_SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".pkl")
 _WINDOW = re.compile(r"(.+\.(?:avi|mp4))_([0-9]+)_([0-9]+)")  # TALL
 _STREAM = re.compile(r"(.+)_(rgb|flow|clip|resnet|r21d|s3d|timm|vggish)")  # video_features
 
@@ -51,7 +50,7 @@ class FolderStream:
             path = folder / entry.name
             if entry.is_dir():
                 self._folders[entry.name] = path
-            elif path.suffix.lower() not in _SUFFIXES:
+            elif path.suffix.lower() not in names.ARRAY_SUFFIXES:
                 continue
             elif window := _WINDOW.fullmatch(path.stem):
                 start, end = int(window[2]), int(window[3])
@@ -76,7 +75,7 @@ class FolderStream:
         frames = [
             folder / entry.name
             for entry in _visible(folder)
-            if entry.name.lower().endswith((*_SUFFIXES, ".txt"))
+            if entry.name.lower().endswith((*names.ARRAY_SUFFIXES, ".txt"))
         ]
         if not frames:
             raise InputError(f"{folder} holds no features of frames.")

@@ -10,6 +10,7 @@ from tlrr_jax.errors import InputError
 
 _EXTENSIONS = "3g2 3gp asf avi dv flv m2ts m4v mkv mod mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv"
 VIDEO_SUFFIXES = frozenset(f".{extension}" for extension in _EXTENSIONS.split())
+ARRAY_SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".pkl")
 _MOST_FOLDERS = 64
 
 

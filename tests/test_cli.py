@@ -77,6 +77,12 @@ def test_mistakes_are_named(tlrr, arguments, message):
     assert result.code == 2 and message in result.err
 
 
+def test_a_mistyped_choice_gets_the_nearest(tlrr, capsys):
+    with pytest.raises(SystemExit):
+        tlrr("reproduce", "tabel5")
+    assert "Did you mean 'table5'?" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("preset", config.presets())
 def test_a_preset_loads_by_name_and_by_path(preset):
     assert config.load(preset) == config.load(f"configs/{preset}.py")

@@ -3,12 +3,20 @@
 Never regenerate `stored/`: a change that breaks these needs a migration and a new version.
 """
 
+import contextlib
+import functools
 import json
+import operator
+import shutil
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tlrr_jax import run_files
+from tlrr_jax.errors import InputError
+from tlrr_jax.run import Run
 
 STORED = Path(__file__).parent / "stored"
 
@@ -22,3 +30,24 @@ def test_a_stored_run_gives_its_stored_answer(tlrr, version):
     for name in ("start", "end", "score", "confidence"):
         assert found[name] == pytest.approx(stored[name], abs=1e-3)
     assert found["supports"][0]["sentence"] == stored["supports"][0]["sentence"]
+
+
+def places(value, path=()):
+    yield path
+    for key, item in value.items() if isinstance(value, dict) else ():
+        yield from places(item, (*path, key))
+
+
+@pytest.mark.parametrize("name", ["config.json", "inputs.json", "vocabulary.json"])
+@given(
+    choice=st.integers(0, 999), value=st.sampled_from([None, -1, 0, "x", [], {}, [[]], {"a": 1}])
+)
+def test_a_damaged_run_gives_our_error_or_still_opens(tmp_path_factory, name, choice, value):
+    folder = shutil.copytree(STORED / "run-1", tmp_path_factory.mktemp("damaged") / "run")
+    holder = {name: json.loads((folder / name).read_text())}
+    every = list(places(holder))[1:]
+    *above, last = every[choice % len(every)]
+    functools.reduce(operator.getitem, above, holder)[last] = value
+    (folder / name).write_text(json.dumps(holder[name]))
+    with contextlib.suppress(InputError):
+        assert len(Run.load(folder).supports.queries) > 0

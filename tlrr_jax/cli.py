@@ -1,6 +1,7 @@
 """Find the moment in a video that a sentence describes, and train the models that do."""
 
 import argparse
+import functools
 import gc
 import importlib
 import logging
@@ -8,7 +9,7 @@ import pkgutil
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import ModuleType
 
 from tlrr_jax import __version__, commands
@@ -56,9 +57,18 @@ def _parse(arguments: list[str]) -> tuple[ModuleType, argparse.Namespace]:
         flag = word.partition("=")[0]
         if flag.startswith("--") and " " not in flag and flag not in flags:
             raise unknown("flag", flag, flags)
+    for action in parser._actions:
+        if action.choices:
+            action.type = functools.partial(_choice, action.dest, action.choices)
     args = parser.parse_intermixed_args(rest)
     args.overrides = overrides
     return command, args
+
+
+def _choice(kind: str, choices: Iterable[str], word: str) -> str:
+    if word not in choices:
+        raise argparse.ArgumentTypeError(unknown(kind, word, choices))
+    return word
 
 
 def _take_overrides(arguments: list[str]) -> tuple[dict[str, str], list[str]]:

@@ -50,7 +50,7 @@ def _field(hint: Any, value: Any, key: str) -> Any:
         return build(hint, value, f"{key}.")
     try:
         return _convert(hint, value)
-    except (KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         expected = hint.__name__ if isinstance(hint, type) else str(hint).replace("typing.", "")
         raise InputError(f"{key} must be {expected}, not {value!r}.") from None
 
@@ -59,6 +59,10 @@ def _convert(hint: Any, value: Any) -> Any:
     origin, members = typing.get_origin(hint), typing.get_args(hint)
     if origin in (typing.Union, types.UnionType):
         return None if value in (None, "None") else _convert(members[0], value)
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        return build(hint, value)
+    if origin is dict:
+        return {name: _convert(members[1], item) for name, item in value.items()}
     if origin is Literal:
         return {str(member): member for member in members}[str(value)]
     if origin is tuple:

@@ -12,25 +12,18 @@ from etils import epath
 from tlrr_jax import files, run_files
 from tlrr_jax.configs.base import Config
 from tlrr_jax.data_prep.records import FeatureDescription, Query, VideoRows
+from tlrr_jax.encoders import catalog
 from tlrr_jax.encoders.text import Embedder
 from tlrr_jax.errors import InputError
-from tlrr_jax.evaluation.calibration import Calibration, Scaling
+from tlrr_jax.evaluation.calibration import Calibration
 from tlrr_jax.fields import build
 from tlrr_jax.models import building
 from tlrr_jax.models.contract import Model
 from tlrr_jax.models.weights import weights_of, with_weights
+from tlrr_jax.run_files import TrainingData
 from tlrr_jax.supports import Supports
 
 _log = logging.getLogger(__name__)
-
-
-@dataclasses.dataclass(frozen=True)
-class TrainingData:
-    """What a run was trained on. Imported weights have no fingerprint."""
-
-    fingerprint: str | None = None
-    generated: bool = False
-    video_seconds: float | None = None  # The median duration: the scale that the model knows.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,30 +71,25 @@ class Run:
         config = run_files.read_config(folder)
         config = dataclasses.replace(config, model={**config.model, **(model_keys or {})})
         stored = run_files.read_inputs(folder)
-        embed = Embedder(stored["encoders"])
-        model = building.new_model(
-            config.model["name"],
-            building.settings_from(config.model),
-            FeatureDescription(**stored["features"]),
-            run_files.read_json(folder / run_files.VOCABULARY),
-            embed.width,
-            seed=None,
-        )
-        supports, data = _read_supports(folder), TrainingData(**stored["data"])
-        return cls(config, model, embed, supports, data, trained_with=stored["trained_with"])
+        embed = Embedder(stored.encoders)
+        settings, words = building.settings_from(config.model), run_files.read_vocabulary(folder)
+        with run_files.naming_damage(folder):
+            model = building.new_model(
+                config.model["name"], settings, stored.features, words, embed.width, seed=None
+            )
+        supports = _read_supports(folder)
+        return cls(config, model, embed, supports, stored.data, trained_with=stored.trained_with)
 
     def with_stored_weights(self, file: epath.Path) -> "Run":
         weights, record = run_files.read_tensors(file)
         for name, expected in weights_of(self.model).items():
             if name not in weights or weights[name].shape != expected.shape:
                 raise InputError(f"{file} has no {name} of shape {expected.shape}, as configured.")
-        scalings = {name: fit and Scaling(**fit) for name, fit in record["calibration"].items()}
-        return dataclasses.replace(
-            self,
-            model=with_weights(self.model, jax.device_put(weights)),
-            calibration=Calibration(**scalings),
-            outcome=build(Outcome, record["outcome"]),
-        )
+        with run_files.naming_damage(file):
+            calibration = build(Calibration, record["calibration"])
+            outcome = build(Outcome, record["outcome"])
+        model = with_weights(self.model, jax.device_put(weights))
+        return dataclasses.replace(self, model=model, calibration=calibration, outcome=outcome)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a new run folder. The weights come last: without them it does not load."""
@@ -116,13 +104,8 @@ class Run:
         config["model"] |= dataclasses.asdict(self.model.settings)
         version = {"format_version": run_files.FORMAT_VERSION}
         files.write_json(folder / run_files.CONFIG, version | config)
-        stored = {
-            "features": dataclasses.asdict(self.model.features),
-            "encoders": self.embed.revisions,
-            "data": dataclasses.asdict(self.data),
-            "trained_with": self.trained_with,
-        }
-        files.write_json(folder / run_files.INPUTS, stored)
+        stored = (self.model.features, self.embed.revisions, self.data, self.trained_with)
+        files.write_json(folder / run_files.INPUTS, dataclasses.asdict(run_files.Inputs(*stored)))
         files.write_json(folder / run_files.VOCABULARY, self.model.vocabulary)
         _write_supports(folder, self.supports)
 
@@ -141,7 +124,8 @@ class Run:
                 f"{origin} has features of width {features.width} in space {features.space!r}, "
                 f"but the run was trained on width {own.width} in space {own.space!r}."
             )
-        if len({features.revision, own.revision} - {None}) > 1:
+        encoder = catalog.FRAME_ENCODERS.get(own.space)
+        if catalog.are_other_weights(encoder, features.revision, own.revision):
             raise InputError(
                 f"{origin} was encoded by revision {features.revision} of {own.space}, but the "
                 f"run's features by {own.revision}. Extract them with the same weights."

@@ -1,9 +1,11 @@
 """The run folder's layout, and its files' formats. Imports no JAX, so reports start quickly."""
 
+import contextlib
+import dataclasses
 import json
 import os
 import urllib.parse
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from etils import epath
 
 from tlrr_jax import fields, files
 from tlrr_jax.configs.base import Config
-from tlrr_jax.data_prep.records import Query
+from tlrr_jax.data_prep.records import FeatureDescription, Query
 from tlrr_jax.errors import InputError
 
 FORMAT_VERSION = 2
@@ -33,6 +35,25 @@ CONTENTS = (INPUTS, VOCABULARY, SUPPORTS, WEIGHTS, RESULTS, PREDICTIONS, DETAILS
 _RECORD = "record.json"  # The tensor of a safetensors file that holds its JSON, as UTF-8.
 
 
+@dataclasses.dataclass(frozen=True)
+class TrainingData:
+    """What a run was trained on. Imported weights have no fingerprint."""
+
+    fingerprint: str | None = None
+    generated: bool = False
+    video_seconds: float | None = None  # The median duration: the scale that the model knows.
+
+
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    """`inputs.json`."""
+
+    features: FeatureDescription
+    encoders: dict[str, dict[str, str]]
+    data: TrainingData
+    trained_with: dict[str, Any] = dataclasses.field(default_factory=dict)  # Not in format 1.
+
+
 def folder_at(path: str | os.PathLike[str]) -> epath.Path:
     """A local folder, made absolute, or a `gs://` address."""
     return epath.Path(path) if files.is_remote(path) else epath.Path(path).expanduser().resolve()
@@ -49,21 +70,50 @@ def read_json(path: epath.Path) -> Any:
         raise InputError(f"{path} is damaged: {error}") from None
 
 
-def read_config(folder: epath.Path) -> Config:
-    """The config that the run was trained with, every default filled in."""
-    stored = read_json(folder / CONFIG)
-    version = stored.pop("format_version", None) if isinstance(stored, dict) else None
+def read_versioned(file: epath.Path) -> dict[str, Any]:
+    """`config.json` or `results.json`, of a format that this release knows."""
+    stored = read_json(file)
+    version = stored.get("format_version") if isinstance(stored, dict) else None
     if not isinstance(version, int):
-        raise InputError(f"{folder / CONFIG} was not written by tlrr: {folder} is not a run.")
+        raise InputError(f"{file} was not written by tlrr: {file.parent} is not a run.")
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{folder} has run format {version}; this tlrr reads up to {FORMAT_VERSION}. Upgrade."
+            f"{file} has run format {version}; this tlrr reads up to {FORMAT_VERSION}. Upgrade."
         )
-    return fields.build(Config, stored)
+    return stored
 
 
-def read_inputs(folder: epath.Path) -> dict[str, Any]:
-    return {"trained_with": {}} | read_json(folder / INPUTS)  # Format 1 does not record it.
+def read_config(folder: epath.Path) -> Config:
+    """The config that the run was trained with, every default filled in."""
+    stored = read_versioned(folder / CONFIG)
+    del stored["format_version"]
+    with naming_damage(folder / CONFIG):
+        config = fields.build(Config, stored)
+        if not isinstance(config.model["name"], str):
+            raise TypeError("model.name is not text")
+    return config
+
+
+def read_inputs(folder: epath.Path) -> Inputs:
+    stored = read_json(folder / INPUTS)
+    with naming_damage(folder / INPUTS):
+        return fields.build(Inputs, stored)
+
+
+def read_vocabulary(folder: epath.Path) -> list[str]:
+    words = read_json(folder / VOCABULARY)
+    if not (isinstance(words, list) and all(isinstance(word, str) for word in words)):
+        raise InputError(f"{folder / VOCABULARY} is damaged: it is not a list of words.")
+    return words
+
+
+@contextlib.contextmanager
+def naming_damage(file: epath.Path) -> Iterator[None]:
+    """For a block that takes apart what the file held."""
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{file} is damaged: {error}") from None
 
 
 def split_file(folder: epath.Path, kind: str, split: str) -> epath.Path:
@@ -99,8 +149,9 @@ def write_supports(
 def read_supports(folder: epath.Path) -> tuple[tuple[Query, ...], dict[str, np.ndarray]]:
     """The run's labelled moments, and the arrays that its model keeps of them."""
     arrays, rows = read_tensors(folder / SUPPORTS)
-    queries = tuple(
-        Query(name, video, sentence, ((start, end),), duration)
-        for name, video, sentence, start, end, duration in rows
-    )
+    with naming_damage(folder / SUPPORTS):
+        queries = tuple(
+            Query(name, video, sentence, ((float(start), float(end)),), float(duration))
+            for name, video, sentence, start, end, duration in rows
+        )
     return queries, arrays

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from tests.inference.frames import thumbnails
+from tlrr_jax.data_prep import limits
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference.container import read_timeline
 
@@ -136,6 +137,14 @@ def test_other_files_are_refused(write_video, tmp_path, content):
     (tmp_path / "a.mp4").write_text(content)
     with pytest.raises(InputError, match=r"Cannot read .*a\.mp4"):
         read_timeline(tmp_path / "a.mp4")
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "libx264"), ("a.avi", "mjpeg")])
+def test_frames_past_the_limit_are_refused(write_video, tmp_path, monkeypatch, name, codec):
+    path = write_video(tmp_path / name, TENTHS[:3], codec=codec)
+    monkeypatch.setattr(limits, "FRAME_PIXELS", 1000)
+    with pytest.raises(InputError, match="limit of 1,000 pixels"):
+        read_timeline(path)
 
 
 def test_a_picture_is_refused(tmp_path):

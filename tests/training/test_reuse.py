@@ -1,5 +1,6 @@
 """A run that is used again, with other code, data or names, gives no misleading score."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -104,3 +105,12 @@ def test_test_rows_alone_say_why_they_have_no_control(tlrr, world, tmp_path):
     assert (
         "no `prior` control without training rows" in tlrr(*world.train(tmp_path / "a", **keys)).out
     )
+
+
+def test_someone_elses_run_does_not_send_data_to_their_bucket(tlrr, trained, tmp_path, monkeypatch):
+    run = shutil.copytree(trained, tmp_path / "run")
+    config = json.loads((run / "config.json").read_text())
+    config["data"]["cache"] = "nowhere://theirs"
+    (run / "config.json").write_text(json.dumps(config))
+    monkeypatch.delattr("tlrr_jax.data_prep.store._copy")
+    assert tlrr("train", "--mode=eval", f"--workdir={run}").code == 0

@@ -38,7 +38,8 @@ def run(args: argparse.Namespace) -> None:
     from tlrr_jax.encoders.text import Embedder
     from tlrr_jax.models import building
     from tlrr_jax.models.tan2d_official import import_model
-    from tlrr_jax.run import Run, TrainingData
+    from tlrr_jax.run import Run
+    from tlrr_jax.run_files import TrainingData
     from tlrr_jax.training.corpus import load_corpus
 
     state = torch_file.read_state_dict(args.checkpoint)

@@ -92,4 +92,7 @@ def _evaluation_config(args: argparse.Namespace, stored: config.Config) -> confi
         defaults = config.flatten(config.Config())
         given = {key: value for key, value in given.items() if value != defaults.get(key)}
     kept = {key: value for key, value in given.items() if key.startswith(("data.", "eval."))}
+    # The run may be someone else's, and its cache their bucket or a folder of their machine.
+    if stored.data.cache and not Path(stored.data.cache).is_dir():
+        kept.setdefault("data.cache", None)
     return config.override(stored, kept | args.overrides)

@@ -145,11 +145,17 @@ def resolve(name: str, encoders: Mapping[str, Encoder], pin: Pin | None = None) 
         source = dataclasses.replace(source, model=encoder.model, revision=encoder.revision)
     else:
         source = dataclasses.replace(source, revision=_BY_CONTENT + digest)
-    # Only a revision whose weights are known can be told from another.
-    known = revision.startswith(_BY_CONTENT) or (encoder.digest and revision == encoder.revision)
-    if pin and known and source.revision != revision:
+    if pin and are_other_weights(encoder, source.revision, revision):
         raise InputError(
             f"{folder} holds other {name} weights ({source.revision}) than the run was trained "
             f"with ({model}, {revision})."
         )
     return source
+
+
+def are_other_weights(encoder: Encoder | None, first: str | None, second: str | None) -> bool:
+    """A folder's weights can be told from a hub revision only if we know that one's digest."""
+    if not first or not second or first == second:
+        return False
+    of_hub = [each for each in (first, second) if not each.startswith(_BY_CONTENT)]
+    return len(of_hub) != 1 or bool(encoder and encoder.digest and encoder.revision in of_hub)

@@ -10,11 +10,13 @@ import av
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from tlrr_jax.data_prep import limits
 from tlrr_jax.errors import InputError
 
 # A file may end this much before its stated duration without being called truncated.
 _SLACK_SECONDS, _SLACK_SHARE = 1.0, 0.02
 _FALLBACK_RATE = 25
+_DECODER_OPTIONS = {"max_pixels": str(limits.FRAME_PIXELS)}  # Also where the size changes midway.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +46,9 @@ def open_video(path: Path) -> Iterator[tuple[av.container.InputContainer, av.Vid
         options = {"protocol_whitelist": "none"}
         with (
             path.open("rb") as file,
-            av.open(file, "r", container_options=options, metadata_errors="ignore") as container,
+            av.open(
+                file, "r", None, _DECODER_OPTIONS, options, metadata_errors="ignore"
+            ) as container,
         ):
             cover = av.stream.Disposition.attached_pic
             streams = [s for s in container.streams.video if not s.disposition & cover]
@@ -53,6 +57,13 @@ def open_video(path: Path) -> Iterator[tuple[av.container.InputContainer, av.Vid
                 raise InputError(f"{path} has no video track: it holds {held}.")
             if streams[0].codec_context is None:
                 raise InputError(f"{path} uses a video codec that FFmpeg cannot decode here.")
+            pixels = streams[0].width * streams[0].height  # 0 if no frame has been decoded.
+            if pixels > limits.FRAME_PIXELS or (not pixels and streams[0].codec.intra_only):
+                raise InputError(
+                    f"{path} has frames of no size, or of more than the limit of "
+                    f"{limits.FRAME_PIXELS:,} pixels."
+                )
+            streams[0].codec_context.options = dict(_DECODER_OPTIONS)
             yield container, streams[0]
     except (av.FFmpegError, OSError) as error:
         hint = "" if isinstance(error, PermissionError) else " It may be truncated, or not a video."

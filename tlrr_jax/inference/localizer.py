@@ -22,7 +22,8 @@ from tlrr_jax.inference.extraction import Extractor
 from tlrr_jax.inference.records import Moment, ScoreMap, Video, check_request
 from tlrr_jax.inference.search import Search
 from tlrr_jax.models import building, inputs
-from tlrr_jax.run import Run, TrainingData
+from tlrr_jax.run import Run
+from tlrr_jax.run_files import TrainingData
 
 _ZERO_SHOT_SECONDS = 30.0
 PathLike = str | os.PathLike[str]

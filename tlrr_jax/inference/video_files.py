@@ -10,7 +10,6 @@ from tlrr_jax.data_prep import names
 from tlrr_jax.errors import InputError
 
 _log = logging.getLogger(__name__)
-_FEATURE_SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".pkl")
 _FOLDERS_TRIED = 100  # Per-frame features are millions of files in thousands of folders.
 
 
@@ -18,7 +17,7 @@ def is_video_folder(path: str | Path) -> bool:
     """A folder with videos at any depth, and no feature files beside or above the first."""
     folder = Path(path).expanduser()
     for files in itertools.islice(_listings(folder) if folder.is_dir() else (), _FOLDERS_TRIED):
-        if any(file.suffix.lower() in _FEATURE_SUFFIXES for file in files):
+        if any(file.suffix.lower() in names.ARRAY_SUFFIXES for file in files):
             return False
         if any(map(is_video, files)):
             return True

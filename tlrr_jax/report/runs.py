@@ -124,17 +124,8 @@ def _is_run(path: epath.Path) -> bool:
 
 
 def _read(path: epath.Path) -> Folder:
-    results: dict[str, Any] = {}
-    if (file := path / run_files.RESULTS).exists():
-        results = run_files.read_json(file)
-        version = results.get("format_version") if isinstance(results, dict) else None
-        if not isinstance(version, int):
-            raise InputError(f"{file} was not written by tlrr.")
-        if version > run_files.FORMAT_VERSION:
-            raise InputError(
-                f"{file} has format {version}; this tlrr reads up to "
-                f"{run_files.FORMAT_VERSION}. Upgrade."
-            )
+    file = path / run_files.RESULTS
+    results = run_files.read_versioned(file) if file.exists() else {}
     run = path if (path / run_files.CONFIG).exists() else epath.Path(results.get("run", path))
     if not (run / run_files.CONFIG).exists():
         return Folder(path, results, None)

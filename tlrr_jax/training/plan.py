@@ -12,7 +12,8 @@ from tlrr_jax.encoders.text import Embedder
 from tlrr_jax.errors import InputError
 from tlrr_jax.models import building, inputs, registry
 from tlrr_jax.models.contract import Model
-from tlrr_jax.run import Run, TrainingData
+from tlrr_jax.run import Run
+from tlrr_jax.run_files import TrainingData
 from tlrr_jax.supports import Supports, true_fractions
 from tlrr_jax.training.corpus import carve
 

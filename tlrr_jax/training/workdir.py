@@ -58,7 +58,7 @@ def check_unused_or_same(folder: epath.Path, resolved: Config, fingerprint: str)
         return
     refuse_differences(folder, run_files.read_config(folder), resolved)
     if (folder / run_files.INPUTS).exists():
-        stored = run_files.read_inputs(folder)["data"]["fingerprint"]
+        stored = run_files.read_inputs(folder).data.fingerprint
         refuse_other_data(folder, stored, resolved, fingerprint, "Use another --workdir.")
 
 
@@ -66,7 +66,7 @@ def check_same_code(folder: epath.Path, model: str) -> None:
     """Weights of a model that has since been edited would pass for the new code's."""
     if not (folder / run_files.INPUTS).exists():
         return
-    trained_with = run_files.read_inputs(folder)["trained_with"]
+    trained_with = run_files.read_inputs(folder).trained_with
     if trained_with.get("model_source") in (None, provenance.model_source(model)):
         return
     changed = f"{registry.find(model)} has changed since {folder} was trained."
