@@ -2,27 +2,20 @@
 
 import argparse
 import functools
-import gc
 import importlib
-import logging
 import pkgutil
-import signal
 import sys
-import threading
 from collections.abc import Iterable, Sequence
 from types import ModuleType
 
-from tlrr_jax import __version__, commands
+from tlrr_jax import __version__, commands, console
 from tlrr_jax.errors import InputError, unknown
 
 _CONFIG_PREFIX = "--config."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    # Imports and tables make millions of lasting objects, which the default would scan often.
-    gc.set_threshold(200_000)
-    _log_to_stderr()
-    sys.unraisablehook = _repeat_interrupt
+    console.set_up()
     try:
         command, args = _parse(list(sys.argv[1:] if arguments is None else arguments))
         return command.run(args) or 0
@@ -97,20 +90,3 @@ def _overview(names: Sequence[str]) -> argparse.ArgumentParser:
 
 def _load(name: str) -> ModuleType:
     return importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}")
-
-
-def _repeat_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
-    """Python drops a Ctrl-C that lands in JAX's garbage-collection callback."""
-    if unraisable.exc_type is KeyboardInterrupt:
-        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
-    else:
-        sys.__unraisablehook__(unraisable)
-
-
-def _log_to_stderr() -> None:
-    """Shows our own notices, and leaves the libraries' chatter off."""
-    logger = logging.getLogger("tlrr_jax")
-    logger.handlers = [logging.StreamHandler()]
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
-    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs each error it also raises.
