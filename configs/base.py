@@ -47,9 +47,8 @@ class TrainConfig:
     validations: Annotated[int, Range(1)] = 10  # How often to validate, evenly over the steps.
     checkpoint_seconds: float = 60.0  # The longest time between two checkpoints.
     accumulate: Annotated[int, Range(1)] = 1  # Micro-batches per step.
-    parameter_shards: Annotated[int, Range(1)] = (
-        1  # The size of the mesh axis that parameters are split over.
-    )
+    # The size of the mesh axis that parameters are split over.
+    parameter_shards: Annotated[int, Range(1)] = 1
     resident_gib: float = 2.0  # Prepared videos beyond this size stream from disk.
 
 

@@ -18,22 +18,42 @@ def shuffled(items: Iterable[str], seed: int) -> list[str]:
     )
 
 
-def deal(queries: Sequence[Query], seed: int, copies: Mapping[str, str]) -> list[Query]:
-    """A fifth of the videos are `test`, the others `train`. `copies` go where their first goes."""
+def deal(queries: Sequence[Query], seed: int) -> list[Query]:
+    """A fifth of the videos are `test`, the others `train`."""
     sources = _sources(queries, seed, at_least=2)
-    firsts = [source for source in sources if copies.get(source, source) == source]
-    sources = firsts if len(firsts) > 1 else sources
-    test = set(sources[: max(round(_TEST_SHARE * len(sources)), 1)])
-    if sources is firsts:
-        test |= {source_video(video) for video, first in copies.items() if first in test}
-    return _hold_out(queries, test)
+    return _hold_out(queries, set(sources[: max(round(_TEST_SHARE * len(sources)), 1)]))
 
 
-def around(queries: Sequence[Query], trained: Iterable[str]) -> list[Query]:
-    """The videos that a run was not `trained` on are `test`; if there is none, all are."""
-    find = names.Finder(set(map(source_video, trained)))
-    sources = {source_video(query.video) for query in queries}
-    return _hold_out(queries, {source for source in sources if not find(source)} or sources)
+def keep_together(queries: Sequence[Query], copies: Mapping[str, str]) -> list[Query]:
+    """Moves a video's `copies` to its side of a deal, unless that leaves a side empty."""
+    sides = {query.video: query.split for query in queries}
+    moved = [
+        dataclasses.replace(query, split=sides[copies[query.video]])
+        if query.video in copies
+        else query
+        for query in queries
+    ]
+    return moved if len({query.split for query in moved}) > 1 else list(queries)
+
+
+def around(queries: Sequence[Query], trained: Mapping[str, float]) -> list[Query]:
+    """The videos that a run was not `trained` on are `test`; if there is none, all are.
+
+    A name with more or fewer folders in front is a trained video's if it is as long too.
+    """
+    sources = set(map(source_video, trained))
+    namesakes = defaultdict(list)
+    for video, seconds in trained.items():
+        namesakes[names.base_name(video)].append((video, seconds))
+
+    def is_trained(query: Query) -> bool:
+        return source_video(query.video) in sources or any(
+            names.may_be_same(video, query.video) and abs(seconds - query.seconds) < 0.1
+            for video, seconds in namesakes.get(names.base_name(query.video), ())
+        )
+
+    new = {source_video(query.video) for query in queries if not is_trained(query)}
+    return _hold_out(queries, new or {source_video(query.video) for query in queries})
 
 
 def fold(queries: Sequence[Query], index: int, folds: int, seed: int = 0) -> list[Query]:

@@ -2,41 +2,34 @@
 
 import csv
 import io
-import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from tlrr_jax.errors import InputError
 
-Cells = tuple[int, list[str]]  # A row's first line, and its values.
-
-_DELIMITERS = "\t;,|"
-_TOP_CHARACTERS, _SAMPLE_LINES, _SAMPLE_WIDTH = 200_000, 20, 2_000
+_DELIMITERS = "\t;,|"  # Tabs come first, so that a lone column of sentences keeps its commas.
+_TOP_CHARACTERS = 200_000
 
 
 def read(
-    text: str, path: Path, is_header: Callable[[Sequence[str]], bool]
-) -> tuple[str, Iterator[Cells]]:
-    """The delimiter, and the rows. Faulty quoting is let pass only above the header."""
-    top = text[:_TOP_CHARACTERS].split("\n")
-    pieces = (re.split(f"[{_DELIMITERS}]", line) for line in top)
-    above = next((k for k, cells in enumerate(pieces) if is_header(cells)), 0)
-    delimiter = _delimiter([line[:_SAMPLE_WIDTH] for line in top[above : above + _SAMPLE_LINES]])
-    return delimiter, _rows(text, delimiter, above, path)
+    text: str, path: Path, named_share: Callable[[Sequence[str]], float]
+) -> tuple[str, Iterator[tuple[int, list[str]]]]:
+    """The delimiter, and each row's first line and cells.
+
+    Nothing is guessed: the delimiter is the mark between the header's names. Sniffers, CleverCSV
+    among them, are misled by titles and decimal commas.
+    """
+    lines = text[:_TOP_CHARACTERS].split("\n")
+    for least in (1, 0.5):  # A line break in a header's cell leaves only a part on each line.
+        for above, line in enumerate(lines):
+            if marks := [mark for mark in _DELIMITERS if named_share(line.split(mark)) >= least]:
+                delimiter = max(marks, key=line.count)
+                return delimiter, _rows(text, delimiter, above, path)
+    return _DELIMITERS[0], iter(())
 
 
-def _delimiter(lines: Sequence[str]) -> str:
-    """CleverCSV chooses among the header's marks. A title would mislead it, and is left out."""
-    offered = [mark for mark in _DELIMITERS if mark in lines[0]]
-    if len(offered) < 2:
-        return "".join(offered) or "\t"  # A lone column's sentences keep their commas.
-    import clevercsv
-
-    dialect = clevercsv.Sniffer().detect("\n".join(lines), offered)
-    return dialect.delimiter if dialect and dialect.delimiter else offered[0]
-
-
-def _rows(text: str, delimiter: str, above: int, path: Path) -> Iterator[Cells]:
+def _rows(text: str, delimiter: str, above: int, path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Faulty quoting is let pass only in the lines `above` the header."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     while True:
         number = reader.line_num + 1

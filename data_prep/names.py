@@ -8,8 +8,10 @@ from collections.abc import Iterable
 
 from tlrr_jax.errors import InputError
 
-_EXTENSIONS = "3g2 3gp asf avi dv flv m2ts m4v mkv mod mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv"
-VIDEO_SUFFIXES = frozenset(f".{extension}" for extension in _EXTENSIONS.split())
+# Tapes, discs and cameras give these, and people often keep a converted copy beside them.
+RAW_SUFFIXES = frozenset((".3g2", ".asf", ".dv", ".mod", ".mxf", ".vob"))
+_EXTENSIONS = "3gp avi flv m2ts m4v mkv mov mp4 mpeg mpg mts ogv ts webm wmv"
+VIDEO_SUFFIXES = RAW_SUFFIXES.union(f".{extension}" for extension in _EXTENSIONS.split())
 ARRAY_SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".pkl")
 _MOST_FOLDERS = 64
 

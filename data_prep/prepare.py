@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tlrr_jax.configs.base import DataConfig
@@ -26,11 +26,11 @@ class Selected(NamedTuple):
         return dict(sorted({query.video: query.seconds for query in self.queries}.items()))
 
 
-def prepare(data: DataConfig, seed: int, trained: Collection[str] | None = None) -> Corpus:
+def prepare(data: DataConfig, seed: int, trained: Mapping[str, float] | None = None) -> Corpus:
     """Builds the TFDS datasets unless they exist.
 
-    Rows that have no split are dealt by `seed` or, given the videos that a run was `trained` on,
-    are all test but for those.
+    Rows that have no split are dealt by `seed` or, given the durations of the videos that a run
+    was `trained` on, are all test but for those.
     """
     store = Store(data.cache)
     if data.dataset == generated.NAME:
@@ -48,7 +48,10 @@ def prepare(data: DataConfig, seed: int, trained: Collection[str] | None = None)
 
 
 def select(
-    data: DataConfig, seed: int, features: Features | None, trained: Collection[str] | None = None
+    data: DataConfig,
+    seed: int,
+    features: Features | None,
+    trained: Mapping[str, float] | None = None,
 ) -> Selected:
     queries = datasets.read(data, features.ids if features else ())
     skipped, copies = {"videos_skipped": 0, "queries_skipped": 0}, {}
@@ -58,12 +61,14 @@ def select(
     queries, faults = clip_to_videos(queries)
     if features and data.dataset == datasets.CUSTOM:  # Published splits stay as they are.
         copies = matching.copies(queries, features)
-    if not queries[0].split and trained is None:
-        queries = dealing.deal(queries, seed, copies)
-    elif not queries[0].split and trained is not None:
+    if not queries[0].split and trained is not None:
         queries = dealing.around(queries, trained)
         if known := sum(query.split == TRAIN for query in queries):
             _log.info("%d rows are about videos that the run was trained on: not scored.", known)
+    elif not queries[0].split:
+        queries = dealing.keep_together(dealing.deal(queries, seed), copies)
+    elif data.fold is not None and copies:
+        queries = dealing.keep_together(queries, copies)
     if data.labels:
         queries = dealing.fewer_labels(queries, data.labels, seed)
     return Selected(queries, faults | skipped, copies)

@@ -1,13 +1,14 @@
 """Named columns from tables as people save them: CSV of any usual kind, .xlsx, or JSON objects."""
 
 import dataclasses
-import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
 from tlrr_jax.data_prep import delimited, limits, text_files, workbooks
+from tlrr_jax.data_prep.workbooks import Cells
 from tlrr_jax.errors import InputError
 
 SUFFIXES = (".csv", ".json", ".jsonl", ".tsv", ".xlsx")
@@ -24,7 +25,6 @@ _SYNONYMS = {
 }
 
 Content = str | bytes  # A file's text, or a workbook's bytes.
-Cells = tuple[int, Sequence[Any]]  # A row's number, and its values.
 
 
 class NoHeaderError(InputError):
@@ -41,6 +41,7 @@ class Row:
 @dataclasses.dataclass(frozen=True)
 class Table:
     rows: list[Row]
+    columns: Sequence[str] = ()
     delimiter: str | None = None
     cells: dict[str, str] = dataclasses.field(default_factory=dict)  # A workbook's column letters.
 
@@ -59,7 +60,7 @@ def parse(
 ) -> Table:
     """The rows under the first header that has the `required` columns, in any case or order.
 
-    Wanted columns are keyed as asked for, and all others as the file names them.
+    Wanted columns are keyed as asked for. Of the others `id` is kept, and of JSON, all.
     """
     if isinstance(content, bytes):
         return _from_workbook(content, path, required, optional)
@@ -96,16 +97,16 @@ def from_objects(
             if missing := [name for name in required if name not in known[keys]]:
                 raise InputError(f"{where}: has no {', '.join(map(repr, missing))}.")
         rows.append(_row(where, known[keys], item.values()))
-    return Table(rows)
+    return Table(rows, next(iter(known.values()), ()))
 
 
 def _from_text(text: str, path: Path, required: Sequence[str], optional: Sequence[str]) -> Table:
-    # Two columns are enough to tell the header's line: a cell of it may hold a line break.
-    enough = min(len(required), 2)
-    delimiter, rows = delimited.read(text, path, lambda line: named(line, required) >= enough)
+    delimiter, rows = delimited.read(text, path, lambda line: named(line, required) / len(required))
     if (names := _find_header(rows, required, optional, f"{path}:")) is None:
         raise _no_header(path, required, text.lstrip().partition("\n")[0])
-    return Table(_body(rows, names, f"{path}:", delimiter), delimiter)
+    return Table(
+        _body(rows, names, [*required, *optional], f"{path}:", delimiter), names, delimiter
+    )
 
 
 def _from_workbook(
@@ -115,7 +116,8 @@ def _from_workbook(
     for title, rows in workbooks.sheets(data, path):
         place = f"{path}, sheet {title!r}, row "
         if names := _find_header(rows, required, optional, place):
-            found[title] = Table(_body(rows, names, place), cells=workbooks.column_letters(names))
+            body = _body(rows, names, [*required, *optional], place)
+            found[title] = Table(body, names, cells=workbooks.column_letters(names))
     if not found:
         raise _no_header(path, required)
     filled = [title for title, table in found.items() if table.rows] or list(found)[:1]
@@ -128,7 +130,7 @@ def _find_header(
     rows: Iterator[Cells], required: Sequence[str], optional: Sequence[str], place: str
 ) -> list[str] | None:
     """Consumes the rows up to the header, and gives its column names."""
-    for number, cells in itertools.islice(rows, limits.ROWS_ABOVE_HEADER + 1):
+    for number, cells in islice(rows, limits.ROWS_ABOVE_HEADER + 1):
         _check_columns(cells, place, number)
         if named(cells, required) == len(required):
             return _column_names(cells, [*required, *optional], f"{place}{number}")
@@ -162,9 +164,9 @@ def _plain(cell: object) -> str:
 
 
 def _body(
-    rows: Iterable[Cells], names: list[str], place: str, delimiter: str | None = None
+    rows: Iterable[Cells], names: list[str], wanted: Sequence[str], place: str, delimiter: str = ""
 ) -> list[Row]:
-    body = []
+    body, kept = [], [name in (*wanted, "id") for name in names]
     for number, cells in rows:
         _check_columns(cells, place, number)
         if delimiter and any(cell.strip() for cell in cells[len(names) :]):
@@ -172,7 +174,7 @@ def _body(
                 f"{place}{number}: has {len(cells)} cells under a header of {len(names)}. "
                 f"Put quotation marks around values that contain {delimiter!r}."
             )
-        row = _row(f"{place}{number}", names, cells)
+        row = _row(f"{place}{number}", compress(names, kept), compress(cells, kept))
         if row.values:
             body.append(row)
         if len(body) > limits.ROWS:
@@ -180,7 +182,7 @@ def _body(
     return body
 
 
-def _row(where: str, names: Sequence[str], cells: Iterable[Any]) -> Row:
+def _row(where: str, names: Iterable[str], cells: Iterable[Any]) -> Row:
     trimmed = (cell.strip() if isinstance(cell, str) else cell for cell in cells)
     pairs = zip(names, trimmed, strict=False)
     return Row(where, {name: cell for name, cell in pairs if cell is not None and cell != ""})

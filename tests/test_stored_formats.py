@@ -51,3 +51,15 @@ def test_a_damaged_run_gives_our_error_or_still_opens(tmp_path_factory, name, ch
     (folder / name).write_text(json.dumps(holder[name]))
     with contextlib.suppress(InputError):
         assert len(Run.load(folder).supports.queries) > 0
+
+
+def test_a_run_of_format_1_is_resumed_and_guarded_by_its_own_settings(tlrr, tmp_path):
+    train = ["train", "--config=quickstart", "--config.train.steps=10", f"--workdir={tmp_path}"]
+    first = tlrr(*train, "--config.model.zero_shot_share=0")
+    config = json.loads((tmp_path / "config.json").read_text())
+    del config["model"]["zero_shot_share"], config["data"]["labels"]
+    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 1}))
+    (tmp_path / "weights.safetensors").unlink()
+    again = tlrr(*train)
+    assert again.out == first.out and "Resuming train" in again.err
+    assert "is 0.0 there" in tlrr(*train, "--mode=eval", "--config.model.zero_shot_share=1").err

@@ -22,6 +22,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, OSError, FloatingPointError) as error:
         print(f"tlrr: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except MemoryError:
+        print("tlrr: Out of memory. Try a smaller input or batch.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
 

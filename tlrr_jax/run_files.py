@@ -18,6 +18,8 @@ from tlrr_jax.data_prep.records import FeatureDescription, Query
 from tlrr_jax.errors import InputError
 
 FORMAT_VERSION = 2
+# By older format and model: the settings that it lacks, at the values that its runs behave by.
+_ADDED_SINCE = {(1, "tlrr"): {"zero_shot_share": 0.0}}
 
 CONFIG = "config.json"
 INPUTS = "inputs.json"
@@ -86,12 +88,20 @@ def read_versioned(file: epath.Path) -> dict[str, Any]:
 def read_config(folder: epath.Path) -> Config:
     """The config that the run was trained with, every default filled in."""
     stored = read_versioned(folder / CONFIG)
-    del stored["format_version"]
     with naming_damage(folder / CONFIG):
+        added = _ADDED_SINCE.get((stored.pop("format_version"), stored["model"]["name"]), {})
+        stored["model"] = added | stored["model"]
         config = fields.build(Config, stored)
         if not isinstance(config.model["name"], str):
             raise TypeError("model.name is not text")
     return config
+
+
+def added_model_keys(folder: epath.Path, model: str) -> dict[str, Any]:
+    """The model's settings that are newer than this folder's run, at their values in effect."""
+    if not (folder / CONFIG).exists():
+        return {}
+    return _ADDED_SINCE.get((read_versioned(folder / CONFIG)["format_version"], model), {})
 
 
 def read_inputs(folder: epath.Path) -> Inputs:

@@ -89,7 +89,7 @@ def test_folds_test_each_recording_once_in_any_row_order(pairs, seed):
     folds = [dealing.fold(queries, k, 3, seed) for k in range(3)]
     tested = [{source_video(q.video) for q in fold if q.split == "test"} for fold in folds]
     assert sum(map(len, tested)) == len({source_video(query.video) for query in queries})
-    assert not any(map(dealing.videos_in_train_and_test, folds))
+    assert not any(map(dealing.videos_also_tested, folds))
     assert dealing.fold(queries[::-1], 0, 3, seed)[::-1] == folds[0]
 
 

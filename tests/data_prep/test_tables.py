@@ -17,6 +17,7 @@ SAVED = {
     "semicolons": "sep=;\nvideo;start;end;query\n007;75,5;80;Zoë öffnet, 开门\n1e5;0;3,25;sits\n",
     "tabs": "video\tstart\tend\tquery\n007\t75.5\t80\tZoë öffnet, 开门\n1e5\t0\t3.25\tsits",
     "a title in quotation marks": '"Kitchen" study; March, 2026\n' + CLEAN,
+    "column names in a title": "Start; end; and more\n" + CLEAN,
     "a comma in a header": "video;start;end;query;note, if any\n007;75,5;80;Zoë öffnet, 开门;a, b\n"
     "1e5;0;3,25;sits;c, d\n",
     "a line break in a header": CLEAN.replace("video,start", '"Video\nname","Start\ntime"'),
@@ -131,6 +132,12 @@ def test_word_lists_as_people_save_them(tmp_path):
 def test_a_header_is_not_one_of_the_words(tmp_path, text):
     (tmp_path / "a.csv").write_text(text)
     assert word_lists.read(tmp_path / "a.csv", "noun") == ["door", "word"]
+
+
+@pytest.mark.parametrize("text", ["door\nnoun\ncup", "word, door\ncup, box", "word, door, cup"])
+def test_no_word_is_taken_for_a_header(tmp_path, text):
+    (tmp_path / "a.txt").write_text(text)
+    assert word_lists.read(tmp_path / "a.txt", "noun") == text.replace(",", "").split()
 
 
 def test_older_workbooks_are_named(tmp_path):

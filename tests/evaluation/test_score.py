@@ -38,7 +38,8 @@ def test_the_conventions(score):
 
 def test_rows_are_matched_by_id_or_in_order(score):
     assert score(ANSWERS[::-1]) == score(ANSWERS)
-    assert score([{"pred_relevant_windows": row["spans"]} for row in ANSWERS]) == score(ANSWERS)
+    theirs = [{"pred_relevant_windows": row["spans"], "start": 0} for row in ANSWERS]
+    assert score(theirs) == score(ANSWERS)
 
 
 def test_rows_that_name_their_sentence_may_be_in_any_order(score):
@@ -85,6 +86,8 @@ def test_a_table_of_moments_scores_as_its_rankings_do(score, tlrr, tmp_path):
     not_found = table(MOMENTS.replace("0,2;two;a;14;20", ";two;a;;"))
     assert json.loads(not_found.out)["R1@0.5"] == pytest.approx(100 / 3, abs=1e-3)
     assert "found.csv:7: the score 'high' is not" in table(MOMENTS.replace("0,2", "high")).err
+    hours = "video,start,end,query\na,0,0:05:00,one\na,14000,20000,two\nb,0,9,three"
+    assert "found.csv:2: most moments end far past" in table(hours).err
     assert "no row has a video and sentence" in table("video,start,end,query\nz,1,2,one").err
 
 

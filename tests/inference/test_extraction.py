@@ -164,6 +164,13 @@ def test_two_videos_of_one_name_stay_apart(features_for, videos):
     assert [(query.video, query.duration) for query in queries] == [("007", 3), ("day 2/007", 9.4)]
 
 
+def test_a_converted_copy_goes_before_the_cameras_file(videos):
+    for name in ("007.MOD", "tape.dv"):
+        (videos / name).touch()
+    found = find_videos([videos])
+    assert (found["007"].name, found["tape"].name) == ("007.mp4", "tape.dv")
+
+
 def test_linked_folders_are_searched_once(videos, tmp_path):
     shutil.move(videos / "day 1", tmp_path / "elsewhere")
     (videos / "day 1").symlink_to(tmp_path / "elsewhere")

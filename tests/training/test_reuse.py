@@ -4,7 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
+from tlrr_jax.data_prep import dealing
 from tlrr_jax.data_prep.feature_file import FeatureWriter
+from tlrr_jax.data_prep.records import Query
 
 
 def without_split(rows):
@@ -57,9 +59,24 @@ def test_a_renamed_copy_of_a_video_is_the_same_recording(tlrr, world, stored, tm
 
     both = without_split(rows + [row | {"video": f"{row['video']} copy"} for row in rows])
     keys["data__annotations"] = world.write_rows(tmp_path / "dealt.jsonl", both)
-    tlrr(*world.train(tmp_path / "b", **keys))
-    results = stored(tmp_path / "b").results
-    assert (results["splits"]["test"]["n"], results["data"]["videos_in_train_and_test"]) == (12, 0)
+    for fold in (None, 0):
+        tlrr(*world.train(tmp_path / str(fold), data__fold=fold, **keys))
+        results = stored(tmp_path / str(fold)).results
+        assert results["splits"]["test"]["n"] and not results["data"]["videos_in_train_and_test"]
+
+
+def test_a_run_on_fewer_labels_keeps_its_test_set(tlrr, world, stored, tmp_path):
+    rows = world.write_rows(tmp_path / "rows.jsonl", without_split(world.rows))
+    tlrr(*world.train(tmp_path / "run", data__annotations=rows, data__labels=30, train__steps=2))
+    tlrr("train", "--mode=eval", f"--workdir={tmp_path / 'run'}", f"--out={tmp_path / 'out'}")
+    assert stored(tmp_path / "out").spans("test") == stored(tmp_path / "run").spans("test")
+
+
+def test_a_namesake_of_a_trained_video_is_new_unless_it_is_as_long():
+    lengths = {"day 2/a": 9.0, "videos/b": 5.0, "c": 9.0}
+    queries = [Query(video, video, "x", ((0, 1),), seconds) for video, seconds in lengths.items()]
+    dealt = dealing.around(queries, {"a": 5.0, "b": 5.0, "one/c": 5.0, "two/c": 5.0})
+    assert [query.split for query in dealt] == ["test", "train", "test"]
 
 
 def test_features_that_cover_part_of_their_video_are_named(tlrr, world, trained, tmp_path):

@@ -9,7 +9,7 @@ import argparse
 import dataclasses
 import json
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,9 @@ from tlrr_jax.errors import InputError
 
 if TYPE_CHECKING:
     from tlrr_jax.data_prep.records import Query
+    from tlrr_jax.evaluation.predictions import Prediction
+
+_FAR_PAST = 5  # Times a video's duration.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,6 +52,7 @@ def run(args: argparse.Namespace) -> None:
     ]
     queries, counts = clipping.clip_to_videos(truth, clip=not args.no_clip)
     _check_answered(queries, matched, args.predictions)
+    _check_seconds(queries, matched)
     if not args.no_clip:
         _note_missing_durations(queries, args.truth)
 
@@ -79,6 +83,23 @@ def _check_answered(queries: "Sequence[Query]", answered: Collection[str], file:
         raise InputError(
             f"{file} has no prediction for {len(missing)} of {len(queries)} queries, such as "
             f"{missing[0].id!r} ({missing[0].where}). To score only the others, add --subset."
+        )
+
+
+def _check_seconds(queries: "Sequence[Query]", matched: "Mapping[str, Prediction]") -> None:
+    """A spreadsheet's times may not be seconds, and would then score 0 without a word."""
+    answered = [(query, own) for query in queries if (own := matched[query.id]).spans]
+    longest = max(end for query in queries for _, end in query.spans)
+    outside = [
+        own
+        for query, own in answered
+        if own.from_moments and own.spans[0][1] > _FAR_PAST * (query.duration or 2 * longest)
+    ]
+    if 2 * len(outside) > len(answered):
+        raise InputError(
+            f"{outside[0].where}: most moments end far past their video, this one at "
+            f"{outside[0].spans[0][1]:g} s. Are these milliseconds or frames, or a typed 1:15 that "
+            "the spreadsheet took for 1 h 15 min?"
         )
 
 

@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
     # The data comes before JAX is imported, so that a missing file is reported at once.
     from tlrr_jax.training.corpus import load_corpus
 
-    corpus = load_corpus(chosen, _trained_videos(args) if args.mode == "eval" else None)
+    corpus = load_corpus(chosen, _trained_videos(args, chosen) if args.mode == "eval" else None)
 
     from tlrr_jax import devices
     from tlrr_jax.evaluation import table
@@ -76,12 +76,17 @@ def _check_folder(folder: Path, chosen: config.Config) -> None:
         raise InputError(f"{folder} holds the videos or features. Give the run its own folder.")
 
 
-def _trained_videos(args: argparse.Namespace) -> set[str] | None:
-    """None if the run is scored on its own data, whose rows are then dealt as they were."""
+def _trained_videos(args: argparse.Namespace, chosen: config.Config) -> dict[str, float] | None:
+    """With their durations. None if the rows are the run's own, and are dealt as they were."""
     from tlrr_jax import run_files
 
-    labelled, _ = run_files.read_supports(run_files.folder_at(args.workdir))
-    return {query.video for query in labelled} if args.out or not labelled else None
+    folder = run_files.folder_at(args.workdir)
+    labelled, _ = run_files.read_supports(folder)
+    # With `data.labels`, not every video that the run lacks is a test video.
+    is_part = chosen.data.labels and chosen.data == run_files.read_config(folder).data
+    if labelled and (is_part or not args.out):
+        return None
+    return {query.video: query.seconds for query in labelled}
 
 
 def _evaluation_config(args: argparse.Namespace, stored: config.Config) -> config.Config:

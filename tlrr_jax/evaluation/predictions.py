@@ -63,7 +63,7 @@ def wording(sentence: str) -> str:
 
 def _from_json(items: Sequence[tuple[str, dict[str, Any]]]) -> list[Prediction]:
     keys = list(items[0][1]) if items else []
-    if "spans" not in keys and tables.named(keys, ("start", "end")):
+    if {"spans", "pred_relevant_windows"}.isdisjoint(keys) and tables.named(keys, ("start", "end")):
         return _from_moments(tables.from_objects(items, *_COLUMNS))
     return [_from_ranking(where, row) for where, row in items]
 

@@ -13,9 +13,9 @@ _log = logging.getLogger(__name__)
 def read_sentences(path: Path) -> list[str]:
     """A table's `query` column, or a text's lines. Each sentence once."""
     if path.suffix.lower() in tables.SUFFIXES:
-        rows = tables.read(path, ["query"]).rows
-        sentences = [cells.text(row.values.get("query"), row.where, "query") for row in rows]
-        if rows and tables.named(list(rows[0].values), ["video"]):
+        table = tables.read(path, ["query"])
+        sentences = [cells.text(row.values.get("query"), row.where, "query") for row in table.rows]
+        if tables.named(table.columns, ["video"]):
             _log.info("%s also names videos. To ask only those, add --own-video.", path)
     else:
         sentences = [str(cell).strip() for cell in tables.filled_cells(tables.load(path), path)]

@@ -38,7 +38,10 @@ def find_videos(places: Iterable[Path]) -> dict[str, Path]:
         if not found:
             suffixes = " ".join(sorted(names.VIDEO_SUFFIXES))
             raise InputError(f"{place} holds no videos. Looked for: {suffixes}")
+        converted = {file.with_suffix("") for file in found.values() if not _is_raw(file)}
         for name, file in found.items():
+            if _is_raw(file) and file.with_suffix("") in converted:
+                continue
             id_ = names.video_name(name.encode(errors="backslashreplace").decode())
             if videos.setdefault(id_, file).resolve() != file.resolve():
                 raise InputError(f"{videos[id_]} and {file} would both be {id_!r}. Rename one.")
@@ -47,6 +50,10 @@ def find_videos(places: Iterable[Path]) -> dict[str, Path]:
 
 def is_video(file: Path) -> bool:
     return file.suffix.lower() in names.VIDEO_SUFFIXES
+
+
+def _is_raw(file: Path) -> bool:
+    return file.suffix.lower() in names.RAW_SUFFIXES
 
 
 def _listings(folder: Path) -> Iterator[list[Path]]:

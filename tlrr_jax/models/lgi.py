@@ -43,9 +43,8 @@ class LGISettings(contract.Settings):
     width: Annotated[int, Range(2, 4096)] = 512
     word_width: Annotated[int, Range(2, 4096)] = 300
     max_words: Annotated[int, Range(2, 4096)] = 10  # The first ones are kept.
-    samples: Annotated[int, Range(2, 4096)] = (
-        128  # Longer videos are subsampled to this many rows, shorter ones padded.
-    )
+    # Longer videos are subsampled to this many rows, shorter ones padded.
+    samples: Annotated[int, Range(2, 4096)] = 128
     # The most starting rows that training draws from. Unset: all that the median video has.
     offsets: Annotated[int | None, Range(1, 64)] = None
     standardize: bool = True  # The features. The official code does not.

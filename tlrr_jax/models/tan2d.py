@@ -24,13 +24,11 @@ _MOST_WORDS = 512
 @dataclasses.dataclass(frozen=True)
 class Tan2DSettings(TrunkSettings):
     glove: str | None = None  # A text file of frozen word vectors. Unset: they are learned.
-    glove_words: Annotated[int, Range(1)] = (
-        400_000  # How many of the file's first words the run keeps.
-    )
+    # How many of the file's first words the run keeps.
+    glove_words: Annotated[int, Range(1)] = 400_000
     word_width: Annotated[int, Range(1)] = 300  # A GloVe file sets it.
-    max_words: Annotated[int, Range(1, _MOST_WORDS)] = (
-        16  # Raised to the longest training sentence; later ones are cut to it.
-    )
+    # Raised to the longest training sentence; later ones are cut to it.
+    max_words: Annotated[int, Range(1, _MOST_WORDS)] = 16
     strip_punctuation: bool = False
 
     def split(self, sentences: Sequence[str]) -> list[list[str]]:

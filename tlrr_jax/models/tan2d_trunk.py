@@ -32,9 +32,8 @@ _PRIOR_LOGIT = -3.0  # About 5% of cells match a moment.
 @dataclasses.dataclass(frozen=True)
 class TrunkSettings(Settings):
     width: Annotated[int, Range(1, 4096)] = 512
-    samples: Annotated[int, Range(1, 4096)] = (
-        256  # Rows that every video is brought to; a multiple of `clips`.
-    )
+    # Rows that every video is brought to; a multiple of `clips`.
+    samples: Annotated[int, Range(1, 4096)] = 256
     clips: Annotated[int, Range(1, 512)] = 16  # The side of the map.
     proposals: Literal["pool", "conv"] = "pool"
     kernel: Annotated[int, Range(1, 17)] = 5  # Of the map convolution; odd.

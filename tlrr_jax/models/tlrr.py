@@ -50,12 +50,10 @@ _EVEN_LABELS, _ENOUGH_LABELS = 50, 800
 
 @dataclasses.dataclass(frozen=True)
 class TlrrSettings(Settings):
-    clips: Annotated[int | None, CLIPS] = (
-        None  # The grid. Unset: chosen from the training moments' lengths.
-    )
-    supports: Annotated[int | None, Range(0)] = (
-        None  # How many of the closest moments a query draws on. Unset: all.
-    )
+    # The grid. Unset: chosen from the training moments' lengths.
+    clips: Annotated[int | None, CLIPS] = None
+    # How many of the closest moments a query draws on. Unset: all.
+    supports: Annotated[int | None, Range(0)] = None
     text_frame_similarity: bool = True  # Used where the features have a text side.
     # How far answers follow `zero_shot` instead. Unset: the more, the fewer labels there are.
     zero_shot_share: Annotated[float | None, Range(0, 1)] = None

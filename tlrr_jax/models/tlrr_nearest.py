@@ -35,9 +35,8 @@ from tlrr_jax.models.tan2d_trunk import Trunk, TrunkSettings
 @dataclasses.dataclass(frozen=True)
 class NearestSettings(TrunkSettings):
     related: Annotated[int, Range(1)] = 5  # In training, the support is one of this many nearest.
-    unrelated_share: Annotated[float, Range(0, 1)] = (
-        0.25  # Of training queries, given a support that matches nothing.
-    )
+    # Of training queries, given a support that matches nothing.
+    unrelated_share: Annotated[float, Range(0, 1)] = 0.25
     novel_similarity: float = 0.8  # A query that imitates a novel event loses closer supports.
 
 

@@ -58,9 +58,8 @@ _EVEN_ODDS, _PRESENCE_SLOPE = 2.3, 0.8
 @dataclasses.dataclass(frozen=True)
 class ZeroShotSettings(Settings):
     clips: Annotated[int, CLIPS] = 64  # The grid.
-    usual_seconds: Annotated[float, Range(1e-6)] = (
-        8.0  # The length preferred where the evidence is weak.
-    )
+    # The length preferred where the evidence is weak.
+    usual_seconds: Annotated[float, Range(1e-6)] = 8.0
     decoding: Decoding = "expected"
 
 

@@ -1,7 +1,7 @@
 """A config's prepared data, and the validation set carved from it. Imports no JAX."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ from tlrr_jax.inference.video_files import find_videos, is_video_folder
 _MOST_VALIDATION_VIDEOS = 1000
 
 
-def load_corpus(config: Config, trained: Collection[str] | None = None) -> Corpus:
+def load_corpus(config: Config, trained: Mapping[str, float] | None = None) -> Corpus:
     """Given the videos that a run was `trained` on, other rows without a split are a test set."""
     return prepare(with_feature_file(config.data), config.seed, trained)
 

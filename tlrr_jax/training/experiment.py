@@ -32,6 +32,9 @@ def train(
     """Trains or resumes the run at `path`, or else in a folder of its own under `parent`."""
     devices.cache_compilations()
     mesh = devices.make_mesh(config.train.parameter_shards)
+    if path:
+        added = run_files.added_model_keys(run_files.folder_at(path), config.model["name"])
+        config = dataclasses.replace(config, model=added | config.model)
     plan = make_plan(config, corpus)
     folder = run_files.folder_at(
         path or f"{parent}/{workdir.name(plan.config, corpus.fingerprint)}"
@@ -131,7 +134,7 @@ def _provenance(run: Run, corpus: Corpus) -> Results:
     """What is needed to trust the scores."""
     return {
         "format_version": run_files.FORMAT_VERSION,
-        "model": run.config.model | dataclasses.asdict(run.model.settings),
+        "model": run.config.model,
         "seed": run.config.seed,
         "steps": run.config.train.steps,
         "chosen_step": run.outcome.step,
