@@ -25,7 +25,8 @@ from tlrr_jax.supports import true_fractions
 from tlrr_jax.training.videos import PreparedVideos
 
 _PREFETCH = 4
-_CONSULTED_TOGETHER = 256
+# Queries consult the bank together, as many as make this many pairs with its supports.
+_PAIRS, _FEWEST_TOGETHER, _MOST_TOGETHER = 2**22, 32, 256
 
 
 class Tables(NamedTuple):
@@ -78,9 +79,10 @@ def _consulted(
     """`Model.consult` for these rows, and zeros for the others."""
     graph, state = nnx.split(model)
     state, bank = jax.device_put((state, bank))
+    size = min(max(_PAIRS // len(bank.spans), _FEWEST_TOGETHER), _MOST_TOGETHER)
     found: dict[str, np.ndarray] = {}
-    for start in range(0, len(rows), _CONSULTED_TOGETHER):
-        chunk = np.resize(rows[start : start + _CONSULTED_TOGETHER], _CONSULTED_TOGETHER)
+    for start in range(0, len(rows), size):
+        chunk = np.resize(rows[start : start + size], size)
         part = _consult(graph, state, jax.tree.map(operator.itemgetter(chunk), queries), bank)
         for name, array in part.items():
             if name not in found:
