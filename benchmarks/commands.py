@@ -65,6 +65,7 @@ CASES = [
     Case("report", "400 queries", "report run --out {out}.html"),
     Case("extract", "5 videos of 8 s", "extract videos --out {out}.h5"),
     Case("locate", "30 s", f"locate video.mp4 {_SENTENCE}"),
+    Case("locate, a new sentence", "30 s", "locate video.mp4 'someone looks {out.name}'"),
     Case("locate --html", "30 s", f"locate video.mp4 {_SENTENCE} --html {{out}}.html"),
     Case("locate --clips", "30 s", f"locate video.mp4 {_SENTENCE} --clips {{out}}"),
     Case(

@@ -1,8 +1,7 @@
-"""Accuracy and speed of `locate` on Charades-STA.
+"""Accuracy of `locate` on Charades-STA.
 
   python benchmarks/locate.py videos CHARADES   zero-shot on the video files, apart and joined
   python benchmarks/locate.py hour CHARADES [--run RUN]   120 videos' CLIP features as one hour
-  python benchmarks/locate.py speed CHARADES [--run RUN]   a further query; a repeated command
 
 CHARADES holds `charades_sta_*.txt`, `Charades_v1_*.csv`, `videos/` and `clip_b32_test_videos.h5`.
 """
@@ -10,13 +9,10 @@ CHARADES holds `charades_sta_*.txt`, `Charades_v1_*.csv`, `videos/` and `clip_b3
 import argparse
 import itertools
 import json
-import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
 
@@ -127,40 +123,13 @@ def hour(args: argparse.Namespace) -> None:
     show("truth, the whole hour", recalls(returned, truths))
 
 
-def speed(args: argparse.Namespace) -> None:
-    localizer = Localizer.load(args.run) if args.run else Localizer.zero_shot()
-    width = localizer.run.model.features.width
-    sentences = (f"a person opens door number {k}" for k in itertools.count())
-    for hours in 1, 4:
-        rows = np.random.default_rng(0).standard_normal((3600 * hours, width), np.float32)
-        video = localizer.encode(rows, len(rows))
-        timed(f"a new sentence, {hours} h", lambda v=video: localizer.locate(v, next(sentences)))
-    if args.run:
-        return
-    path = next(iter(video_files.find_videos([args.charades / "videos"]).values()))
-    timed("the command, a new sentence", lambda: locate_command(path, next(sentences)), 3)
-    timed("the command, the same sentence", lambda: locate_command(path, "someone sits down"), 3)
-
-
-def timed(name: str, call: Callable[[], object], repeats: int = 7) -> None:
-    def times() -> Iterator[float]:
-        for _ in range(1 + repeats):
-            start = time.perf_counter()
-            call()
-            yield time.perf_counter() - start
-
-    first, *rest = times()
-    spread = f"{min(rest):.2f} to {max(rest):.2f}"
-    print(f"{name}: {statistics.median(rest):.2f} s ({spread}); the first took {first:.1f} s")
-
-
 def locate_command(*arguments: object) -> str:
     command = [sys.executable, "-m", "tlrr_jax", "locate", *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (videos, hour, speed)}
+    measures = {measure.__name__: measure for measure in (videos, hour)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
@@ -169,10 +138,7 @@ def main() -> None:
     parser.add_argument("--run", help="trained on clip-b32 features; its own videos are left out")
     parser.add_argument("--top", type=int, default=1000, help="moments asked of the hour")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as cache:
-        if args.measure == "speed":
-            os.environ["TLRR_CACHE"] = cache  # So that no sentence has been seen before.
-        measures[args.measure](args)
+    measures[args.measure](args)
 
 
 if __name__ == "__main__":

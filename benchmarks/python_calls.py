@@ -8,8 +8,13 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import h5py
+import numpy as np
+
+if TYPE_CHECKING:
+    from tlrr_jax import Localizer
 
 Call = Callable[[], object]
 
@@ -20,13 +25,13 @@ def _sentence() -> str:
     return f"someone opens door number {next(_numbers)}"
 
 
-def _localizer(run: bool = True):
+def _localizer(run: bool = True) -> "Localizer":
     from tlrr_jax import Localizer
 
     return Localizer.load("run") if run else Localizer.zero_shot()
 
 
-def _rows(file: str) -> dict:
+def _rows(file: str) -> dict[str, np.ndarray]:
     with h5py.File(file) as features:
         return {name: features[name][()] for name in features}
 
