@@ -109,7 +109,10 @@ def time_loop(chosen: config.Config, corpus: Corpus, seconds: float) -> tuple[Ru
     run, mesh = plan.new_run(planned), devices.make_mesh()
     limit = run.config.train.resident_gib * 2**30
     videos = PreparedVideos(run.model, planned.train, corpus.rows, limit)
-    batches = TimedBatches(run, planned.train, videos, mesh, planned.config.train.steps)
+    # As much is prepared as for a real run. Later steps take as long, though they learn nothing.
+    batches = TimedBatches(
+        run, planned.train, videos, mesh, run.model.recipe(len(planned.train)).steps
+    )
     batches.seconds = seconds
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(_Enough):
         loop.train(run, batches, _ENDLESS, None, run_files.folder_at(folder), "train", mesh)

@@ -97,7 +97,10 @@ def _consult(graph: nnx.GraphDef, state: nnx.State, queries: Queries, bank: Bank
 
 
 class Batches:
-    """Draws from `queries` less `held_out`. The tables keep all, so both stages compile once."""
+    """The first `steps` batches of `queries` less `held_out`.
+
+    The tables keep all the queries, so that both stages compile once.
+    """
 
     def __init__(
         self,
