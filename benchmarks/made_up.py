@@ -7,11 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import av
-import h5py
 import numpy as np
 import openpyxl
 
-from tlrr_jax import files
+from benchmarks import stand_in_features
 from tlrr_jax.data_prep.records import Query
 
 _PHRASES = (
@@ -72,19 +71,8 @@ def write_predictions(path: Path, moments: Sequence[Query], seed: int) -> None:
     path.write_text("".join(json.dumps({"spans": own}) + "\n" for own in ranked))
 
 
-def write_features(
-    path: Path,
-    videos: Mapping[str, float],
-    width: int,
-    rows_per_second: float = 1.0,
-    seed: int = 0,
-    key: str = "{}",
-) -> None:
-    random = np.random.default_rng(seed)
-    with files.atomic_path(path) as scratch, h5py.File(scratch, "w") as file:
-        for video, seconds in videos.items():
-            shape = max(round(seconds * rows_per_second), 1), width
-            file[key.format(video)] = random.random(shape, np.float32) - 0.5
+def write_features(path: Path, videos: Mapping[str, float], width: int, seed: int = 0) -> None:
+    stand_in_features.write(path, videos, stand_in_features.Layout("{}", width, 1.0), seed)
 
 
 def write_video(path: Path, seconds: float, seed: int) -> None:

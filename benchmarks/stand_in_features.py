@@ -8,6 +8,7 @@ They exercise the readers and measure time and memory. Scores on them mean nothi
 import argparse
 import dataclasses
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 import h5py
@@ -34,8 +35,8 @@ LAYOUTS = {
 }
 
 
-def write(path: Path, durations: dict[str, float], layout: Layout) -> None:
-    random = np.random.default_rng(0)
+def write(path: Path, durations: Mapping[str, float], layout: Layout, seed: int = 0) -> None:
+    random = np.random.default_rng(seed)
     with files.atomic_path(path) as scratch, h5py.File(scratch, "w") as file:
         for video, duration in tqdm.tqdm(durations.items(), unit="video", disable=None):
             shape = max(round(duration * layout.rows_per_second), 1), layout.width

@@ -22,7 +22,7 @@ def test_help_imports_nothing_heavy():
 
 def test_an_interrupt_during_garbage_collection_still_stops_the_command():
     program = """
-import gc, time
+import gc, signal, time
 from tlrr_jax import cli
 from tlrr_jax.commands import report
 
@@ -36,6 +36,7 @@ def run(args):
     for _ in range(1000):
         time.sleep(0.01)
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
 report.run = run
 raise SystemExit(cli.main(["report", "run"]))
 """

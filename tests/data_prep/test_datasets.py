@@ -77,7 +77,7 @@ def test_qvhighlights_folds_test_each_query_once(real_data):
     folds = [datasets.read(real(real_data, "qvhighlights", fold=k)) for k in range(4)]
     tested = [query.qid for fold in folds for query in fold if query.split == "test"]
     assert len(tested) == len(set(tested)) == 1550
-    assert not any(map(dealing.videos_in_train_and_test, folds))
+    assert not any(map(dealing.videos_also_tested, folds))
 
 
 def test_a_charades_query_has_the_actions_that_fit_its_moment(tmp_path):
