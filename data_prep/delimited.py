@@ -8,7 +8,7 @@ from pathlib import Path
 from tlrr_jax.errors import InputError
 
 _DELIMITERS = "\t;,|"  # Tabs come first, so that a lone column of sentences keeps its commas.
-_TOP_CHARACTERS = 200_000
+_TOP_CHARACTERS, _TOP_LINES = 200_000, 500
 
 
 def read(
@@ -19,7 +19,7 @@ def read(
     Nothing is guessed: the delimiter is the mark between the header's names. Sniffers, CleverCSV
     among them, are misled by titles and decimal commas.
     """
-    lines = text[:_TOP_CHARACTERS].split("\n")
+    lines = text[:_TOP_CHARACTERS].split("\n")[:_TOP_LINES]
     for least in (1, 0.5):  # A line break in a header's cell leaves only a part on each line.
         for above, line in enumerate(lines):
             if marks := [mark for mark in _DELIMITERS if named_share(line.split(mark)) >= least]:
