@@ -18,6 +18,7 @@ from tlrr_jax.training.videos import PreparedVideos
 
 BUILT_IN = sorted(name for name in registry.model_files())
 COMPARED = BUILT_IN if os.environ.get("TLRR_TEST_MODELS") == "all" else ["tiny"]
+PATIENCE = 180  # Seconds, after which processes that wait for each other fail the test.
 
 
 def small(name):
@@ -37,7 +38,7 @@ def test_every_layout_gives_the_same_curve_and_metrics(tlrr, world, stored, laun
     ]:
         run = stored(tmp_path / f"{processes}x{count}")
         group = launch(world.train(run.folder, **small(name), **keys), processes, count)
-        assert [process.wait() for process in group] == [0] * processes
+        assert [process.wait(PATIENCE) for process in group] == [0] * processes
         assert run.results["devices"]["count"] == 4
         if alone.results["steps"]:
             np.testing.assert_allclose(run.losses(), alone.losses(), rtol=1e-3)
@@ -49,11 +50,13 @@ def test_every_layout_gives_the_same_curve_and_metrics(tlrr, world, stored, laun
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_two_hosts_stop_and_one_resumes(tlrr, world, trained, stored, launch, tmp_path, ending):
     group = launch(world.train(tmp_path, train__checkpoint_seconds=0), processes=2)
+    deadline = time.monotonic() + PATIENCE
     while not list(tmp_path.glob("checkpoints/train/[0-9]")) and group[0].poll() is None:
+        assert time.monotonic() < deadline
         time.sleep(0.01)
     group[1].send_signal(ending)
     if ending == signal.SIGTERM:
-        assert [process.wait() for process in group] == [128 + signal.SIGTERM] * 2
+        assert [process.wait(PATIENCE) for process in group] == [128 + signal.SIGTERM] * 2
     group[0].kill()  # As a scheduler does when one task of a job has died.
     group[0].wait()
     assert "Resuming train" in tlrr(*world.train(tmp_path)).err
