@@ -15,10 +15,10 @@ import jax
 import numpy as np
 
 from tlrr_jax import config, devices
-from tlrr_jax.data_prep.records import TRAIN, Corpus, FeatureDescription, Query
 from tlrr_jax.evaluation.table import markdown
-from tlrr_jax.models.sequence_layers import convolve
-from tlrr_jax.predictor import Predictor
+from tlrr_jax.inference.predictor import Predictor
+from tlrr_jax.models.baselines.sequence_layers import convolve
+from tlrr_jax.records import TRAIN, Corpus, FeatureDescription, Query
 from tlrr_jax.training import loop, plan, step
 from tlrr_jax.training.batches import Batches
 from tlrr_jax.training.videos import PreparedVideos

@@ -48,14 +48,14 @@ def random_model(folder: str) -> catalog.Source:
 
 
 def decoded(folder: Path, count: int) -> Iterable[Any]:
-    from tlrr_jax.inference import container, decoding, video_files
+    from tlrr_jax.video import container, decoding, finding
 
     def frames(path: Path) -> Iterable[Any]:
         timeline = container.read_timeline(path)
         packets, _ = decoding.frames_for(timeline, np.arange(0.5, timeline.duration))
         return decoding.decode(path, timeline, packets)
 
-    paths = video_files.find_videos([folder]).values()
+    paths = finding.find_videos([folder]).values()
     return itertools.islice(itertools.chain.from_iterable(map(frames, paths)), count)
 
 

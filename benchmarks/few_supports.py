@@ -13,13 +13,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from tlrr_jax.data_prep import tagging
-from tlrr_jax.data_prep.records import TRAIN, Query
+from tlrr_jax.data_prep.corpus import load_corpus
 from tlrr_jax.evaluation import metrics, table
 from tlrr_jax.evaluation.intervals import bootstrap
-from tlrr_jax.predictor import Predictor
-from tlrr_jax.run import Run
+from tlrr_jax.inference.predictor import Predictor
+from tlrr_jax.records import TRAIN, Query
+from tlrr_jax.run.trained import Run
 from tlrr_jax.training import videos
-from tlrr_jax.training.corpus import load_corpus
 
 COUNTS = (0, 1, 5, 20)
 SHOWN = ("R1@0.5", "R1@0.7")

@@ -20,12 +20,13 @@ import av
 import numpy as np
 
 from tlrr_jax import Localizer, spans
-from tlrr_jax.data_prep import annotations, clipping
-from tlrr_jax.data_prep.features import Features
-from tlrr_jax.data_prep.records import Query
-from tlrr_jax.evaluation import fixed_window
-from tlrr_jax.inference import container, decoding, video_files
-from tlrr_jax.inference.records import Moment, is_found
+from tlrr_jax.data_prep import clipping
+from tlrr_jax.inference.answers import Moment, is_found
+from tlrr_jax.models import fixed_window
+from tlrr_jax.readers import annotations
+from tlrr_jax.readers.features import Features
+from tlrr_jax.records import Query
+from tlrr_jax.video import container, decoding, finding
 
 HOUR_VIDEOS = 120
 
@@ -68,7 +69,7 @@ def join(paths: Sequence[Path], out: Path) -> list[float]:
 
 
 def videos(args: argparse.Namespace) -> None:
-    paths = video_files.find_videos([args.charades / "videos"])
+    paths = finding.find_videos([args.charades / "videos"])
     queries = [query for query in read(args.charades, "test") if query.video in paths]
     truths = [query.spans[0] for query in queries]
     localizer = Localizer.zero_shot()

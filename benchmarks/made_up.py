@@ -11,7 +11,7 @@ import numpy as np
 import openpyxl
 
 from benchmarks import stand_in_features
-from tlrr_jax.data_prep.records import Query
+from tlrr_jax.records import Query
 
 _PHRASES = (
     "a man,a woman,someone,the child,a cook,two people,the driver,an old man",

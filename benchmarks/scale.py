@@ -21,8 +21,8 @@ import numpy as np
 
 from tlrr_jax import config
 from tlrr_jax.data_prep import generated
+from tlrr_jax.data_prep.corpus import load_corpus
 from tlrr_jax.evaluation import table
-from tlrr_jax.training.corpus import load_corpus
 
 _VIDEOS, _QUERIES_EACH, _SECONDS = 14_926, 5, 120
 

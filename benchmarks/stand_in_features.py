@@ -17,8 +17,9 @@ import tqdm
 
 from tlrr_jax import files
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep import annotations, datasets
+from tlrr_jax.data_prep import datasets
 from tlrr_jax.errors import InputError
+from tlrr_jax.readers import annotations
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,10 +10,10 @@ import argparse
 import numpy as np
 
 from tlrr_jax import spans
-from tlrr_jax.data_prep.records import TRAIN
-from tlrr_jax.predictor import Predictor
-from tlrr_jax.run import Run
-from tlrr_jax.training.corpus import load_corpus
+from tlrr_jax.data_prep.corpus import load_corpus
+from tlrr_jax.inference.predictor import Predictor
+from tlrr_jax.records import TRAIN
+from tlrr_jax.run.trained import Run
 from tlrr_jax.training.videos import loader
 
 

@@ -14,14 +14,14 @@ from flax import nnx
 
 from benchmarks import tan2d_cases
 from benchmarks.tan2d_cases import DATASETS, VOCABULARY, Case, Program
-from tlrr_jax.data_prep.records import NO_SPACE, FeatureDescription, Query
 from tlrr_jax.encoders.text import Embedder
 from tlrr_jax.encoders.transformer import BERT
 from tlrr_jax.models import inputs, registry
 from tlrr_jax.models.contract import Bank, Batch, Embed, Model, Queries
-from tlrr_jax.models.tan2d import Tan2D
-from tlrr_jax.models.tan2d_official import with_official_weights
+from tlrr_jax.models.tan2d.model import Tan2D
+from tlrr_jax.models.tan2d.official import with_official_weights
 from tlrr_jax.models.weights import weights_of, with_weights
+from tlrr_jax.records import NO_SPACE, FeatureDescription, Query
 
 _WORDS = [f"w{number}" for number in range(VOCABULARY)]
 

@@ -17,12 +17,13 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from tlrr_jax import config, devices, run_files
+from tlrr_jax import config, devices
 from tlrr_jax.data_prep import generated
-from tlrr_jax.data_prep.records import TRAIN, Corpus, FeatureDescription
 from tlrr_jax.evaluation import table
-from tlrr_jax.predictor import Predictor
-from tlrr_jax.run import Run
+from tlrr_jax.inference.predictor import Predictor
+from tlrr_jax.records import TRAIN, Corpus, FeatureDescription
+from tlrr_jax.run import storage
+from tlrr_jax.run.trained import Run
 from tlrr_jax.training import loop, plan, step
 from tlrr_jax.training.batches import Batches, Selection
 from tlrr_jax.training.videos import PreparedVideos
@@ -115,7 +116,7 @@ def time_loop(chosen: config.Config, corpus: Corpus, seconds: float) -> tuple[Ru
     )
     batches.seconds = seconds
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(_Enough):
-        loop.train(run, batches, _ENDLESS, None, run_files.folder_at(folder), "train", mesh)
+        loop.train(run, batches, _ENDLESS, None, storage.folder_at(folder), "train", mesh)
     return run, batches
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from tlrr_jax import spans
-from tlrr_jax.data_prep import own_rows, tables, text_files
-from tlrr_jax.data_prep.records import Query
 from tlrr_jax.errors import InputError
+from tlrr_jax.readers import own_rows, tables, text_files
+from tlrr_jax.records import Query
 
 
 def charades(queries: Sequence[Query], paths: Sequence[Path]) -> list[set[str]]:

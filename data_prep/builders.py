@@ -23,8 +23,8 @@ from array_record.python.array_record_module import ArrayRecordWriter
 from tensorflow_datasets.core import writer
 
 from tlrr_jax.data_prep import store
-from tlrr_jax.data_prep.records import Query, Rows, VideoRows
 from tlrr_jax.errors import InputError
+from tlrr_jax.records import Query, Rows, VideoRows
 
 Examples = Iterator[tuple[str, dict[str, Any]]]
 Shards = dict[str, list[Callable[[], Examples]]]

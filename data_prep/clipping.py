@@ -7,8 +7,8 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from tlrr_jax.data_prep.records import Query, Span
 from tlrr_jax.errors import InputError
+from tlrr_jax.records import Query, Span
 
 _log = logging.getLogger(__name__)
 # Annotators overshoot the end a little. These multiples of the duration are something else.

@@ -5,17 +5,10 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep import (
-    activities,
-    annotations,
-    dealing,
-    generated,
-    manifests,
-    novelty,
-    sources,
-)
-from tlrr_jax.data_prep.records import Query
+from tlrr_jax.data_prep import activities, downloads, generated, manifests, novelty, splitting
 from tlrr_jax.errors import InputError, unknown
+from tlrr_jax.readers import annotations
+from tlrr_jax.records import Query
 
 CUSTOM = "custom"
 FOLDS = 4
@@ -25,8 +18,8 @@ _OWN_FEATURES = ("features.h5", "features")
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    files: tuple[sources.File, ...]
-    videos: sources.Videos
+    files: tuple[downloads.File, ...]
+    videos: downloads.Videos
     own_folder: str | None = None  # Under `data/`, if not the videos'.
     frozen: bool = False  # Split by the manifest of the same name.
     # Split by each query's activities, which this reads from the files that hold no queries.
@@ -37,26 +30,26 @@ class Dataset:
         return self.own_folder or self.videos.folder
 
 
-_CHARADES = Dataset(sources.CHARADES_STA, sources.CHARADES_VIDEOS)
-_ANET = Dataset(sources.ACTIVITYNET_CAPTIONS, sources.ACTIVITYNET_VIDEOS)
+_CHARADES = Dataset(downloads.CHARADES_STA, downloads.CHARADES_VIDEOS)
+_ANET = Dataset(downloads.ACTIVITYNET_CAPTIONS, downloads.ACTIVITYNET_VIDEOS)
 DATASETS = {
     "charades": _CHARADES,
     "charades_unseen": dataclasses.replace(_CHARADES, frozen=True),
     "charades_unseen_strict": dataclasses.replace(_CHARADES, frozen=True),
     "charades_activity": dataclasses.replace(_CHARADES, labels=activities.charades),
-    "charades_cg": Dataset(sources.CHARADES_CG, _CHARADES.videos, "charades_cg"),
-    "charades_cd": Dataset(sources.CHARADES_CD, _CHARADES.videos, "charades_cd"),
+    "charades_cg": Dataset(downloads.CHARADES_CG, _CHARADES.videos, "charades_cg"),
+    "charades_cd": Dataset(downloads.CHARADES_CD, _CHARADES.videos, "charades_cd"),
     "anet": _ANET,
     "anet_unseen": dataclasses.replace(_ANET, frozen=True),
     "anet_unseen_strict": dataclasses.replace(_ANET, frozen=True),
     "anet_400_500": dataclasses.replace(_ANET, frozen=True),
     "anet_activity": Dataset(
-        (*_ANET.files, sources.ACTIVITYNET_LABELS), _ANET.videos, labels=activities.activitynet
+        (*_ANET.files, downloads.ACTIVITYNET_LABELS), _ANET.videos, labels=activities.activitynet
     ),
-    "anet_cg": Dataset(sources.ACTIVITYNET_CG, _ANET.videos, "activitynet_cg"),
-    "tacos": Dataset(sources.TACOS, sources.TACOS_VIDEOS),
+    "anet_cg": Dataset(downloads.ACTIVITYNET_CG, _ANET.videos, "activitynet_cg"),
+    "tacos": Dataset(downloads.TACOS, downloads.TACOS_VIDEOS),
     "qvhighlights": Dataset(
-        (sources.QVHIGHLIGHTS_TRAIN, sources.QVHIGHLIGHTS_VAL), sources.QVHIGHLIGHTS_VIDEOS
+        (downloads.QVHIGHLIGHTS_TRAIN, downloads.QVHIGHLIGHTS_VAL), downloads.QVHIGHLIGHTS_VIDEOS
     ),
 }
 
@@ -87,7 +80,7 @@ def read(data: DataConfig, videos: Collection[str] = ()) -> list[Query]:
         held = novelty.deal_labels(labels, FOLDS, seed=0)[data.fold or 0]
         return novelty.hold_out(queries, labels, held, seed=0)
     if data.fold is not None:
-        return dealing.fold(queries, data.fold, FOLDS)
+        return splitting.fold(queries, data.fold, FOLDS)
     return manifests.apply(data.dataset, queries) if dataset.frozen else queries
 
 
@@ -131,7 +124,7 @@ def _read_own(data: DataConfig, videos: Collection[str]) -> list[Query]:
         return queries
     if not without:
         raise InputError(f"`data.fold` is set, but {data.annotations} has splits of its own.")
-    return dealing.fold(queries, data.fold, FOLDS)
+    return splitting.fold(queries, data.fold, FOLDS)
 
 
 def _dataset(data: DataConfig) -> Dataset:
@@ -140,9 +133,9 @@ def _dataset(data: DataConfig) -> Dataset:
     dataset = DATASETS[data.dataset]
     if data.fold is None or dataset.labels:
         return dataset
-    if sources.QVHIGHLIGHTS_VAL not in dataset.files:
+    if downloads.QVHIGHLIGHTS_VAL not in dataset.files:
         raise InputError(f"{data.dataset} has no folds: unset `data.fold`.")
-    return dataclasses.replace(dataset, files=(sources.QVHIGHLIGHTS_VAL,))
+    return dataclasses.replace(dataset, files=(downloads.QVHIGHLIGHTS_VAL,))
 
 
 def _folder(data: DataConfig, dataset: Dataset) -> Path:
@@ -155,13 +148,13 @@ def _folder(data: DataConfig, dataset: Dataset) -> Path:
     return place.parent if place.is_file() else place
 
 
-def _annotation_paths(data: DataConfig, dataset: Dataset) -> dict[sources.File, Path]:
+def _annotation_paths(data: DataConfig, dataset: Dataset) -> dict[downloads.File, Path]:
     """Downloads only into the default folder: one that the user names is never written to."""
     folder = _folder(data, dataset)
     missing = [file for file in dataset.files if not file.within(folder)]
     if missing and (data.annotations or not all(file.sha256 for file in missing)):
         raise InputError("\n".join(_missing_annotations(data, dataset)))
-    return {file: file.within(folder) or sources.download(file, folder) for file in dataset.files}
+    return {file: file.within(folder) or downloads.download(file, folder) for file in dataset.files}
 
 
 def _missing_annotations(data: DataConfig, dataset: Dataset) -> list[str]:
@@ -175,6 +168,6 @@ def _missing_annotations(data: DataConfig, dataset: Dataset) -> list[str]:
         + (", and downloads them itself once it has features:" if fetched else ":"),
         *(f"  {file.name}: {file.origin}" for file in missing),
     ]
-    if missing == [sources.QVHIGHLIGHTS_TRAIN]:
+    if missing == [downloads.QVHIGHLIGHTS_TRAIN]:
         lines.append(f"Or cross-validate on val alone, with --config.data.fold=0 to {FOLDS - 1}.")
     return lines

@@ -1,53 +1,23 @@
-"""The quickstart's small world: generated videos of verb-noun events, and a text encoder for it.
+"""The quickstart's small world: generated videos of verb-noun events.
 
-Words come in families of three with nearby vectors, and one word of some families is never used
-in training. A video's rows show each event partly as its sentence's vector and partly through a
+Words come in families of three near-synonyms, and the last word of a family is never used in
+training. A video's rows show each event partly as its sentence's vector and partly through a
 fixed rotation of it, which only training can find. Other events, some with the same verb or the
 same noun, and noise fill the rest of the video.
 """
 
 import functools
-import re
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float
 
-from tlrr_jax.data_prep.records import SEEN, TRAIN, UNSEEN, Query, Rows
+from tlrr_jax.encoders.generated import NAME, NOUNS, VERBS, WIDTH, embed
+from tlrr_jax.records import SEEN, TRAIN, UNSEEN, Query, Rows
 
-NAME = "generated"  # Of the dataset, and of its feature space.
-WIDTH = 64
-
-# The last word of each family is held out.
-_VERBS = (
-    ("opens", "unlocks", "unlatches"),
-    ("lifts", "raises", "hoists"),
-    ("cleans", "wipes", "scrubs"),
-    ("pushes", "nudges", "shoves"),
-    ("inspects", "checks", "examines"),
-    ("paints", "stains", "varnishes"),
-)
-_NOUNS = (
-    ("door", "gate", "hatch"),
-    ("box", "crate", "carton"),
-    ("bag", "sack", "pouch"),
-    ("jar", "bottle", "flask"),
-    ("cupboard", "cabinet", "locker"),
-    ("suitcase", "trunk", "chest"),
-)
-_FAMILY = {word: family[0] for family in (*_VERBS, *_NOUNS) for word in family}
 _TRAIN_VIDEOS, _TEST_VIDEOS = 200, 80
 _EVENTS = 4  # A video. One of them has no query.
 _DIRECT, _ROTATED, _SCENE, _NOISE = 0.15, 1.0, 1.0, 4.2  # Lengths of the parts of a row.
-
-
-def embed(sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
-    """Unit vectors for any text. Words from outside this world count for little."""
-    vectors = np.zeros((len(sentences), WIDTH), np.float32)
-    for vector, sentence in zip(vectors, sentences, strict=True):
-        vector += sum(map(_word_vector, re.findall(r"\w+", sentence.casefold()) or [""]))
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
 @functools.cache
@@ -70,19 +40,6 @@ def world() -> tuple[list[Query], dict[str, Rows]]:
     return queries, videos
 
 
-def _direction(name: str) -> Float[np.ndarray, " width"]:
-    random = np.random.RandomState(zlib.crc32(name.encode(errors="replace")))
-    vector = random.standard_normal(WIDTH)
-    return vector / np.linalg.norm(vector)
-
-
-@functools.lru_cache(maxsize=4096)
-def _word_vector(word: str) -> Float[np.ndarray, " width"]:
-    if word not in _FAMILY:
-        return 0.15 * _direction(word)
-    return _direction(f"family of {_FAMILY[word]}") + 0.7 * _direction(word)
-
-
 @functools.cache
 def _rotation() -> Float[np.ndarray, "width width"]:
     """Swaps axes and flips signs, which unlike a factorisation is the same on every machine."""
@@ -92,12 +49,12 @@ def _rotation() -> Float[np.ndarray, "width width"]:
 
 def _sentences(random: np.random.RandomState, splits: Sequence[str]) -> list[str]:
     """Events of different families, from three verb and three noun families, so they overlap."""
-    verbs, nouns = (random.permutation(len(words))[:3] for words in (_VERBS, _NOUNS))
+    verbs, nouns = (random.permutation(len(words))[:3] for words in (VERBS, NOUNS))
     sentences = []
     for pair, split in zip(random.permutation(9), splits, strict=False):
         verb, noun = (2, 2) if split == UNSEEN else random.randint(2, size=2)
         sentences.append(
-            f"a person {_VERBS[verbs[pair // 3]][verb]} the {_NOUNS[nouns[pair % 3]][noun]}"
+            f"a person {VERBS[verbs[pair // 3]][verb]} the {NOUNS[nouns[pair % 3]][noun]}"
         )
     return sentences
 

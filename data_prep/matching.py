@@ -7,10 +7,11 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from tlrr_jax.data_prep import digests, names
-from tlrr_jax.data_prep.features import LAYOUTS, Features
-from tlrr_jax.data_prep.records import Query
+from tlrr_jax import digests
 from tlrr_jax.errors import InputError
+from tlrr_jax.readers import names
+from tlrr_jax.readers.features import LAYOUTS, Features
+from tlrr_jax.records import Query
 
 _log = logging.getLogger(__name__)
 _RATE_FACTOR, _FEW_ROWS = 1.8, 5

@@ -4,9 +4,9 @@ import dataclasses
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from tlrr_jax.data_prep import dealing
-from tlrr_jax.data_prep.records import SEEN, TRAIN, UNSEEN, Query, source_video
+from tlrr_jax.data_prep import splitting
 from tlrr_jax.errors import InputError
+from tlrr_jax.records import SEEN, TRAIN, UNSEEN, Query, source_video
 
 VERB, NOUN = "VERB", "NOUN"
 Word = tuple[str, str]  # A lower-case lemma, and its tag.
@@ -75,7 +75,7 @@ def deal_labels(labels: Sequence[Collection[str]], folds: int, seed: int) -> lis
         raise InputError(f"{folds} folds need as many distinct words, and there are {len(counts)}.")
     dealt: list[set[str]] = [set() for _ in range(folds)]
     sizes = [0] * folds
-    order = sorted(dealing.shuffled(counts, seed), key=lambda label: -counts[label].bit_length())
+    order = sorted(splitting.shuffled(counts, seed), key=lambda label: -counts[label].bit_length())
     for label in order:
         smallest = sizes.index(min(sizes))
         dealt[smallest].add(label)
@@ -95,7 +95,7 @@ def hold_out(
     kinds = [SEEN if held.isdisjoint(own) else UNSEEN for own in labels]
     sources = [source_video(query.video) for query in queries]
     counts = Counter(zip(sources, kinds, strict=True))
-    order = dealing.shuffled(sources, seed)
+    order = splitting.shuffled(sources, seed)
     most = max(len(order) // 2, 1)
     test = set([source for source in order if counts[source, UNSEEN]][:most])
     lacking = sum(counts[source, UNSEEN] / 4 - counts[source, SEEN] for source in test)

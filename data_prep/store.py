@@ -11,8 +11,8 @@ import filelock
 import numpy as np
 
 from tlrr_jax import files
-from tlrr_jax.data_prep.records import Query, Rows, VideoRows
 from tlrr_jax.errors import InputError
+from tlrr_jax.records import Query, Rows, VideoRows
 
 if TYPE_CHECKING:
     from etils import epath

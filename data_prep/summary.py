@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep import datasets, dealing
-from tlrr_jax.data_prep.records import TRAIN, Query, source_video
+from tlrr_jax.data_prep import datasets, splitting
+from tlrr_jax.records import TRAIN, Query, source_video
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +31,7 @@ def of_dataset(data: DataConfig) -> dict[str, Counts]:
 
 
 def of_queries(queries: Sequence[Query]) -> dict[str, Counts]:
-    splits = dealing.by_split(queries)
+    splits = splitting.by_split(queries)
     recordings = {source_video(query.video) for query in splits.get(TRAIN, ())}
     sentences = {_words(query.sentence) for query in splits.get(TRAIN, ())}
     counts = {}

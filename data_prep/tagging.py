@@ -5,7 +5,7 @@ from pathlib import Path
 
 import tqdm
 
-from tlrr_jax.data_prep import digests
+from tlrr_jax import digests
 from tlrr_jax.data_prep.novelty import NOUN, VERB, Word, Words
 from tlrr_jax.errors import InputError
 

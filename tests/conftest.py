@@ -8,6 +8,8 @@ from hypothesis import settings
 
 from tlrr_jax import cli
 
+pytest_plugins = ["tests.video.fixtures"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
@@ -41,3 +43,9 @@ def tlrr(capsys):
     yield run
     logger = logging.getLogger("tlrr_jax")
     logger.handlers, logger.propagate = [], True
+
+
+@pytest.fixture(scope="session")
+def scratch(tmp_path_factory):
+    """A folder for property tests, which cannot take one per example."""
+    return tmp_path_factory.mktemp("examples")

@@ -8,7 +8,8 @@ import pytest
 from benchmarks import made_up
 from tlrr_jax import cli
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep import annotations, datasets, dealing
+from tlrr_jax.data_prep import datasets, splitting
+from tlrr_jax.readers import annotations
 
 BRIEFLY = ["--config.train.steps=20", "--config.train.validations=1", "--config.train.refit=False"]
 VIDEOS = {"kitchen": 4.0, "garden": 3.0, "hall": 3.0}
@@ -33,7 +34,7 @@ def write_features(path, width=512):
     videos = dict(FEATURED)
     presets = [DataConfig(name) for name in ("charades", "charades_unseen", "anet_unseen")]
     for data in [*presets, DataConfig("qvhighlights", fold=0)] if Path("data").exists() else []:
-        for split in dealing.by_split(datasets.read(data)).values():
+        for split in splitting.by_split(datasets.read(data)).values():
             videos |= {query.video: query.duration for query in split[:12]}
     made_up.write_features(path, videos, width)
 

@@ -1,5 +1,6 @@
 """Find the moment in a video that a sentence describes."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -7,6 +8,11 @@ if TYPE_CHECKING:
 
 __all__ = ["Localizer"]
 __version__ = "0.2.0"
+
+# In the source tree, `configs/` and `data_prep/` lie beside this package, and links lead to them.
+# A zip download loses the links, so the folder above is searched too.
+if not Path(__file__).with_name("configs").is_dir():
+    __path__.append(str(Path(__file__).parent.parent))
 
 
 def __getattr__(name: str) -> Any:

@@ -12,7 +12,6 @@ from tlrr_jax import configs
 from tlrr_jax.configs.base import Config
 from tlrr_jax.errors import InputError, unknown
 from tlrr_jax.fields import build
-from tlrr_jax.models import registry
 
 
 def add_config_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
@@ -68,7 +67,6 @@ def override(config: Config, overrides: Mapping[str, Any]) -> Config:
     config = build(Config, values)
     if config.train.validation_share >= 1:
         raise InputError("train.validation_share must be below 1.")
-    registry.find(config.model["name"])
     return config
 
 

@@ -63,6 +63,13 @@ def to_seconds(
     return np.stack([start, np.minimum(end, limit)], axis=-1)
 
 
+def clock(seconds: float) -> str:
+    """`m:ss.s`, or `h:mm:ss.s` from an hour on."""
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    hours, minutes = divmod(minutes, 60)
+    return f"{f'{hours}:{minutes:02}' if hours else minutes}:{tenths / 10:04.1f}"
+
+
 def nms(
     spans: Float[np.ndarray, "queries spans 2"],
     scores: Float[np.ndarray, "queries spans"],

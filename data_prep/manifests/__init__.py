@@ -10,9 +10,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from tlrr_jax.data_prep import dealing, digests
-from tlrr_jax.data_prep.records import Query
+from tlrr_jax import digests
+from tlrr_jax.data_prep import splitting
 from tlrr_jax.errors import InputError
+from tlrr_jax.records import Query
 
 FOLDER = Path(__file__).parent
 _log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ def render(published: Sequence[Query], assigned: Sequence[Query], made_by: str) 
     original = {query.id: query for query in published}
     digest = _digest([original[query.id] for query in assigned])
     lines = [f"# {made_by}", f"# Digest of the sentences: {digest}"]
-    for split, queries in dealing.by_split(assigned).items():
+    for split, queries in splitting.by_split(assigned).items():
         parts: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for query in queries:
             part, video, number = _key(original[query.id])

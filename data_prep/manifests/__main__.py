@@ -10,9 +10,10 @@ from pathlib import Path
 
 from tlrr_jax import files
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep import datasets, manifests, tagging, word_lists
+from tlrr_jax.data_prep import datasets, manifests, tagging
 from tlrr_jax.data_prep.novelty import NOUN, SUBJECT, VERB, WordRule, first_lemmas
 from tlrr_jax.errors import InputError, unknown
+from tlrr_jax.readers import word_lists
 
 # Manifest: the published dataset, its word lists, and whether the rule is strict.
 RECIPES = {

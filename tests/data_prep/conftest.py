@@ -33,9 +33,3 @@ def tagger():
     if not place:
         pytest.skip("needs spaCy's en_core_web_sm: set TLRR_TEST_TAGGER to its name or folder")
     return place
-
-
-@pytest.fixture(scope="session")
-def scratch(tmp_path_factory):
-    """A folder for property tests, which cannot take one per example."""
-    return tmp_path_factory.mktemp("examples")

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tlrr_jax.data_prep.clipping import clip_to_videos
-from tlrr_jax.data_prep.records import Query
 from tlrr_jax.errors import InputError
+from tlrr_jax.records import Query
 
 
 def queries(*spans, duration=3.5):

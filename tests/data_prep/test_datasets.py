@@ -7,13 +7,13 @@ from collections import defaultdict
 
 import pytest
 
-from tlrr_jax import config
+from tlrr_jax import config, digests
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep import activities, datasets, dealing, digests, manifests, sources, summary
+from tlrr_jax.data_prep import activities, datasets, downloads, manifests, splitting, summary
+from tlrr_jax.data_prep.ingest import prepare, select
 from tlrr_jax.data_prep.manifests import __main__ as regenerate
-from tlrr_jax.data_prep.prepare import prepare, select
-from tlrr_jax.data_prep.records import Query
 from tlrr_jax.errors import InputError
+from tlrr_jax.records import Query
 
 # (queries, videos) of train, seen and unseen.
 FROZEN = {
@@ -63,21 +63,21 @@ def test_the_charades_manifest_is_what_the_rule_gives(real_data, tagger):
 def test_published_splits(real_data, name, sizes):
     data = real(real_data, name)
     queries = select(data, 0, None)[0] if name == "charades" else datasets.read(data)
-    assert {split: len(own) for split, own in dealing.by_split(queries).items()} == sizes
+    assert {split: len(own) for split, own in splitting.by_split(queries).items()} == sizes
 
 
 @pytest.mark.parametrize("name", ["charades_activity", "charades_cg", "anet_activity"])
 def test_further_splits_share_no_video(real_data, name):
     queries = datasets.read(real(real_data, name))
-    assert len(dealing.by_split(queries)) >= 3
-    assert not dealing.videos_also_tested(queries)
+    assert len(splitting.by_split(queries)) >= 3
+    assert not splitting.videos_also_tested(queries)
 
 
 def test_qvhighlights_folds_test_each_query_once(real_data):
     folds = [datasets.read(real(real_data, "qvhighlights", fold=k)) for k in range(4)]
     tested = [query.qid for fold in folds for query in fold if query.split == "test"]
     assert len(tested) == len(set(tested)) == 1550
-    assert not any(map(dealing.videos_also_tested, folds))
+    assert not any(map(splitting.videos_also_tested, folds))
 
 
 def test_a_charades_query_has_the_actions_that_fit_its_moment(tmp_path):
@@ -89,7 +89,7 @@ def test_a_charades_query_has_the_actions_that_fit_its_moment(tmp_path):
 def test_the_checksums_are_those_of_the_published_files(real_data):
     for name in ("charades", "anet", "tacos", "qvhighlights"):
         dataset = datasets.DATASETS[name]
-        for file in set(dataset.files) - {sources.QVHIGHLIGHTS_TRAIN}:
+        for file in set(dataset.files) - {downloads.QVHIGHLIGHTS_TRAIN}:
             assert digests.of_file(real_data / dataset.folder / file.name) == file.sha256
 
 
@@ -115,7 +115,7 @@ def served(tmp_path, monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         address = f"http://127.0.0.1:{server.server_port}/sta.txt"
-        file = sources.File("sta.txt", "train", address, hashlib.sha256(CONTENT).hexdigest())
+        file = downloads.File("sta.txt", "train", address, hashlib.sha256(CONTENT).hexdigest())
         dataset = dataclasses.replace(datasets.DATASETS["charades"], files=(file,))
         monkeypatch.setitem(datasets.DATASETS, "charades", dataset)
         monkeypatch.setenv("no_proxy", "127.0.0.1")

@@ -5,10 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tlrr_jax import cli
-from tlrr_jax.data_prep import annotations, dealing, novelty
+from tlrr_jax.data_prep import novelty, splitting
+from tlrr_jax.data_prep.ingest import prepare
 from tlrr_jax.data_prep.novelty import NOUN, VERB, WordRule
-from tlrr_jax.data_prep.prepare import prepare
-from tlrr_jax.data_prep.records import Query, source_video
+from tlrr_jax.readers import annotations
+from tlrr_jax.records import Query, source_video
 
 SENTENCES = [
     ("a", "a person opens the door"),
@@ -62,7 +63,7 @@ def test_a_count_takes_the_first_words_not_the_most_frequent():
 def test_the_word_rule_never_leaks(pairs, strict):
     queries = make(pairs)
     split = WordRule(frozenset("u"), frozenset("v"), strict=strict).split(queries, tags(queries))
-    assert not dealing.videos_also_tested(split)
+    assert not splitting.videos_also_tested(split)
     for query in split:
         if query.split == "unseen":
             assert set(query.sentence).isdisjoint("UuVv" if strict else "Uv")
@@ -78,7 +79,7 @@ def test_held_out_words_never_reach_training(pairs, seed):
     assert sorted([*folds[0], *folds[1]]) == sorted(set().union(*labels))
     for held in folds:
         split = novelty.hold_out(queries, labels, held, seed)
-        assert not dealing.videos_also_tested(split)
+        assert not splitting.videos_also_tested(split)
         assert any(query.split == "unseen" for query in split)
         assert all((q.split == "unseen") == bool(held & set(q.sentence)) for q in split)
 
@@ -86,11 +87,11 @@ def test_held_out_words_never_reach_training(pairs, seed):
 @given(corpora, st.integers(0, 9))
 def test_folds_test_each_recording_once_in_any_row_order(pairs, seed):
     queries = make([*pairs, ("a", ""), ("b", ""), ("c", "")])
-    folds = [dealing.fold(queries, k, 3, seed) for k in range(3)]
+    folds = [splitting.fold(queries, k, 3, seed) for k in range(3)]
     tested = [{source_video(q.video) for q in fold if q.split == "test"} for fold in folds]
     assert sum(map(len, tested)) == len({source_video(query.video) for query in queries})
-    assert not any(map(dealing.videos_also_tested, folds))
-    assert dealing.fold(queries[::-1], 0, 3, seed)[::-1] == folds[0]
+    assert not any(map(splitting.videos_also_tested, folds))
+    assert splitting.fold(queries[::-1], 0, 3, seed)[::-1] == folds[0]
 
 
 def test_split_by_word_lists(moments, tmp_path, tagger, capsys):

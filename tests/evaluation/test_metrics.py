@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
-from tlrr_jax.data_prep.records import Query
-from tlrr_jax.evaluation import calibration, fixed_window, intervals, metrics
+from tlrr_jax.evaluation import intervals, metrics
+from tlrr_jax.models import fixed_window
+from tlrr_jax.records import Query
+from tlrr_jax.run import calibration
 
 
 def query(*truths, video="v", duration=100):

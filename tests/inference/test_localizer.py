@@ -10,9 +10,9 @@ import pytest
 
 from tlrr_jax import Localizer, spans
 from tlrr_jax.data_prep import generated
-from tlrr_jax.data_prep.feature_file import FeatureWriter
 from tlrr_jax.errors import InputError
-from tlrr_jax.inference.records import is_found
+from tlrr_jax.inference.answers import is_found
+from tlrr_jax.readers.feature_file import FeatureWriter
 
 SENTENCE = "a person opens the door"
 OTHERS = ["lifts a box", "cleans a jar", "pushes a bag", "paints a cupboard"]

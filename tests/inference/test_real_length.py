@@ -1,8 +1,8 @@
 import numpy as np
 
 from tlrr_jax import Localizer, spans
-from tlrr_jax.data_prep import annotations
-from tlrr_jax.data_prep.features import Features
+from tlrr_jax.readers import annotations
+from tlrr_jax.readers.features import Features
 
 
 def test_a_video_keeps_its_answer_inside_an_hour_of_others(real_data):

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tlrr_jax.data_prep.records import Query
 from tlrr_jax.models import sampling
+from tlrr_jax.records import Query
 
 
 @given(rows=st.integers(1, 40), stretches=st.integers(1, 40))

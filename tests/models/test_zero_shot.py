@@ -5,11 +5,11 @@ from flax import nnx
 
 from tlrr_jax import spans
 from tlrr_jax.data_prep import generated
-from tlrr_jax.data_prep.records import FeatureDescription
 from tlrr_jax.errors import InputError
 from tlrr_jax.models import inputs
 from tlrr_jax.models.contract import Queries
 from tlrr_jax.models.zero_shot import ZeroShot, ZeroShotSettings
+from tlrr_jax.records import FeatureDescription
 
 SENTENCE = "someone opens the door"
 

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from tlrr_jax.data_prep import generated
+from tlrr_jax.inference.answers import Answer, Moment, ScoreMap
 from tlrr_jax.inference.localizer import Localizer
-from tlrr_jax.inference.records import Answer, Moment, ScoreMap
 from tlrr_jax.report import answer_page, score_maps
 from tlrr_jax.report.media import Media
 

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from tlrr_jax.data_prep.records import Query
+from tlrr_jax.records import Query
 from tlrr_jax.report import breakdowns, examples, figures, run_page, runs, tables
 
 

@@ -5,10 +5,10 @@ import filelock
 import numpy as np
 import pytest
 
-from tlrr_jax.data_prep.records import Query, source_video
-from tlrr_jax.run import Run
+from tlrr_jax.data_prep.corpus import carve
+from tlrr_jax.records import Query, source_video
+from tlrr_jax.run.trained import Run
 from tlrr_jax.training.batches import indices_at
-from tlrr_jax.training.corpus import carve
 
 
 def test_quickstart_beats_its_prior_and_says_that_it_is_generated(tlrr, stored, tmp_path):

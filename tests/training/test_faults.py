@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from tlrr_jax.run import Run
+from tlrr_jax.run.trained import Run
 from tlrr_jax.training import checkpoints
 
 KILLS = int(os.environ.get("TLRR_TEST_KILLS", "3"))

@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from tlrr_jax import config, devices, predictor
+from tlrr_jax import config, devices
+from tlrr_jax.data_prep.corpus import load_corpus
+from tlrr_jax.inference import predictor
 from tlrr_jax.models import registry
 from tlrr_jax.training import plan, step
 from tlrr_jax.training.batches import Batches
-from tlrr_jax.training.corpus import load_corpus
 from tlrr_jax.training.videos import PreparedVideos
 
 BUILT_IN = sorted(name for name in registry.model_files())

@@ -4,9 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
-from tlrr_jax.data_prep import dealing
-from tlrr_jax.data_prep.feature_file import FeatureWriter
-from tlrr_jax.data_prep.records import Query
+from tlrr_jax.data_prep import splitting
+from tlrr_jax.readers.feature_file import FeatureWriter
+from tlrr_jax.records import Query
 
 
 def without_split(rows):
@@ -75,7 +75,7 @@ def test_a_run_on_fewer_labels_keeps_its_test_set(tlrr, world, stored, tmp_path)
 def test_a_namesake_of_a_trained_video_is_new_unless_it_is_as_long():
     lengths = {"day 2/a": 9.0, "videos/b": 5.0, "c": 9.0}
     queries = [Query(video, video, "x", ((0, 1),), seconds) for video, seconds in lengths.items()]
-    dealt = dealing.around(queries, {"a": 5.0, "b": 5.0, "one/c": 5.0, "two/c": 5.0})
+    dealt = splitting.around(queries, {"a": 5.0, "b": 5.0, "one/c": 5.0, "two/c": 5.0})
     assert [query.split for query in dealt] == ["test", "train", "test"]
 
 

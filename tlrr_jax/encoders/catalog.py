@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from tlrr_jax.data_prep import digests
+from tlrr_jax import digests
 from tlrr_jax.errors import InputError, unknown
 
 WEIGHTS = "model.safetensors"

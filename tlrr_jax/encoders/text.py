@@ -8,12 +8,11 @@ import numpy as np
 import tqdm
 from jaxtyping import Float
 
-from tlrr_jax import files
-from tlrr_jax.data_prep import digests, generated, limits
-from tlrr_jax.encoders import catalog
+from tlrr_jax import digests, files, limits
+from tlrr_jax.encoders import catalog, generated
 from tlrr_jax.errors import InputError, unknown
 
-GENERATED = "generated"
+GENERATED = generated.NAME
 NAMES = (*catalog.TEXT_ENCODERS, GENERATED)
 
 _CACHE_FORMAT = 1  # Raise it when the same weights start to give other vectors.

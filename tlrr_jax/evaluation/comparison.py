@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from tlrr_jax import run_files
-from tlrr_jax.data_prep.records import Query, source_video
 from tlrr_jax.evaluation import metrics, table
 from tlrr_jax.evaluation.intervals import bootstrap
+from tlrr_jax.records import Query, source_video
+from tlrr_jax.run import storage
 
 _SHOWN = ("R1@0.5", "R1@0.7", "R5@0.5", "R5@0.7", "mIoU")
 _COMPARED = ("R1@0.5", "R1@0.7")
@@ -49,9 +49,9 @@ def read_split(folder: epath.Path, split: str) -> Scored:
     answers, details = (
         [
             json.loads(line)
-            for line in run_files.split_file(folder, kind, split).read_bytes().splitlines()
+            for line in storage.split_file(folder, kind, split).read_bytes().splitlines()
         ]
-        for kind in (run_files.PREDICTIONS, run_files.DETAILS)
+        for kind in (storage.PREDICTIONS, storage.DETAILS)
     )
     queries = [
         Query(
@@ -75,7 +75,7 @@ def compare(runs: Mapping[str, Sequence[Sequence[epath.Path]]]) -> dict[str, Any
     first: dict[str, _Pooled] = {}
     for name, folds in runs.items():
         folders = [folder for seeds in folds for folder in seeds]
-        results = [run_files.read_json(folder / run_files.RESULTS) for folder in folders]
+        results = [storage.read_json(folder / storage.RESULTS) for folder in folders]
         summary["generated"] |= any(each["data"]["generated"] for each in results)
         for split in results[0]["splits"]:
             records = [each["splits"].get(split) for each in results]

@@ -7,15 +7,15 @@ import numpy as np
 from jaxtyping import Float
 
 from tlrr_jax import spans
-from tlrr_jax.data_prep.records import Query, source_video
 from tlrr_jax.evaluation.intervals import bootstrap
+from tlrr_jax.limits import RANKS
+from tlrr_jax.records import Query, source_video
 
 # Ranked spans in seconds. NaN pads the answers of a query that has fewer than others.
 Ranked = Float[np.ndarray, "queries ranks 2"]
 PerQuery = dict[str, Float[np.ndarray, " queries"]]
 
 THRESHOLDS = (0.3, 0.5, 0.7)
-RANKS = 10  # No metric looks further down a ranking.
 _AP_THRESHOLDS = np.linspace(0.5, 0.95, 10).round(2)
 
 

@@ -4,10 +4,10 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tlrr_jax.data_prep import names
-from tlrr_jax.data_prep.records import Query
 from tlrr_jax.errors import InputError
-from tlrr_jax.evaluation.predictions import Prediction, wording
+from tlrr_jax.readers import names
+from tlrr_jax.readers.predictions import Prediction, wording
+from tlrr_jax.records import Query
 
 _log = logging.getLogger(__name__)
 

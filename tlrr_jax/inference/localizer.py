@@ -13,17 +13,18 @@ from jaxtyping import Float
 
 from tlrr_jax import devices
 from tlrr_jax.configs.base import Config
-from tlrr_jax.data_prep import arrays, clipping
-from tlrr_jax.data_prep.records import FeatureDescription, Query, Rows
+from tlrr_jax.data_prep import clipping
 from tlrr_jax.encoders import catalog
 from tlrr_jax.encoders.text import Embedder, check_sentences
 from tlrr_jax.errors import InputError
-from tlrr_jax.inference.extraction import Extractor
-from tlrr_jax.inference.records import Moment, ScoreMap, Video, check_request
+from tlrr_jax.inference.answers import Moment, ScoreMap, Video, check_request
 from tlrr_jax.inference.search import Search
 from tlrr_jax.models import building, inputs
-from tlrr_jax.run import Run
-from tlrr_jax.run_files import TrainingData
+from tlrr_jax.readers import arrays
+from tlrr_jax.records import FeatureDescription, Query, Rows
+from tlrr_jax.run.storage import TrainingData
+from tlrr_jax.run.trained import Run
+from tlrr_jax.video.extraction import Extractor
 
 _ZERO_SHOT_SECONDS = 30.0
 PathLike = str | os.PathLike[str]

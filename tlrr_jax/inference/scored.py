@@ -8,11 +8,11 @@ import numpy as np
 from jaxtyping import Float
 
 from tlrr_jax import spans
-from tlrr_jax.evaluation.calibration import Scaling, logit
 from tlrr_jax.inference import windows
-from tlrr_jax.inference.records import Moment, ScoreMap, Support, Video
+from tlrr_jax.inference.answers import Moment, ScoreMap, Support, Video
+from tlrr_jax.inference.predictor import Answers, Predictor
 from tlrr_jax.models.contract import Candidates
-from tlrr_jax.predictor import Answers, Predictor
+from tlrr_jax.run.calibration import Scaling, logit
 
 _WINDOWS_PER_MOMENT = 4  # As many as can overlap at one place, and suppress each other's best.
 _MOMENTS_PER_WINDOW = 10

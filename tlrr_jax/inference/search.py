@@ -11,14 +11,14 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from tlrr_jax.data_prep.names import may_be_same, video_name
 from tlrr_jax.inference import windows
-from tlrr_jax.inference.records import Video
+from tlrr_jax.inference.answers import Video
+from tlrr_jax.inference.predictor import Predictor
 from tlrr_jax.inference.scored import Scored
 from tlrr_jax.models import inputs
 from tlrr_jax.models.contract import Candidates, HostArrays
-from tlrr_jax.predictor import Predictor
-from tlrr_jax.run import Run
+from tlrr_jax.readers.names import may_be_same, video_name
+from tlrr_jax.run.trained import Run
 
 # The only two batch sizes ever compiled, for up to `_FEW` (window, sentence) pairs and for more.
 _SMALL_BATCH, _LARGE_BATCH, _FEW = 2, 32, 8

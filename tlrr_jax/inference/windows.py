@@ -12,7 +12,7 @@ import math
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from tlrr_jax.data_prep.records import Rows
+from tlrr_jax.records import Rows
 
 # In multiples of the trained length.
 _LONGEST, _SHORTEST_SCENE, _CUT_SPACING = 2.0, 0.4, 0.27

@@ -7,10 +7,10 @@ import jax
 from flax import nnx
 
 from tlrr_jax import fields
-from tlrr_jax.data_prep.records import FeatureDescription
 from tlrr_jax.errors import unknown
 from tlrr_jax.models import registry
 from tlrr_jax.models.contract import Model, Settings
+from tlrr_jax.records import FeatureDescription
 
 _PRESETS = ("charades", "activitynet", "tacos")
 

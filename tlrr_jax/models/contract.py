@@ -17,7 +17,7 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from tlrr_jax.data_prep.records import FeatureDescription, Query, Rows, Span, VideoRows
+from tlrr_jax.records import FeatureDescription, Query, Rows, Span, VideoRows
 
 HostArrays = dict[str, np.ndarray]
 Arrays = dict[str, Array]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tlrr_jax.data_prep.records import Query, Rows, Span, VideoRows
 from tlrr_jax.models.contract import Embed, HostArrays, Model, Settings
+from tlrr_jax.records import Query, Rows, Span, VideoRows
 
 _ANY_SENTENCE = "something happens"
 

@@ -6,9 +6,9 @@ from typing import Any
 import jax.numpy as jnp
 from flax import nnx
 
-from tlrr_jax.data_prep.records import Query, Rows, VideoRows
-from tlrr_jax.evaluation import fixed_window
+from tlrr_jax.models import fixed_window
 from tlrr_jax.models.contract import Arrays, Candidates, Embed, HostArrays, Model, Queries, Recipe
+from tlrr_jax.records import Query, Rows, VideoRows
 
 
 class Prior(Model):

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from tlrr_jax.data_prep.records import Query, Rows
 from tlrr_jax.fields import Range
+from tlrr_jax.records import Query, Rows
 from tlrr_jax.spans import coverage
 
 CLIPS = Range(4, 512)  # What a user may set.

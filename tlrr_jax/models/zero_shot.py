@@ -13,7 +13,6 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from tlrr_jax.data_prep.records import NO_SPACE, FeatureDescription, Rows
 from tlrr_jax.errors import InputError
 from tlrr_jax.fields import Range
 from tlrr_jax.models import clip_cues
@@ -31,6 +30,7 @@ from tlrr_jax.models.contract import (
 )
 from tlrr_jax.models.proposal_map import Decoding, Hits, cell_sums, decode, hit_tables, map_cells
 from tlrr_jax.models.sampling import CLIPS, sample_clips, stretch_means, unit_rows
+from tlrr_jax.records import NO_SPACE, FeatureDescription, Rows
 
 # What any sentence shares with these says nothing about its event.
 _GENERIC_SENTENCES = (

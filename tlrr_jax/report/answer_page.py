@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tlrr_jax.data_prep.records import Span
 from tlrr_jax.errors import InputError
-from tlrr_jax.inference import output
-from tlrr_jax.inference.records import Answer, Moment, Video, is_found
+from tlrr_jax.inference.answers import Answer, Moment, Video, is_found
+from tlrr_jax.records import Span
 from tlrr_jax.report import pages, score_maps
 from tlrr_jax.report.media import LONGEST_CLIP, Media, data_url
+from tlrr_jax.spans import clock
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -39,7 +39,7 @@ class Stretch:
         steps = itertools.chain(_TICK_SECONDS, itertools.count(3600, 3600))
         step = next(step for step in steps if end - start <= _MOST_TICKS * step)
         times = range(int(np.ceil(start / step)) * step, int(end) + 1, step)
-        return [(time, output.clock(time).removesuffix(".0")) for time in times]
+        return [(time, clock(time).removesuffix(".0")) for time in times]
 
 
 @dataclasses.dataclass
@@ -93,7 +93,7 @@ def render(
         calibrated=localizer.calibrated,
         media=media,
         longest_clip=LONGEST_CLIP,
-        clock=output.clock,
+        clock=clock,
         outline=score_maps.outline,
         picture=lambda drawing: data_url(score_maps.picture(drawing), "png"),
     )

@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from jaxtyping import Float
 
-from tlrr_jax.data_prep.records import Query, source_video
 from tlrr_jax.encoders.text import Embedder
-from tlrr_jax.evaluation import fixed_window, metrics
+from tlrr_jax.evaluation import metrics
 from tlrr_jax.evaluation.intervals import bootstrap
+from tlrr_jax.models import fixed_window
+from tlrr_jax.records import Query, source_video
 from tlrr_jax.report.runs import Folder
 
 METRIC = "R1@0.5"

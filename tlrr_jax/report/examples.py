@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from tlrr_jax.data_prep.records import Query, Span
 from tlrr_jax.evaluation import metrics
+from tlrr_jax.records import Query, Span
 from tlrr_jax.report.runs import Folder
 
 _SHOWN = 3

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from tlrr_jax.data_prep.records import SEEN
+from tlrr_jax.records import SEEN
 from tlrr_jax.report.breakdowns import METRIC, PRIOR, Breakdown
 from tlrr_jax.report.runs import test_sets
 

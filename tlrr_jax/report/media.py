@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from tlrr_jax.data_prep.records import Span
-from tlrr_jax.inference import clips, container, decoding
+from tlrr_jax.records import Span
+from tlrr_jax.video import clips, container, decoding
 
 LONGEST_CLIP = 60.0  # Seconds played of one moment.
 _ALL_CLIPS = 600.0  # Seconds, which keeps a page to some tens of megabytes.

@@ -6,12 +6,12 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tlrr_jax import run_files
-from tlrr_jax.data_prep.records import SEEN, UNSEEN, VAL
 from tlrr_jax.errors import InputError
 from tlrr_jax.evaluation import comparison, table
+from tlrr_jax.records import SEEN, UNSEEN, VAL
 from tlrr_jax.report import breakdowns, examples, figures, pages, runs, tables
 from tlrr_jax.report.runs import Folder, Rows
+from tlrr_jax.run import storage
 
 _log = logging.getLogger(__name__)
 _CURVES = {"loss": "Training loss", "val/R1@0.5": "Validation R1@0.5 (%)"}
@@ -65,7 +65,7 @@ class Section:
             return f"{name}, {self.fold_count} folds"
         if self.first.run != self.first.path:
             return name
-        data = run_files.read_config(self.first.path).data
+        data = storage.read_config(self.first.path).data
         if name == "custom" and data.annotations:
             name = data.annotations.rstrip("/").rpartition("/")[2]
         return name if data.fold is None else f"{name}, fold {data.fold}"

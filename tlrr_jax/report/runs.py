@@ -9,10 +9,11 @@ from typing import Any
 
 from etils import epath
 
-from tlrr_jax import config, run_files
-from tlrr_jax.data_prep.records import TRAIN, VAL, Query
+from tlrr_jax import config
 from tlrr_jax.errors import InputError
 from tlrr_jax.evaluation import comparison
+from tlrr_jax.records import TRAIN, VAL, Query
+from tlrr_jax.run import storage
 
 _SENSES = ("use_text", "use_video")
 _RECIPE = ("train.steps", "train.batch_size", "train.learning_rate", "train.refit")
@@ -34,7 +35,7 @@ class Folder:
     @functools.cached_property
     def settings(self) -> dict[str, Any]:
         """What tells this run from another of the same model and data, apart from the seed."""
-        stored = config.flatten(run_files.read_config(self.run)) if self.run else {}
+        stored = config.flatten(storage.read_config(self.run)) if self.run else {}
         recipe = {key: stored[key] for key in _RECIPE if key in stored}
         return self.results["model"] | recipe | {"labelled moments": self.results["supports"]}
 
@@ -51,14 +52,14 @@ class Folder:
         """Without those being scored, which a run with only `val` has also stored."""
         if not self.run:
             return ()
-        stored, _ = run_files.read_supports(self.run)
+        stored, _ = storage.read_supports(self.run)
         scored = {(q.video, q.sentence) for test in self.tests.values() for q in test.queries}
         return tuple(query for query in stored if (query.video, query.sentence) not in scored)
 
     @functools.cached_property
     def history(self) -> list[dict[str, float]]:
-        file = self.run and self.run / run_files.CURVES / "train" / run_files.HISTORY
-        return run_files.read_json(file) if file and file.exists() else []
+        file = self.run and self.run / storage.CURVES / "train" / storage.HISTORY
+        return storage.read_json(file) if file and file.exists() else []
 
 
 # Runs by row name, fold and seed.
@@ -68,7 +69,7 @@ Rows = dict[str, list[list[Folder]]]
 def find(paths: Sequence[str]) -> list[Folder]:
     """Each path is a run, or a folder of runs such as a sweep's."""
     found: list[epath.Path] = []
-    for path in map(run_files.folder_at, paths):
+    for path in map(storage.folder_at, paths):
         if not path.is_dir():
             raise InputError(f"{path} is not a folder.")
         inside = [path] if _is_run(path) else _runs_in(path)
@@ -111,7 +112,7 @@ def _runs_in(folder: epath.Path) -> list[epath.Path]:
     """In the order that they were started, so that a sweep's first setting stays first."""
 
     def started(path: epath.Path) -> tuple[float, str]:
-        file = path / run_files.CONFIG
+        file = path / storage.CONFIG
         return file.stat().mtime if file.exists() else math.inf, path.name
 
     return sorted(filter(_is_run, folder.iterdir()), key=started)
@@ -119,17 +120,17 @@ def _runs_in(folder: epath.Path) -> list[epath.Path]:
 
 def _is_run(path: epath.Path) -> bool:
     return path.is_dir() and any(
-        (path / name).exists() for name in (run_files.CONFIG, run_files.RESULTS)
+        (path / name).exists() for name in (storage.CONFIG, storage.RESULTS)
     )
 
 
 def _read(path: epath.Path) -> Folder:
-    file = path / run_files.RESULTS
-    results = run_files.read_versioned(file) if file.exists() else {}
-    run = path if (path / run_files.CONFIG).exists() else epath.Path(results.get("run", path))
-    if not (run / run_files.CONFIG).exists():
+    file = path / storage.RESULTS
+    results = storage.read_versioned(file) if file.exists() else {}
+    run = path if (path / storage.CONFIG).exists() else epath.Path(results.get("run", path))
+    if not (run / storage.CONFIG).exists():
         return Folder(path, results, None)
-    run_files.read_config(run)
+    storage.read_config(run)
     return Folder(path, results, run)
 
 

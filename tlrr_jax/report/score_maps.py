@@ -6,8 +6,8 @@ import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
-from tlrr_jax.data_prep.records import Span
-from tlrr_jax.inference.records import Moment, ScoreMap
+from tlrr_jax.inference.answers import Moment, ScoreMap
+from tlrr_jax.records import Span
 
 _CURVE_POINTS = 400
 _FINEST_GRID, _OFF_GRID = 256, 32  # Cells along the map's side.

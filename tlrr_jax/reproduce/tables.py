@@ -7,11 +7,11 @@ from typing import Any
 from tlrr_jax import config
 from tlrr_jax.configs.base import Config
 from tlrr_jax.data_prep import datasets, manifests, summary
-from tlrr_jax.data_prep.records import TRAIN
+from tlrr_jax.data_prep.corpus import load_corpus
 from tlrr_jax.evaluation import comparison, table
+from tlrr_jax.records import TRAIN
 from tlrr_jax.reproduce import paper
 from tlrr_jax.training import sweep
-from tlrr_jax.training.corpus import load_corpus
 
 Records = dict[str, dict[str, Any]]
 Grid = Mapping[str, Mapping[str, Config]]  # By preset and model.

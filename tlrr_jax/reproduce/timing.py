@@ -9,9 +9,9 @@ import jax
 
 from tlrr_jax import devices
 from tlrr_jax.configs.base import Config
-from tlrr_jax.data_prep.records import UNSEEN, Corpus
 from tlrr_jax.errors import InputError
-from tlrr_jax.predictor import Predictor
+from tlrr_jax.inference.predictor import Predictor
+from tlrr_jax.records import UNSEEN, Corpus
 from tlrr_jax.training.plan import make_plan, new_run
 from tlrr_jax.training.videos import PreparedVideos
 

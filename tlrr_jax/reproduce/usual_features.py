@@ -9,8 +9,8 @@ import numpy as np
 
 from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.data_prep import datasets
-from tlrr_jax.data_prep.records import NO_SPACE, Corpus
 from tlrr_jax.errors import InputError
+from tlrr_jax.records import NO_SPACE, Corpus
 
 _SAMPLE = 32  # Videos.
 _LEAST_CONTINUITY = 0.2

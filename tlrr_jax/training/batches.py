@@ -17,11 +17,11 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Int
 
 from tlrr_jax import devices
-from tlrr_jax.data_prep.records import Query
 from tlrr_jax.models import inputs
 from tlrr_jax.models.contract import Arrays, Bank, Batch, Model, Queries
-from tlrr_jax.run import Run
-from tlrr_jax.supports import true_fractions
+from tlrr_jax.records import Query
+from tlrr_jax.run.supports import true_fractions
+from tlrr_jax.run.trained import Run
 from tlrr_jax.training.videos import PreparedVideos
 
 _PREFETCH = 4

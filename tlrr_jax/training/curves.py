@@ -6,7 +6,8 @@ from typing import Any
 
 from etils import epath
 
-from tlrr_jax import devices, files, run_files
+from tlrr_jax import devices, files
+from tlrr_jax.run import storage
 
 
 class Curves:
@@ -15,7 +16,7 @@ class Curves:
     def __init__(
         self, folder: epath.Path, stage: str, history: list[dict[str, Any]], step: int
     ) -> None:
-        self._folder, self._history = folder / run_files.CURVES / stage, history
+        self._folder, self._history = folder / storage.CURVES / stage, history
         self._events = None
         if devices.is_writer():
             # TensorBoard forgets what an interrupted attempt logged after its last checkpoint.
@@ -30,7 +31,7 @@ class Curves:
     def flush(self) -> None:
         if self._events:
             self._events.flush()
-            files.write_json(self._folder / run_files.HISTORY, self._history)
+            files.write_json(self._folder / storage.HISTORY, self._history)
 
     def __enter__(self) -> "Curves":
         return self

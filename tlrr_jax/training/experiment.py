@@ -8,14 +8,16 @@ from etils import epath
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 
-from tlrr_jax import devices, files, provenance, run_files
+from tlrr_jax import devices, files
 from tlrr_jax.configs.base import Config
 from tlrr_jax.data_prep import matching
-from tlrr_jax.data_prep.records import TRAIN, VAL, Corpus
+from tlrr_jax.evaluation import scoring
+from tlrr_jax.inference.predictor import Predictor
 from tlrr_jax.models import building
-from tlrr_jax.predictor import Predictor
-from tlrr_jax.run import Run
-from tlrr_jax.training import scoring, stages, videos, workdir
+from tlrr_jax.records import TRAIN, VAL, Corpus
+from tlrr_jax.run import provenance, storage
+from tlrr_jax.run.trained import Run
+from tlrr_jax.training import stages, videos, workdir
 from tlrr_jax.training.plan import Plan, make_plan, new_run
 
 Results = dict[str, Any]
@@ -33,16 +35,14 @@ def train(
     devices.cache_compilations()
     mesh = devices.make_mesh(config.train.parameter_shards)
     if path:
-        added = run_files.added_model_keys(run_files.folder_at(path), config.model["name"])
+        added = storage.added_model_keys(storage.folder_at(path), config.model["name"])
         config = dataclasses.replace(config, model=added | config.model)
     plan = make_plan(config, corpus)
-    folder = run_files.folder_at(
-        path or f"{parent}/{workdir.name(plan.config, corpus.fingerprint)}"
-    )
+    folder = storage.folder_at(path or f"{parent}/{workdir.name(plan.config, corpus.fingerprint)}")
     with workdir.locked(folder):
         workdir.check_unused_or_same(folder, plan.config, corpus.fingerprint)
         workdir.check_same_code(folder, config.model["name"])
-        weights = folder / run_files.WEIGHTS
+        weights = folder / storage.WEIGHTS
         run = Run.load_inputs(folder).with_stored_weights(weights) if weights.exists() else None
         if run is None or not run.outcome.finished:
             run = stages.fit(_starting_run(plan, folder), plan, folder, mesh)
@@ -59,8 +59,8 @@ def evaluate(
 ) -> tuple[epath.Path, Results]:
     """Scores a stored run. Only with `out` may the data differ from what it was trained on."""
     devices.cache_compilations()
-    folder = run_files.folder_at(path)
-    stored = run_files.read_config(folder)
+    folder = storage.folder_at(path)
+    stored = storage.read_config(folder)
     if config.model["name"] == stored.model["name"]:
         settings = dataclasses.asdict(building.settings_from(config.model))
         config = dataclasses.replace(config, model=config.model | settings)
@@ -68,7 +68,7 @@ def evaluate(
     run = dataclasses.replace(Run.load(folder, config.model), config=config)
     run.check_features(corpus.features, str(config.data.features or config.data.dataset))
     _note_another_rate(run, corpus)
-    target = run_files.folder_at(out or path)
+    target = storage.folder_at(out or path)
     if target == folder:
         remedy = "To score it so, add --out=ANOTHER_FOLDER."
         workdir.refuse_other_data(folder, run.data.fingerprint, config, corpus.fingerprint, remedy)
@@ -90,7 +90,7 @@ def _note_another_rate(run: Run, corpus: Corpus) -> None:
 
 def _starting_run(plan: Plan, folder: epath.Path) -> Run:
     """The run at step 0. It is stored, since fitted values could come out otherwise elsewhere."""
-    initial = folder / run_files.CHECKPOINTS / _INITIAL
+    initial = folder / storage.CHECKPOINTS / _INITIAL
     resuming = initial.exists()
     multihost_utils.sync_global_devices("before the first write")
     if resuming:
@@ -126,14 +126,14 @@ def _score_tests(
         _log.warning("The run holds labels of %d scored videos, which flatters it.", len(known))
         results["data"]["videos_in_train_and_test"] = len(known)
     if devices.is_writer():
-        files.write_json(folder / run_files.RESULTS, results)
+        files.write_json(folder / storage.RESULTS, results)
     return results
 
 
 def _provenance(run: Run, corpus: Corpus) -> Results:
     """What is needed to trust the scores."""
     return {
-        "format_version": run_files.FORMAT_VERSION,
+        "format_version": storage.FORMAT_VERSION,
         "model": run.config.model,
         "seed": run.config.seed,
         "steps": run.config.train.steps,

@@ -18,9 +18,10 @@ from etils import epath
 from jax.sharding import Mesh
 from tqdm import tqdm
 
-from tlrr_jax import devices, run_files
+from tlrr_jax import devices
 from tlrr_jax.models.weights import Weights
-from tlrr_jax.run import Run
+from tlrr_jax.run import storage
+from tlrr_jax.run.trained import Run
 from tlrr_jax.training.batches import Batches
 from tlrr_jax.training.checkpoints import Checkpoints
 from tlrr_jax.training.curves import Curves
@@ -73,7 +74,7 @@ def train(
     validation_steps = _spread(settings.validations, steps) if validate else set()
 
     with contextlib.ExitStack() as stack:
-        checkpoints = Checkpoints(folder / run_files.CHECKPOINTS / stage)
+        checkpoints = Checkpoints(folder / storage.CHECKPOINTS / stage)
         stack.callback(checkpoints.close)
         if restored := checkpoints.restore((state, best)):
             (state, best), progress = restored[0], Progress(**restored[1])

@@ -5,17 +5,18 @@ import logging
 
 import numpy as np
 
-from tlrr_jax import provenance, spans
+from tlrr_jax import spans
 from tlrr_jax.configs.base import Config
-from tlrr_jax.data_prep.records import TRAIN, VAL, Corpus, Query
+from tlrr_jax.data_prep.corpus import carve
 from tlrr_jax.encoders.text import Embedder
 from tlrr_jax.errors import InputError
 from tlrr_jax.models import building, inputs, registry
 from tlrr_jax.models.contract import Model
-from tlrr_jax.run import Run
-from tlrr_jax.run_files import TrainingData
-from tlrr_jax.supports import Supports, true_fractions
-from tlrr_jax.training.corpus import carve
+from tlrr_jax.records import TRAIN, VAL, Corpus, Query
+from tlrr_jax.run import provenance
+from tlrr_jax.run.storage import TrainingData
+from tlrr_jax.run.supports import Supports, true_fractions
+from tlrr_jax.run.trained import Run
 
 _log = logging.getLogger(__name__)
 _GRID_SAMPLE = 500

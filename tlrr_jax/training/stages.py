@@ -7,13 +7,14 @@ import statistics
 from etils import epath
 from jax.sharding import Mesh
 
-from tlrr_jax import devices, run_files
-from tlrr_jax.data_prep.records import VAL
-from tlrr_jax.evaluation import metrics
+from tlrr_jax import devices
+from tlrr_jax.evaluation import confidence, metrics, scoring
+from tlrr_jax.inference.predictor import Predictor
 from tlrr_jax.models.weights import Weights, with_weights
-from tlrr_jax.predictor import Predictor
-from tlrr_jax.run import Outcome, Run
-from tlrr_jax.training import confidence, loop, scoring
+from tlrr_jax.records import VAL
+from tlrr_jax.run import storage
+from tlrr_jax.run.trained import Outcome, Run
+from tlrr_jax.training import loop
 from tlrr_jax.training.batches import Batches
 from tlrr_jax.training.plan import Plan
 from tlrr_jax.training.videos import PreparedVideos
@@ -43,7 +44,7 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
         score = statistics.fmean(values.values())
         if score > score_to_beat and devices.is_writer():
             live = _holding(start, weights, Outcome(finished=False, step=step))
-            live.save_weights(folder / run_files.WEIGHTS)
+            live.save_weights(folder / storage.WEIGHTS)
         return values | {"score": score}
 
     run = dataclasses.replace(selecting, outcome=Outcome())

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from etils import epath
 
-from tlrr_jax import config, run_files
+from tlrr_jax import config
 from tlrr_jax.configs.base import Config
+from tlrr_jax.data_prep.corpus import load_corpus
 from tlrr_jax.errors import InputError
-from tlrr_jax.training.corpus import load_corpus
+from tlrr_jax.run import storage
 
 _log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ def _collect(finished: Iterable[str], count: int) -> list[epath.Path]:
     folders = []
     for number, folder in enumerate(finished, 1):
         _log.info("Run %d of %d is done: %s", number, count, folder)
-        folders.append(run_files.folder_at(folder))
+        folders.append(storage.folder_at(folder))
     return folders
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from tqdm import tqdm
 
 from tlrr_jax import files
-from tlrr_jax.data_prep.records import Query, VideoRows
+from tlrr_jax.inference.predictor import LoadVideos
 from tlrr_jax.models import inputs
 from tlrr_jax.models.contract import HostArrays, Model
-from tlrr_jax.predictor import LoadVideos
+from tlrr_jax.records import Query, VideoRows
 
 
 def loader(model: Model, queries: Sequence[Query], rows: VideoRows) -> LoadVideos:

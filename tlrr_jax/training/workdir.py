@@ -11,10 +11,11 @@ from typing import Any
 import filelock
 from etils import epath
 
-from tlrr_jax import config, devices, files, provenance, run_files
+from tlrr_jax import config, devices, files
 from tlrr_jax.configs.base import Config
 from tlrr_jax.errors import InputError
 from tlrr_jax.models import registry
+from tlrr_jax.run import provenance, storage
 
 _log = logging.getLogger(__name__)
 # Keys that may change when a run is resumed. The data is compared by its fingerprint instead.
@@ -51,39 +52,39 @@ def locked(folder: epath.Path) -> Iterator[None]:
 
 
 def check_unused_or_same(folder: epath.Path, resolved: Config, fingerprint: str) -> None:
-    if not (folder / run_files.CONFIG).exists():
-        for file in run_files.CONTENTS:
+    if not (folder / storage.CONFIG).exists():
+        for file in storage.CONTENTS:
             if (folder / file).exists():
                 raise InputError(f"{folder} holds {file} but is not a run. Use another --workdir.")
         return
-    refuse_differences(folder, run_files.read_config(folder), resolved)
-    if (folder / run_files.INPUTS).exists():
-        stored = run_files.read_inputs(folder).data.fingerprint
+    refuse_differences(folder, storage.read_config(folder), resolved)
+    if (folder / storage.INPUTS).exists():
+        stored = storage.read_inputs(folder).data.fingerprint
         refuse_other_data(folder, stored, resolved, fingerprint, "Use another --workdir.")
 
 
 def check_same_code(folder: epath.Path, model: str) -> None:
     """Weights of a model that has since been edited would pass for the new code's."""
-    if not (folder / run_files.INPUTS).exists():
+    if not (folder / storage.INPUTS).exists():
         return
-    trained_with = run_files.read_inputs(folder).trained_with
+    trained_with = storage.read_inputs(folder).trained_with
     if trained_with.get("model_source") in (None, provenance.model_source(model)):
         return
     changed = f"{registry.find(model)} has changed since {folder} was trained."
     remedy = "To train the new code, delete that folder or use another --workdir."
-    if not registry.is_built_in(model):
+    if model not in registry.BUILT_IN:
         raise InputError(f"{changed} {remedy} --mode=eval scores the old weights.")
     _log.warning("%s %s", changed, remedy)  # A release may do that, and keeps its runs valid.
 
 
 def check_unused_or_scored(out: epath.Path, run: epath.Path) -> None:
     """Results may replace only the same run's earlier ones."""
-    if (out / run_files.RESULTS).exists():
-        results = run_files.read_json(out / run_files.RESULTS)
+    if (out / storage.RESULTS).exists():
+        results = storage.read_json(out / storage.RESULTS)
         taken = not isinstance(results, dict) or results.get("run") != str(run)
     else:
         taken = False
-    if taken or (out / run_files.CONFIG).exists():
+    if taken or (out / storage.CONFIG).exists():
         raise InputError(f"{out} holds other results or a run. Name another --out.")
 
 
@@ -111,7 +112,7 @@ def refuse_other_data(
 ) -> None:
     if stored in (None, fingerprint):
         return
-    before, after = config.flatten(run_files.read_config(folder)), config.flatten(asked)
+    before, after = config.flatten(storage.read_config(folder)), config.flatten(asked)
     changed = [
         f"{key} was {before[key]!r}"
         for key in before

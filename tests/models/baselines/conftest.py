@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 from tlrr_jax.data_prep import generated
-from tlrr_jax.data_prep.records import FeatureDescription
 from tlrr_jax.models import building, inputs
 from tlrr_jax.models.contract import Batch, Queries
 from tlrr_jax.models.weights import weights_of, with_weights
+from tlrr_jax.records import FeatureDescription
 
 FEATURES = FeatureDescription(5, "none", 1.0)
 VOCABULARY = ("a", "door", "opens", "person", "the")

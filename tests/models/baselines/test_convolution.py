@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from tlrr_jax.models.sequence_layers import convolve
+from tlrr_jax.models.baselines.sequence_layers import convolve
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from tlrr_jax.data_prep.records import Query
 from tlrr_jax.errors import InputError
+from tlrr_jax.records import Query
 
 SMALL = {"width": 6, "head_width": 3, "word_width": 4, "max_words": 4, "step_seconds": 1}
 

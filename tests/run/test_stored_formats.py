@@ -1,0 +1,65 @@
+"""A run and a feature file of each released format, made from generated data, still answer.
+
+Never regenerate `stored/`: a change that breaks these needs a migration and a new version.
+"""
+
+import contextlib
+import functools
+import json
+import operator
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tlrr_jax.errors import InputError
+from tlrr_jax.run import storage
+from tlrr_jax.run.trained import Run
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+@pytest.mark.parametrize("version", range(1, storage.FORMAT_VERSION + 1))
+def test_a_stored_run_gives_its_stored_answer(tlrr, version):
+    [expected] = json.loads((STORED / f"answer-{version}.json").read_text())
+    files = ["--run", STORED / f"run-{version}", "--features", STORED / "features-1.h5"]
+    result = tlrr("locate", "clip", expected["query"], *files, "--top", 1, "--json")
+    [found], [stored] = json.loads(result.out)[0]["moments"], expected["moments"]
+    for name in ("start", "end", "score", "confidence"):
+        assert found[name] == pytest.approx(stored[name], abs=1e-3)
+    assert found["supports"][0]["sentence"] == stored["supports"][0]["sentence"]
+
+
+def places(value, path=()):
+    yield path
+    for key, item in value.items() if isinstance(value, dict) else ():
+        yield from places(item, (*path, key))
+
+
+@pytest.mark.parametrize("name", ["config.json", "inputs.json", "vocabulary.json"])
+@given(
+    choice=st.integers(0, 999), value=st.sampled_from([None, -1, 0, "x", [], {}, [[]], {"a": 1}])
+)
+def test_a_damaged_run_gives_our_error_or_still_opens(tmp_path_factory, name, choice, value):
+    folder = shutil.copytree(STORED / "run-1", tmp_path_factory.mktemp("damaged") / "run")
+    holder = {name: json.loads((folder / name).read_text())}
+    every = list(places(holder))[1:]
+    *above, last = every[choice % len(every)]
+    functools.reduce(operator.getitem, above, holder)[last] = value
+    (folder / name).write_text(json.dumps(holder[name]))
+    with contextlib.suppress(InputError):
+        assert len(Run.load(folder).supports.queries) > 0
+
+
+def test_a_run_of_format_1_is_resumed_and_guarded_by_its_own_settings(tlrr, tmp_path):
+    train = ["train", "--config=quickstart", "--config.train.steps=10", f"--workdir={tmp_path}"]
+    first = tlrr(*train, "--config.model.zero_shot_share=0")
+    config = json.loads((tmp_path / "config.json").read_text())
+    del config["model"]["zero_shot_share"], config["data"]["labels"]
+    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 1}))
+    (tmp_path / "weights.safetensors").unlink()
+    again = tlrr(*train)
+    assert again.out == first.out and "Resuming train" in again.err
+    assert "is 0.0 there" in tlrr(*train, "--mode=eval", "--config.model.zero_shot_share=1").err

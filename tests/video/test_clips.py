@@ -1,0 +1,55 @@
+import av
+import numpy as np
+import pytest
+
+from tests.video.frames import thumbnails
+from tlrr_jax.video import clips
+from tlrr_jax.video.container import read_timeline
+
+
+def add_sound(silent, path, offset):
+    """A beep from 4 to 5 s."""
+    time = np.arange(80_000) / 8000
+    samples = np.sin(2 * np.pi * 440 * time) * ((time >= 4) & (time < 5))
+    with av.open(str(silent)) as source, av.open(str(path), "w") as target:
+        video = target.add_stream_from_template(source.streams.video[0])
+        audio = target.add_stream("pcm_s16le", rate=8000, layout="mono")
+        for start in range(0, len(samples), 200):
+            part = samples[None, start : start + 200].astype(np.float32)
+            piece = av.AudioFrame.from_ndarray(part, "fltp", "mono")
+            piece.sample_rate, piece.pts = 8000, 8000 * offset + start
+            target.mux(audio.encode(piece))
+        for packet in (packet for packet in source.demux() if packet.size):
+            packet.stream = video
+            target.mux(packet)
+    return path
+
+
+@pytest.mark.parametrize("offset", [0, 7])
+def test_a_clip_starts_on_time_with_its_sound(write_video, tmp_path, offset):
+    silent = write_video(tmp_path / "silent.mkv", np.arange(100) / 10, offset=offset, bf="0")
+    path = add_sound(silent, tmp_path / "loud.mkv", offset)
+    clips.cut(path, read_timeline(path), 3.25, 6.0, tmp_path / "clip.mp4")
+
+    assert read_timeline(tmp_path / "clip.mp4").duration == pytest.approx(2.75, abs=0.1)
+    told = [np.mean(image) / 20 for image in thumbnails(tmp_path / "clip.mp4", [0, 2.5])]
+    assert told == pytest.approx([3.2, 5.7], abs=0.15)
+    with av.open(str(tmp_path / "clip.mp4")) as clip:
+        loud = [f.time for f in clip.decode(audio=0) if np.abs(f.to_ndarray()).max() > 0.3]
+    assert (loud[0], loud[-1]) == pytest.approx((0.75, 1.75), abs=0.06)
+
+
+def test_a_silent_rotated_clip_shorter_than_a_frame(write_video, tmp_path):
+    path = write_video(tmp_path / "a.mp4", [0, 1, 2], setup=lambda s: s.set_display_rotation(90))
+    clips.cut(path, read_timeline(path), 1.2, 1.5, tmp_path / "clip.mp4")
+    (image,) = thumbnails(tmp_path / "clip.mp4", [0], height=64)
+    assert image.size == (48, 64) and np.mean(image) == pytest.approx(20, abs=4)
+
+
+def test_a_preview_is_small(write_video, tmp_path):
+    path = write_video(
+        tmp_path / "a.mp4", np.arange(50) / 50, lambda _: np.zeros((96, 960, 3), "u1")
+    )
+    clips.cut(path, read_timeline(path), 0, 1, tmp_path / "clip.mp4", preview=True)
+    with av.open(str(tmp_path / "clip.mp4")) as clip:
+        assert [(f.width, f.height) for f in clip.decode(video=0)] == [(480, 48)] * 15

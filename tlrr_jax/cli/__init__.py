@@ -1,0 +1,100 @@
+"""Find the moment in a video that a sentence describes, and train the models that do."""
+
+import argparse
+import functools
+import importlib
+import sys
+from collections.abc import Iterable, Sequence
+from types import ModuleType
+
+from tlrr_jax import __version__
+from tlrr_jax.cli import console
+from tlrr_jax.errors import InputError, unknown
+
+_CONFIG_PREFIX = "--config."
+# Each is a module here, with `add_arguments(parser)` and `run(args)`. Heavy imports are made inside
+# `run`, so that `--help` and a wrong flag answer at once.
+_COMMANDS = (
+    *("locate", "extract", "train", "sweep", "add-supports", "import-2dtan"),
+    *("score", "report", "split", "export", "reproduce"),
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    console.set_up()
+    try:
+        command, args = _parse(list(sys.argv[1:] if arguments is None else arguments))
+        return command.run(args) or 0
+    except (InputError, OSError, FloatingPointError) as error:
+        print(f"tlrr: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except MemoryError:
+        print("tlrr: Out of memory. Try a smaller input or batch.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parse(arguments: list[str]) -> tuple[ModuleType, argparse.Namespace]:
+    if not arguments or arguments[0].startswith("-"):
+        _overview().parse_args(arguments or ["--help"])
+    name, *rest = arguments
+    if name not in _COMMANDS:
+        raise unknown("command", name, _COMMANDS)
+
+    command = _load(name)
+    parser = argparse.ArgumentParser(
+        f"tlrr {name}",
+        description=command.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.add_arguments(parser)
+    overrides: dict[str, str] = {}
+    if parser.get_default("overrides") is not None:
+        overrides, rest = _take_overrides(rest)
+    flags = parser._option_string_actions  # argparse has no public list of them.
+    for word in rest[: rest.index("--")] if "--" in rest else rest:
+        flag = word.partition("=")[0]
+        if flag.startswith("--") and " " not in flag and flag not in flags:
+            raise unknown("flag", flag, flags)
+    for action in parser._actions:
+        if action.choices:
+            action.type = functools.partial(_choice, action.dest, action.choices)
+    args = parser.parse_intermixed_args(rest)
+    args.overrides = overrides
+    return command, args
+
+
+def _choice(kind: str, choices: Iterable[str], word: str) -> str:
+    if word not in choices:
+        raise argparse.ArgumentTypeError(unknown(kind, word, choices))
+    return word
+
+
+def _take_overrides(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
+    """Separates `--config.KEY=VALUE` and `--config.KEY VALUE` from the other arguments."""
+    overrides, rest = {}, []
+    words = iter(arguments)
+    for word in words:
+        if not word.startswith(_CONFIG_PREFIX):
+            rest.append(word)
+            continue
+        key, equals, value = word.removeprefix(_CONFIG_PREFIX).partition("=")
+        if not equals and (value := next(words, "--")).startswith("--"):
+            raise InputError(f"{word} needs a value, as in {word}=VALUE.")
+        overrides[key] = value
+    return overrides, rest
+
+
+def _overview() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("tlrr", description=__doc__)
+    parser.add_argument("--version", action="version", version=__version__)
+    listing = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in _COMMANDS:
+        listing.add_parser(name, help=str(_load(name).__doc__).splitlines()[0])
+    return parser
+
+
+def _load(name: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{name.replace('-', '_')}")

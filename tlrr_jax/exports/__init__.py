@@ -1,0 +1,1 @@
+"""Answers as text, JSON, spreadsheets and video clips."""

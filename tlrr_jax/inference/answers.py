@@ -1,0 +1,85 @@
+"""What `Localizer` takes and gives. Times are in seconds, on the whole video's clock."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from tlrr_jax.encoders.text import check_sentences
+from tlrr_jax.errors import InputError
+from tlrr_jax.records import Rows
+from tlrr_jax.run.calibration import LEAST_PRESENCE
+
+MOST_MOMENTS = 10_000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Video:
+    """An encoded video."""
+
+    id: str
+    rows: Rows = dataclasses.field(repr=False)  # Spread evenly over the duration.
+    duration: float
+    space: str
+    path: Path | None = None  # The video file, if it came from one.
+
+
+@dataclasses.dataclass(frozen=True)
+class Support:
+    """A labelled moment that an answer drew on."""
+
+    sentence: str
+    video: str
+    start: float
+    end: float
+    duration: float  # Of its video.
+    weight: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Moment:
+    video: str
+    start: float
+    end: float
+    score: float  # What moments are ranked by, within a video and across videos.
+    # The chance that the event is here and this span overlaps it at IoU 0.5.
+    confidence: float | None = None
+    # The chance, from even odds, that the event is in this stretch of the video at all.
+    presence: float | None = None
+    supports: tuple[Support, ...] = ()  # Heaviest first.
+
+
+class Answer(NamedTuple):
+    sentence: str
+    moments: Sequence[Moment]
+    video: str | None = None  # If the sentence was asked of this video alone, among several.
+
+
+@dataclasses.dataclass(frozen=True)
+class ScoreMap:
+    """Every candidate for one sentence, before NMS. A short video is one window."""
+
+    windows: Float[np.ndarray, "windows 2"]  # By start.
+    spans: Float[np.ndarray, "windows candidates 2"]
+    scores: Float[np.ndarray, "windows candidates"]  # As `Moment.score`; -inf marks padding.
+    presence: Float[np.ndarray, " windows"] | None
+    # As `Moment.confidence`, where the model has one apart from its scores.
+    confidence: Float[np.ndarray, "windows candidates"] | None = None
+
+
+def is_found(moments: Sequence[Moment]) -> bool:
+    """Whether the event may well be there. A model that cannot tell says yes."""
+    return any(moment.presence is None or moment.presence >= LEAST_PRESENCE for moment in moments)
+
+
+def check_request(sentences: Sequence[str], top: int, min_confidence: float) -> None:
+    if not sentences:
+        raise InputError("Give a sentence to look for.")
+    check_sentences(sentences)
+    if not 1 <= top <= MOST_MOMENTS:
+        raise InputError(f"top must be from 1 to {MOST_MOMENTS:,}, not {top}.")
+    if not 0 <= min_confidence <= 1:
+        raise InputError(f"The least confidence must be from 0 to 1, not {min_confidence}.")

@@ -1,0 +1,1 @@
+"""The paper's other baselines: SCDM, LGI and CTRL."""

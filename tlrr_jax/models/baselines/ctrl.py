@@ -1,0 +1,193 @@
+"""CTRL (Gao et al., ICCV 2017): scores sliding windows against the sentence, and shifts their ends.
+
+docs/baselines.md lists where it departs from the official code.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from tlrr_jax import spans
+from tlrr_jax.errors import InputError
+from tlrr_jax.fields import Range
+from tlrr_jax.models import contract
+from tlrr_jax.models.baselines.sequence_layers import redraw
+from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
+from tlrr_jax.models.layers import Linear, matmul
+from tlrr_jax.models.sampling import stretch_means
+from tlrr_jax.records import FeatureDescription, Query, Rows
+
+_BATCH = 56
+_CONTEXT = 128  # Frames on each side of a window.
+_STRIDE = 0.2  # Of a window's length.
+_MOST_CLIPS = 1024
+_MOST_WINDOWS = 4096  # Of each length.
+_ROUNDING = 1e-5  # A window that ends this little after its video is inside it.
+
+
+@dataclasses.dataclass(frozen=True)
+class CTRLSettings(contract.Settings):
+    nms: float = 0.45
+    width: Annotated[int, Range(1, 8192)] = 1024
+    hidden: Annotated[int, Range(1, 8192)] = 1000
+    # Windows and offsets count frames, this many a second, whatever the video's own rate.
+    # Unset: such that the median training moment lies midway between 128 and 256 frames.
+    fps: Annotated[float | None, Range(1e-6, 1e9)] = None
+    train_windows: Annotated[tuple[int, ...], Range(1, 10**6)] = (64, 128, 256, 512)
+    test_windows: Annotated[tuple[int, ...], Range(1, 10**6)] = (128, 256)
+    # In longer videos the windows spread out. Unset: 99% of training videos' seconds are fewer.
+    long_video: Annotated[float | None, Range(1e-6, 1e9)] = None
+    # Windows are pooled from this many equal parts. Unset: two per shortest window in a long video.
+    clips: Annotated[int | None, Range(1, 8192)] = None
+    epochs: Annotated[int, Range(1)] = 115  # The official 20,000 steps, on TACoS.
+
+    def __post_init__(self) -> None:
+        if max(len(self.train_windows), len(self.test_windows)) > 16:
+            raise InputError("model.train_windows and test_windows hold at most 16 lengths.")
+
+
+class CTRL(contract.Model):
+    settings_type = CTRLSettings
+    # The official code covers TACoS alone. ActivityNet's moments vary far more in length.
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "activitynet": dict.fromkeys(["train_windows", "test_windows"], (64, 128, 256, 512, 1024)),
+        "tacos": {"fps": 29.4},
+    }
+    couples_examples = True  # A sentence's negatives are the batch's other windows.
+
+    def __init__(
+        self,
+        settings: CTRLSettings,
+        features: FeatureDescription,
+        vocabulary: Sequence[str],
+        *,
+        text_width: Callable[[str], int],
+        rngs: nnx.Rngs,
+    ) -> None:
+        super().__init__(settings, features, vocabulary, text_width=text_width, rngs=rngs)
+        width, dtype = settings.width, settings.dtype
+        self.video = Linear(3 * features.width, width, dtype=dtype, rngs=rngs)
+        self.text = Linear(text_width(settings.sentence_encoder), width, dtype=dtype, rngs=rngs)
+        self.joint = Linear(4 * width, settings.hidden, dtype=dtype, rngs=rngs)
+        self.head = Linear(settings.hidden, 3, dtype="float32", rngs=rngs)
+        for layer, spread in (self.video, 1), (self.text, 1), (self.joint, 0.01), (self.head, 0.01):
+            redraw(layer, nnx.initializers.normal(spread), rngs)
+
+    @classmethod
+    def fit_settings(
+        cls, settings: CTRLSettings, train: Sequence[Query], features: FeatureDescription
+    ) -> CTRLSettings:
+        moment = float(np.median([query.spans[0][1] - query.spans[0][0] for query in train]))
+        fps = settings.fps or math.sqrt(128 * 256) / moment
+        long = settings.long_video or float(np.quantile([query.seconds for query in train], 0.99))
+        rate = min(2 * fps / min(settings.train_windows), features.rows_per_second)
+        clips = settings.clips or min(math.ceil(long * rate), _MOST_CLIPS)
+        return dataclasses.replace(settings, fps=fps, long_video=long, clips=clips)
+
+    def recipe(self, examples: int) -> contract.Recipe:
+        steps = math.ceil(self.settings.epochs * examples / _BATCH)
+        return contract.Recipe(steps, _BATCH, learning_rate=5e-3)
+
+    def prepare_video(self, rows: Rows, duration: float) -> HostArrays:
+        """Running sums of the clips, from which any window's mean is a difference."""
+        clips = stretch_means(rows, np.linspace(0, 1, self.settings.clips + 1))
+        sums = np.cumulative_sum(clips, axis=0, dtype=np.float64, include_initial=True)
+        return {"sums": sums.astype("f4"), "frames": np.array(duration * self.settings.fps, "f4")}
+
+    def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
+        return {"sentence": embed(self.settings.sentence_encoder, sentences)}
+
+    def windows(
+        self, frames: Float[Array, " batch"], lengths: Sequence[int]
+    ) -> tuple[Float[Array, "batch windows 2"], Bool[Array, "batch windows"]]:
+        """Sliding windows in frames, and which of them lie inside each video.
+
+        A window longer than its video is cut to it.
+        """
+        long, frames = self.settings.long_video * self.settings.fps, frames[:, None]
+        parts, inside = [], []
+        for length in lengths:
+            moves = min(max(math.ceil((long - length) / (_STRIDE * length)), 1), _MOST_WINDOWS)
+            starts = jnp.arange(moves + 1) * jnp.maximum(
+                _STRIDE * length, (frames - length) / moves
+            )
+            ends = starts + jnp.minimum(length, frames)
+            parts.append(jnp.stack([starts, ends], axis=-1))
+            inside.append(ends <= frames * (1 + _ROUNDING))
+        return jnp.concatenate(parts, axis=1), jnp.concatenate(inside, axis=1)
+
+    def embed_windows(
+        self, video: Arrays, windows: Float[Array, "batch windows 2"]
+    ) -> Float[Array, "batch windows width"]:
+        """From the mean rows before, in and after each. A window stands in for missing context."""
+        clips, frames = self.settings.clips, video["frames"][:, None, None]
+        start, end = jnp.split(windows, 2, axis=-1)
+        edges = jnp.concatenate([start - _CONTEXT, start, end, end + _CONTEXT], axis=-1) / frames
+        clip = jnp.clip(jnp.floor(edges * clips), 0, clips - 1).astype(int)
+        below, above = (jax.vmap(lambda s, i: s[i])(video["sums"], clip + k) for k in (0, 1))
+        sums = below + (edges * clips - clip)[..., None] * (above - below)
+        means = jnp.diff(sums, axis=2) / jnp.diff(edges * clips)[..., None]
+        whole = (edges[..., :-1] >= -_ROUNDING) & (edges[..., 1:] <= 1 + _ROUNDING)
+        means = jnp.where(whole[..., None], means, means[:, :, 1:2])
+        return _unit(self.video(means.reshape(*windows.shape[:2], -1)))
+
+    def encode_video(self, video: Arrays) -> Arrays:
+        windows, inside = self.windows(video["frames"], self.settings.test_windows)
+        return {"vectors": self.embed_windows(video, windows), "windows": windows, "inside": inside}
+
+    def __call__(
+        self, vectors: Float[Array, "#batch windows width"], text: Arrays
+    ) -> Float[Array, "batch windows 3"]:
+        """The score and two offsets of each window for each sentence."""
+        sentence, dtype = _unit(self.text(text["sentence"]))[:, None], self.settings.dtype
+        # Of the layer on [v * t; v + t; v; t], only the first part needs doing for every pair.
+        product, both, window_only, sentence_only = jnp.split(self.joint.kernel[...], 4)
+        hidden = matmul(vectors * sentence, product, dtype) + self.joint.bias[...]
+        hidden += matmul(vectors, both + window_only, dtype)
+        hidden += matmul(sentence, both + sentence_only, dtype)
+        return self.head(jax.nn.relu(hidden))
+
+    def draw_windows(
+        self, frames: Float[Array, " batch"], truth: Float[Array, "batch 2"], key: PRNGKeyArray
+    ) -> Float[Array, "batch 2"]:
+        """A random one of each moment's aligned windows; failing any, its nearest."""
+        windows, inside = self.windows(frames, self.settings.train_windows)
+        iou = spans.iou(windows, truth[:, None])
+        covered = jnp.diff(jnp.clip(windows, truth[:, None, :1], truth[:, None, 1:]))
+        aligned = (iou > 0.5) & (1 - covered / jnp.diff(windows) < 0.15)[..., 0]
+        ranks = jnp.where(aligned, 2 + jax.random.uniform(key, iou.shape), iou)
+        chosen = jnp.where(inside, ranks, -1).argmax(axis=1)
+        return jnp.take_along_axis(windows, chosen[:, None, None], axis=1)[:, 0]
+
+    def loss(self, batch: Batch, bank: Bank | None, key: PRNGKeyArray) -> Float[Array, ""]:
+        frames, source, size = batch.video["frames"], batch.queries.source, len(batch.spans)
+        truth = batch.spans[:, 0] * frames[:, None]
+        windows = self.draw_windows(frames, truth, key)
+        vectors = self.embed_windows(batch.video, windows[:, None])
+        outputs = self(vectors.swapaxes(0, 1), batch.queries.text)
+        own = (outputs * jnp.eye(size)[..., None]).sum(axis=1)
+        # Two sentences about one moment are not each other's negatives.
+        others = (source[:, None] != source) | (truth[:, None] != truth).any(axis=-1)
+        alignment = (1 + 1 / size) * jax.nn.softplus(-own[:, 0]).sum()
+        alignment += (jax.nn.softplus(outputs[..., 0]) * others).sum() / size
+        return alignment / size**2 + 0.01 * jnp.abs(own[:, 1:] - (truth - windows)).mean()
+
+    def predict(self, encoded: Arrays, queries: Queries, precomputed: None) -> Candidates:
+        outputs = self(encoded["vectors"], queries.text)
+        frames = queries.duration[:, None, None] * self.settings.fps
+        scores = jnp.where(encoded["inside"], outputs[..., 0], -jnp.inf)
+        return Candidates((encoded["windows"] + outputs[..., 1:]) / frames, scores)
+
+
+def _unit(vectors: Array) -> Array:
+    return vectors * jax.lax.rsqrt(jnp.maximum(jnp.square(vectors).sum(-1, keepdims=True), 1e-12))
+
+
+MODEL = CTRL

@@ -1,0 +1,304 @@
+"""SCDM (Yuan et al., NeurIPS 2019): a temporal pyramid that the sentence modulates, with anchors.
+
+Its time is absolute, counted in steps. docs/baselines.md lists where it departs from the
+official code.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+from jax.nn import relu
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from tlrr_jax import spans
+from tlrr_jax.errors import InputError
+from tlrr_jax.fields import Range
+from tlrr_jax.models import contract, words
+from tlrr_jax.models.baselines import sequence_layers as layers
+from tlrr_jax.models.baselines.sequence_layers import Conv, Projection
+from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
+from tlrr_jax.models.layers import Linear
+from tlrr_jax.models.sampling import stretch_means
+from tlrr_jax.records import FeatureDescription, Query, Rows, VideoRows
+
+_BATCH = 16
+_RATIOS = (0.25, 0.5, 0.75, 1.0)  # Anchors' widths, as shares of their level's stride.
+
+
+@dataclasses.dataclass(frozen=True)
+class SCDMSettings(contract.Settings):
+    nms: float = 0.7
+    width: Annotated[int, Range(2, 4096)] = 512
+    head_width: Annotated[int, Range(2, 4096)] = 64
+    glove: str | None = None  # A text file of word vectors to start from.
+    word_width: Annotated[int, Range(2, 4096)] = 300  # A GloVe file sets it.
+    max_words: Annotated[int, Range(2, 4096)] = 14  # The last ones are kept.
+    length: Annotated[int, Range(4, 8192)] = 64  # Videos are cut or padded to this many steps.
+    # Unset: one, or as many as it takes for `length` steps to hold 95% of the training moments.
+    step_seconds: Annotated[float | None, Range(1e-3, 1e6)] = None
+    standardize: bool = True  # The features. The official code does not.
+    stem_kernel: Annotated[int, Range(1, layers.MOST_TAPS)] = 3
+    levels: Annotated[int, Range(1, 12)] = 5
+    static_blocks: int = 0  # The first blocks see the mean word, in place of attending.
+    narrowest_anchor: Annotated[int, Range(0, 4)] = 1  # In steps, as are the next two.
+    widest_anchor: Annotated[int, Range(4, 8192)] = 8192
+    shortest_answer: float = 1.0
+    negative_iou: float = 0.3  # Anchors below it are negatives,
+    hard_logit: float = 2.0  # and hard ones if their logit is above this.
+    centre_weight: float = 50.0
+    width_weight: float = 20.0
+    l2_weight: float = 1e-3
+    dropout: Annotated[float, Range(0, 0.99)] = 0.2
+    epochs: Annotated[int, Range(1)] = 200
+
+    def __post_init__(self) -> None:
+        if self.length % (coarsest := 2 ** (self.levels + 1)):
+            raise InputError(f"With {self.levels} levels, model.length must divide by {coarsest}.")
+        if self.width % 2 or self.stem_kernel % 2 == 0:
+            raise InputError("model.width must be even, and model.stem_kernel odd.")
+
+
+class Anchors(NamedTuple):
+    """In steps, by level, position and ratio."""
+
+    level: np.ndarray
+    centre: np.ndarray
+    width: np.ndarray
+    used: np.ndarray  # The others are left out of the loss and the answers.
+
+
+class Sentence(NamedTuple):
+    words: Float[Array, "batch words width"]  # Zero at padding.
+    real: Bool[Array, "batch words"]
+    mean: Float[Array, "batch 1 width"]
+
+
+_LONG = {"length": 1024, "stem_kernel": 5, "static_blocks": 2}
+_LONG |= {"narrowest_anchor": 2, "shortest_answer": 0}
+
+
+class SCDM(contract.Model):
+    settings_type = SCDMSettings
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "activitynet": _LONG
+        | {"max_words": 34, "levels": 7, "nms": 0.55, "epochs": 250}
+        | {"centre_weight": 1, "width_weight": 1, "l2_weight": 1e-4},
+        "tacos": _LONG
+        | {"max_words": 35, "widest_anchor": 48, "nms": 0.5, "epochs": 300}
+        | {"centre_weight": 10, "width_weight": 10, "negative_iou": 0.5, "hard_logit": 0.1},
+    }
+    couples_examples = True  # Through batch normalisation, and means over sets of anchors.
+
+    def __init__(
+        self,
+        settings: SCDMSettings,
+        features: FeatureDescription,
+        vocabulary: Sequence[str],
+        *,
+        text_width: Callable[[str], int],
+        rngs: nnx.Rngs,
+    ) -> None:
+        super().__init__(settings, features, vocabulary, text_width=text_width, rngs=rngs)
+        width, dtype, levels = settings.width, settings.dtype, settings.levels
+        self.standardizer = layers.Standardizer(features.width)
+        self.words = words.WordVectors(
+            len(vocabulary), settings.word_width, trained=True, rngs=rngs
+        )
+        if settings.glove:  # For the words that the file lacks.
+            self.words.table[...] = rngs.params.uniform(self.words.table.shape, minval=-3, maxval=3)
+        # Both directions of the recurrent layer lie side by side, forward first.
+        self.word_values = Projection(settings.word_width, width, dtype=dtype, rngs=rngs)
+        self.word_gates = Linear(settings.word_width, 2 * width, dtype=dtype, rngs=rngs)
+        self.frames = Linear(features.width, width, dtype=dtype, rngs=rngs)
+        self.sentence = Projection(width, width, dtype=dtype, rngs=rngs)
+        self.stem = Conv(width, width, settings.stem_kernel, dtype=dtype, rngs=rngs)
+        self.blocks = nnx.List(_Block(settings, depth, rngs) for depth in range(1 + levels))
+        self.scores = nnx.List(_Head(settings, len(_RATIOS), rngs) for _ in range(levels))
+        self.offsets = nnx.List(_Head(settings, 2 * len(_RATIOS), rngs) for _ in range(levels))
+        layers.redraw(self, nnx.initializers.xavier_uniform(), rngs)
+
+    @classmethod
+    def fit_settings(
+        cls, settings: SCDMSettings, train: Sequence[Query], features: FeatureDescription
+    ) -> SCDMSettings:
+        late = float(np.quantile([query.spans[0][1] for query in train], 0.95))
+        return dataclasses.replace(
+            settings,
+            step_seconds=settings.step_seconds or max(late / settings.length, 1.0),
+            word_width=words.glove_width(settings.glove) if settings.glove else settings.word_width,
+        )
+
+    @classmethod
+    def build_vocabulary(cls, settings: SCDMSettings, sentences: Sequence[str]) -> Sequence[str]:
+        return words.vocabulary_of(_split(sentences, settings))
+
+    def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
+        if self.settings.standardize:
+            self.standardizer.fit(train, rows)
+        if self.settings.glove:
+            self.words.read_glove(self.settings.glove, self.vocabulary)
+
+    def recipe(self, examples: int) -> contract.Recipe:
+        steps = math.ceil(self.settings.epochs * examples / _BATCH)
+        return contract.Recipe(steps, _BATCH, learning_rate=1e-4)
+
+    def optimizer(self, learning_rate: float, steps: int) -> optax.GradientTransformation:
+        return optax.chain(optax.clip(1.0), optax.adam(learning_rate))
+
+    @property
+    def anchors(self) -> Anchors:
+        rows = [
+            (level, (position + 0.5) * (4 << level), ratio * (4 << level))
+            for level in range(self.settings.levels)
+            for position in range(self.settings.length // (4 << level))
+            for ratio in _RATIOS
+        ]
+        level, centre, width = np.array(rows, np.float32).T
+        used = (self.settings.narrowest_anchor <= width) & (width <= self.settings.widest_anchor)
+        return Anchors(level, centre, width, used)
+
+    def prepare_video(self, rows: Rows, duration: float) -> HostArrays:
+        """A step is the mean of the rows in its stretch of time, at any number of rows a second."""
+        share = self.settings.step_seconds / duration
+        filled = min(math.ceil(1 / share), self.settings.length)
+        steps = np.zeros((self.settings.length, rows.shape[1]), np.float32)
+        steps[:filled] = stretch_means(rows, np.arange(filled + 1) * share)
+        return {"steps": steps, "filled": np.array(filled, np.int32)}
+
+    def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
+        split = _split(sentences, self.settings)
+        return words.word_ids(split, self.vocabulary, self.settings.max_words)
+
+    def encode_video(self, video: Arrays) -> Float[Array, "batch length width"]:
+        real = layers.is_real(video["filled"], self.settings.length)
+        return self.frames(self.standardizer(video["steps"]) * real[..., None])
+
+    def encode_text(self, text: Arrays, key: PRNGKeyArray | None) -> Sentence:
+        vectors, counts = self.words(text["words"].T), text["word_counts"]
+        real = layers.is_real(counts, len(vectors)).T[..., None]
+        values = self.word_values(vectors) * real  # So cells stay zero until a real word.
+        forget, reset = jnp.split(jax.nn.sigmoid(self.word_gates(vectors)), 2, axis=-1)
+
+        def turn(array: Array) -> Array:
+            forward, backward = jnp.split(array, 2, axis=-1)
+            return jnp.concatenate([forward, backward[::-1]], axis=-1)
+
+        def step(cell: Array, word: tuple[Array, Array]) -> tuple[Array, Array]:
+            cell = jnp.tanh(word[0] * cell + (1 - word[0]) * word[1])
+            return cell, cell
+
+        _, cells = jax.lax.scan(step, jnp.zeros_like(values[0]), (turn(forget), turn(values)))
+        states = ((reset * turn(cells) + (1 - reset) * values) * real).swapaxes(0, 1)
+        states = layers.dropout(states, self.settings.dropout, key)
+        mean = states.sum(axis=1, keepdims=True) / jnp.maximum(counts, 1)[:, None, None]
+        return Sentence(states, real[..., 0].T, mean)
+
+    def __call__(
+        self, encoded: Array, text: Arrays, key: PRNGKeyArray | None = None
+    ) -> tuple[Array, Array, Array]:
+        """Each anchor's logit, centre and width. A key means training."""
+        sentence, batch = self.encode_text(text, key), len(encoded)
+        steps = self.blocks[0](self.stem(relu(encoded + self.sentence(sentence.mean))), sentence)
+        steps = steps.reshape(batch, -1, 2, steps.shape[-1]).max(axis=2)
+        logits, offsets = [], []
+        for block, score, offset in zip(self.blocks[1:], self.scores, self.offsets, strict=True):
+            steps = block(steps, sentence)
+            logits.append(score(steps, key is not None).reshape(batch, -1))
+            offsets.append(offset(steps, key is not None).reshape(batch, -1, 2))
+        shift, stretch = jnp.unstack(0.1 * jnp.tanh(jnp.concatenate(offsets, axis=1)), axis=-1)
+        _, centre, width, _ = self.anchors
+        return jnp.concatenate(logits, axis=1), centre + width * shift, width * jnp.exp(stretch)
+
+    def loss(self, batch: Batch, bank: Bank | None, key: PRNGKeyArray) -> Float[Array, ""]:
+        settings, anchors = self.settings, self.anchors
+        logits, centres, widths = self(self.encode_video(batch.video), batch.queries.text, key)
+        truths = batch.spans * (batch.queries.duration / settings.step_seconds)[:, None, None]
+        overlaps = spans.iou(truths[:, None], _ends(anchors.centre, anchors.width)[:, None])
+        iou, nearest = overlaps.max(axis=-1), overlaps.argmax(axis=-1, keepdims=True)
+        start, end = jnp.unstack(jnp.take_along_axis(truths, nearest, axis=1), axis=-1)
+        negative, hard = iou < settings.negative_iou, logits > settings.hard_logit
+        in_level = anchors.used & (anchors.level == np.arange(settings.levels)[:, None])
+
+        def sum_of_level_means(values: Array, chosen: Bool[Array, "batch anchors"]) -> Array:
+            totals = ((values * chosen).sum(axis=0) * in_level).sum(axis=1)
+            return (totals / jnp.maximum((chosen.sum(axis=0) * in_level).sum(axis=1), 1)).sum()
+
+        entropy = optax.sigmoid_binary_cross_entropy(logits, iou)
+        regression = settings.centre_weight * optax.huber_loss(centres, (start + end) / 2)
+        regression += settings.width_weight * optax.huber_loss(widths, end - start)
+        return (
+            sum_of_level_means(100 * entropy + regression, iou > 0.5)
+            + sum_of_level_means(50 * entropy, negative & hard)
+            + sum_of_level_means(50 * entropy, negative & ~hard)
+            + settings.l2_weight / 2 * optax.tree.norm(nnx.state(self, nnx.Param), squared=True)
+        )
+
+    def predict(self, encoded: Array, queries: Queries, precomputed: None) -> Candidates:
+        settings, duration = self.settings, queries.duration[:, None] / self.settings.step_seconds
+        logits, centres, widths = self(encoded, queries.text)
+        found = jnp.clip(_ends(centres, widths), 0, settings.length)
+        lengths = found[..., 1] - found[..., 0]
+        kept = (settings.shortest_answer <= lengths) & (lengths <= duration)
+        kept &= (found[..., 0] < duration) & self.anchors.used
+        kept |= ~kept.any(axis=1, keepdims=True)  # Even the briefest video gets an answer.
+        chances = jax.nn.sigmoid(logits)
+        return Candidates(found / duration[..., None], jnp.where(kept, chances, -jnp.inf), chances)
+
+
+class _Block(nnx.Module):
+    """Normalises over time, scales and shifts as the sentence says, then convolves."""
+
+    def __init__(self, settings: SCDMSettings, depth: int, rngs: nnx.Rngs) -> None:
+        width, dtype = settings.width, settings.dtype
+        self.attends = depth >= settings.static_blocks
+        if self.attends:
+            self.query = Linear(width, width // 2, dtype=dtype, rngs=rngs)
+            self.key = Projection(width, width // 2, dtype=dtype, rngs=rngs)
+            self.score = Projection(width // 2, 1, dtype="float32", rngs=rngs)
+        self.modulation = Linear(width, 2 * width, dtype=dtype, rngs=rngs)
+        taps, stride = (3, 2) if depth else (settings.stem_kernel, 1)
+        self.conv = Conv(width, width, taps, stride=stride, dtype=dtype, rngs=rngs)
+
+    def __call__(self, steps: Float[Array, "batch time width"], sentence: Sentence) -> Array:
+        guide = sentence.mean
+        if self.attends:
+            hidden = jnp.tanh(self.query(steps)[:, :, None] + self.key(sentence.words)[:, None])
+            weights = layers.masked_softmax(self.score(hidden)[..., 0], sentence.real[:, None])
+            guide = weights @ sentence.words
+        scale, shift = jnp.split(jnp.tanh(self.modulation(guide)), 2, axis=-1)
+        centred = steps - steps.mean(axis=1, keepdims=True)
+        normal = centred * jax.lax.rsqrt(jnp.square(centred).mean(axis=1, keepdims=True) + 1e-6)
+        return self.conv(relu(scale * normal + shift))
+
+
+class _Head(nnx.Module):
+    def __init__(self, settings: SCDMSettings, outputs: int, rngs: nnx.Rngs) -> None:
+        widths = settings.width, settings.head_width
+        conv = functools.partial(Conv, taps=3, dtype=settings.dtype, rngs=rngs)
+        self.norms = nnx.List(nnx.BatchNorm(width, epsilon=1e-3, rngs=rngs) for width in widths)
+        self.convs = nnx.List([conv(*widths), conv(settings.head_width, outputs)])
+
+    def __call__(self, steps: Float[Array, "batch time width"], training: bool) -> Array:
+        for norm, conv in zip(self.norms, self.convs, strict=True):
+            steps = conv(relu(norm(steps, use_running_average=not training)))
+        return steps
+
+
+def _ends(centres: Array | np.ndarray, widths: Array | np.ndarray) -> Float[Array, "... 2"]:
+    return jnp.stack([centres - widths / 2, centres + widths / 2], axis=-1)
+
+
+def _split(sentences: Sequence[str], settings: SCDMSettings) -> list[list[str]]:
+    kept = slice(-settings.max_words, None)
+    return [words.split_words(sentence, strip_punctuation=True)[kept] for sentence in sentences]
+
+
+MODEL = SCDM

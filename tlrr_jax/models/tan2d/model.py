@@ -1,0 +1,108 @@
+"""2D-TAN (Zhang et al., AAAI 2020), with the numbers of its official code. See docs/tan2d.md."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, ClassVar
+
+import optax
+from flax import nnx
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from tlrr_jax.fields import Range
+from tlrr_jax.models import words
+from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
+from tlrr_jax.models.layers import Linear
+from tlrr_jax.models.lstm import LSTM
+from tlrr_jax.models.tan2d.map_conv import Transformed
+from tlrr_jax.models.tan2d.trunk import Trunk, TrunkSettings
+from tlrr_jax.records import FeatureDescription, Query, VideoRows
+
+LSTM_LAYERS = 3
+_MOST_WORDS = 512
+
+
+@dataclasses.dataclass(frozen=True)
+class Tan2DSettings(TrunkSettings):
+    glove: str | None = None  # A text file of frozen word vectors. Unset: they are learned.
+    # How many of the file's first words the run keeps.
+    glove_words: Annotated[int, Range(1)] = 400_000
+    word_width: Annotated[int, Range(1)] = 300  # A GloVe file sets it.
+    # Raised to the longest training sentence; later ones are cut to it.
+    max_words: Annotated[int, Range(1, _MOST_WORDS)] = 16
+    strip_punctuation: bool = False
+
+    def split(self, sentences: Sequence[str]) -> list[list[str]]:
+        strip = self.strip_punctuation
+        return [words.split_words(sentence, strip_punctuation=strip) for sentence in sentences]
+
+
+class Tan2D(Trunk):
+    settings_type = Tan2DSettings
+    # `max_words` holds each dataset's longest sentence.
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        name: {**Trunk.presets[name], "max_words": longest}
+        for name, longest in {"charades": 16, "activitynet": 82, "tacos": 64}.items()
+    }
+
+    def __init__(
+        self,
+        settings: Tan2DSettings,
+        features: FeatureDescription,
+        vocabulary: Sequence[str],
+        *,
+        text_width: Callable[[str], int],
+        rngs: nnx.Rngs,
+    ) -> None:
+        super().__init__(settings, features, vocabulary, text_width=text_width, rngs=rngs)
+        self.build_trunk(rngs)
+        width, dtype = settings.width, settings.dtype
+        self.words = words.WordVectors(
+            len(vocabulary), settings.word_width, trained=settings.glove is None, rngs=rngs
+        )
+        self.lstm = LSTM(settings.word_width, width, LSTM_LAYERS, dtype=dtype, rngs=rngs)
+        self.sentence = Linear(width, width, dtype=dtype, rngs=rngs)
+        self.finish_init()
+
+    @classmethod
+    def fit_settings(
+        cls, settings: Tan2DSettings, train: Sequence[Query], features: FeatureDescription
+    ) -> Tan2DSettings:
+        longest = max(map(len, settings.split([query.sentence for query in train])), default=0)
+        return dataclasses.replace(
+            super().fit_settings(settings, train, features),
+            max_words=max(settings.max_words, min(longest, _MOST_WORDS)),
+            word_width=words.glove_width(settings.glove) if settings.glove else settings.word_width,
+        )
+
+    @classmethod
+    def build_vocabulary(cls, settings: Tan2DSettings, sentences: Sequence[str]) -> Sequence[str]:
+        # Words that training never shows keep their GloVe vectors: novel events need them most.
+        if settings.glove:
+            return words.glove_vocabulary(settings.glove, settings.glove_words)
+        return words.vocabulary_of(settings.split(sentences))
+
+    def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
+        if self.settings.glove:
+            self.words.read_glove(self.settings.glove, self.vocabulary)
+
+    def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
+        split = self.settings.split(sentences)
+        return words.word_ids(split, self.vocabulary, self.settings.max_words)
+
+    def encode_text(self, text: Arrays) -> Float[Array, "batch width"]:
+        return self.sentence(self.lstm(self.words(text["words"]), text["word_counts"]).sentence)
+
+    def loss(self, batch: Batch, bank: Bank | None, key: PRNGKeyArray) -> Float[Array, ""]:
+        logits = self.logits(self.encode_video(batch.video), self.encode_text(batch.queries.text))
+        return optax.sigmoid_binary_cross_entropy(logits, self.targets(batch.spans)).mean()
+
+    def precompute(self, bank: Bank | None, batch_size: int) -> Transformed | None:
+        return self.map.precompute(batch_size)
+
+    def predict(
+        self, encoded: Array, queries: Queries, precomputed: Transformed | None
+    ) -> Candidates:
+        return self.candidates(self.logits(encoded, self.encode_text(queries.text), precomputed))
+
+
+MODEL = Tan2D

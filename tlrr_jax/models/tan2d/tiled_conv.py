@@ -1,0 +1,224 @@
+"""One map convolution layer in its fast form: gathers and matrix products, as a plan says.
+
+Activations are (cells, batch, width) or (values of a tile, tiles, batch, width). The batch keeps
+an axis of its own throughout, so that it can be sharded.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from tlrr_jax.models.tan2d.map_plan import LayerPlan
+from tlrr_jax.models.tan2d.tile_transforms import Transform
+
+Cells = Float[Array, "cells batch width"]
+Kernel = Float[Array, "side side width width"]
+# Per group, its pieces (products, width, width); or one piece with a first axis of groups.
+Weights = list[Any]
+
+# XLA:CPU reads a batched product's rows several times, so with more rows than this it is faster
+# to loop over chunks that fit the cache.
+_LOOP_ROWS = 48
+_CHUNK_BYTES = 12 * 2**20
+_MOST_PIECES = 16  # More would only take longer to compile.
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+@dataclasses.dataclass(frozen=True)
+class TiledConv:
+    plan: LayerPlan
+    batch: int
+    dtype: str
+
+    def __call__(self, cells: Cells, kernel: Kernel) -> Cells:
+        """Transforms the kernel as it goes, so it can be trained."""
+        convolve = jax.custom_vjp(self._forward)
+        convolve.defvjp(lambda *inputs: (self._forward(*inputs), inputs), self._backward)
+        return convolve(cells.astype(self.storage), kernel.astype(self.storage))
+
+    def transform(self, kernel: Kernel) -> Weights:
+        """The weights for `with_transformed`."""
+        matrices, taps = self.plan.kernel.second, _first_step(self.plan.kernel, kernel)
+        if not self._loops:
+            return [jax.vmap(_mix)(matrices, taps).astype(self.dtype)]
+        # Separate arrays are multiplied where they lie, and by several threads side by side.
+        pieces = min(_MOST_PIECES, -(-matrices.shape[1] // self._chunk(kernel.shape[-1])))
+        return [
+            [
+                _mix(rows, group).astype(self.dtype)
+                for rows in np.array_split(matrix, pieces if len(matrices) == 1 else 1)
+            ]
+            for matrix, group in zip(matrices, taps, strict=True)
+        ]
+
+    def with_transformed(self, cells: Cells, weights: Weights) -> Cells:
+        plan, multiply = self.plan, functools.partial(self._dot, "ftbi,fio->ftbo")
+
+        def group(read: Array, write: Array, values: Array, pieces: list[Array]) -> Array:
+            parts = jax.lax.split(_mix(read, values), [len(piece) for piece in pieces])
+            return _mix(write, jnp.concatenate(list(map(multiply, parts, pieces))))
+
+        tiles = self._tiles(cells.astype(self.storage), plan.gather.forward, plan.input)
+        stacks = plan.input.second, plan.output.second.mT, tiles, weights
+        tiles = jnp.stack(list(map(group, *stacks))) if self._loops else self._each(group, *stacks)
+        return _cells(tiles, plan.output, plan.scatter.forward)
+
+    @property
+    def storage(self) -> str:
+        """XLA:CPU has bfloat16 for products only; anywhere else it costs a conversion."""
+        return "float32" if on_cpu() else self.dtype
+
+    @property
+    def _loops(self) -> bool:
+        return on_cpu() and self.plan.tiles * self.batch > _LOOP_ROWS
+
+    def _chunk(self, width: int) -> int:
+        """How many products fit the cache together."""
+        return max(_CHUNK_BYTES // (4 * width * (2 * self.plan.tiles * self.batch + width)), 1)
+
+    def _forward(self, cells: Cells, kernel: Kernel) -> Cells:
+        plan = self.plan
+
+        def group(read: Array, mix: Array, write: Array, values: Array, taps: Array) -> Array:
+            return _mix(write, self._products("tbi,io->tbo", _mix(read, values), _mix(mix, taps)))
+
+        tiles = self._each(
+            group,
+            *(plan.input.second, plan.kernel.second, plan.output.second.mT),
+            self._tiles(cells, plan.gather.forward, plan.input),
+            _first_step(plan.kernel, kernel),
+        )
+        return _cells(tiles, plan.output, plan.scatter.forward)
+
+    def _backward(self, inputs: tuple[Cells, Kernel], gradient: Cells) -> tuple[Cells, Kernel]:
+        """The same three transforms in other roles. It keeps no transformed array, scatters
+        nothing, and spares XLA the transposes that automatic differentiation would ask for."""
+        plan, (cells, kernel) = self.plan, inputs
+
+        def group(forth: list[Array], back: list[Array], arrays: list[Array]) -> list[Array]:
+            errors, weights, values = map(_mix, forth, arrays)
+            for_weights = self._outer_products(values, errors)
+            for_values = self._products("tbo,io->tbi", errors, weights)
+            return list(map(_mix, back, [for_values, for_weights]))
+
+        tiles, taps = self._each(
+            group,
+            [plan.output.second, plan.kernel.second, plan.input.second],
+            [plan.input.second.mT, plan.kernel.second.mT],
+            [
+                self._tiles(gradient, plan.scatter.backward, plan.output),
+                _first_step(plan.kernel, kernel),
+                self._tiles(cells, plan.gather.forward, plan.input),
+            ],
+        )
+        return (
+            _cells(tiles, plan.input, plan.gather.backward),
+            _last_step(plan.kernel, taps).reshape(kernel.shape),
+        )
+
+    def _tiles(
+        self, cells: Cells, table: Int[np.ndarray, "values 1"], transform: Transform
+    ) -> Array:
+        side = round((len(table) / self.plan.tiles) ** 0.5)
+        tiles = _rows(_materialized(cells) if on_cpu() else cells, table[:, 0])
+        return _first_step(transform, tiles.reshape(side, side, -1, *cells.shape[1:]))
+
+    def _dot(self, axes: str, left: Array, right: Array) -> Array:
+        left, right = left.astype(self.dtype), right.astype(self.dtype)
+        return jnp.einsum(axes, left, right, preferred_element_type=self.storage)
+
+    def _each(self, function: Callable[..., Any], *stacks: Any) -> Any:
+        """Maps over groups. A loop keeps only one group's products in memory."""
+        if len(self.plan.input.second) == 1:
+            only = jax.tree.map(lambda stack: stack[0], stacks)
+            return jax.tree.map(lambda result: result[None], function(*only))
+        if self._loops:
+            return _loop(function, *stacks)
+        return jax.vmap(function)(*stacks)
+
+    def _products(self, axes: str, values: Array, weights: Array) -> Array:
+        """Multiplies each of `values` by its own of `weights`. A loop does it in place."""
+        multiply = jax.vmap(functools.partial(self._dot, axes))
+        if not self._loops:
+            return multiply(values, weights)
+        size = max(n for n in range(1, self._chunk(values.shape[-1]) + 1) if len(values) % n == 0)
+        chunks, weights = (array.reshape(-1, size, *array.shape[1:]) for array in (values, weights))
+
+        def step(index: Array, chunks: Array) -> Array:
+            return _put(index, chunks, multiply(chunks[index], weights[index]))
+
+        return jax.lax.fori_loop(0, len(chunks), step, chunks).reshape(values.shape)
+
+    def _outer_products(self, values: Array, errors: Array) -> Array:
+        if not self._loops:
+            return self._dot("ftbi,ftbo->fio", values, errors)
+        # XLA:CPU reads a matrix transposed as it lies, but copies an array of more axes.
+        matrices = [array.reshape(len(array), -1, array.shape[-1]) for array in (values, errors)]
+        return _loop(functools.partial(self._dot, "ri,ro->io"), *matrices)
+
+
+def _loop(function: Callable[..., Any], *stacks: Any) -> Any:
+    """`jax.lax.map`, but its results start from the inputs, not from zeros. XLA:CPU would fill
+    every layer's zeros at the start, and so hold them all in memory at once."""
+    stacks = jax.tree.map(jnp.asarray, stacks)
+    leaves = jax.tree.leaves(stacks)
+    count, filler = len(leaves[0]), sum(leaf[(0,) * leaf.ndim] for leaf in leaves)
+
+    def item(index: Array | int) -> Any:
+        return function(*jax.tree.map(lambda stack: stack[index], stacks))
+
+    def step(index: Array, results: Any) -> Any:
+        return jax.tree.map(functools.partial(_put, index), results, item(index))
+
+    shapes = jax.eval_shape(item, 0)
+    results = jax.tree.map(lambda one: jnp.full((count, *one.shape), filler, one.dtype), shapes)
+    return jax.lax.fori_loop(0, count, step, results)
+
+
+def _put(index: Array, stack: Array, item: Array) -> Array:
+    return jax.lax.dynamic_update_index_in_dim(stack, item, index, axis=0)
+
+
+def _materialized(cells: Cells) -> Cells:
+    """A loop that never runs. Without it XLA:CPU, which drops optimisation barriers, fuses one
+    layer's last gathers into the next one's first, as scalar code that is five times slower."""
+    return jax.lax.while_loop(lambda cells: cells[0, 0, 0] < -jnp.inf, jnp.negative, cells)
+
+
+def _mix(matrix: Array | np.ndarray, values: Array) -> Array:
+    return jnp.tensordot(matrix.astype(values.dtype), values, axes=1)
+
+
+def _first_step(transform: Transform, tiles: Float[Array, "side side ..."]) -> Array:
+    """`(groups, values, ...)`, ready for `transform.second`."""
+    if transform.first is not None:
+        tiles = _mix(transform.first, tiles)
+    return tiles.reshape(len(transform.second), -1, *tiles.shape[2:])
+
+
+def _last_step(transform: Transform, groups: Float[Array, "groups values ..."]) -> Array:
+    """The transpose of `_first_step`, up to the shape of its first two axes."""
+    if transform.first is None:
+        return groups
+    return _mix(transform.first.T, groups.reshape(len(transform.first), -1, *groups.shape[2:]))
+
+
+def _cells(groups: Array, transform: Transform, table: Int[np.ndarray, "cells terms"]) -> Cells:
+    """Each cell is the sum of the tiles' values that its line of the table names."""
+    values = _last_step(transform, groups).reshape(-1, *groups.shape[-2:])
+    return functools.reduce(jnp.add, (_rows(values, index) for index in table.T))
+
+
+def _rows(cells: Cells, index: Array | np.ndarray) -> Cells:
+    """Zeros where the index is -1."""
+    picked = cells.at[index.clip(0)].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.where((index >= 0)[:, None, None], picked, 0)

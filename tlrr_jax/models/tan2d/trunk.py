@@ -1,0 +1,171 @@
+"""2D-TAN without its sentence encoder: scores every candidate moment against one vector."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+from jaxtyping import Array, Float
+
+from tlrr_jax import spans
+from tlrr_jax.errors import InputError
+from tlrr_jax.fields import Range
+from tlrr_jax.models.cells import Cells, length_strides, valid_cells
+from tlrr_jax.models.contract import Arrays, Candidates, HostArrays, Model, Recipe, Settings
+from tlrr_jax.models.layers import Linear
+from tlrr_jax.models.tan2d.map_conv import Form, MapConv, Transformed
+from tlrr_jax.models.tan2d.map_plan import Geometry
+from tlrr_jax.models.tan2d.sampling import sample_rows
+from tlrr_jax.records import FeatureDescription, Query, Rows
+
+_DENSE_LENGTHS = 16
+_PUBLISHED_QUERIES = 5000
+_INIT_GAINS = {"bias": 0.01, "input_kernel": 4.0}  # The second is the LSTM's.
+_PRIOR_LOGIT = -3.0  # About 5% of cells match a moment.
+
+
+@dataclasses.dataclass(frozen=True)
+class TrunkSettings(Settings):
+    width: Annotated[int, Range(1, 4096)] = 512
+    # Rows that every video is brought to; a multiple of `clips`.
+    samples: Annotated[int, Range(1, 4096)] = 256
+    clips: Annotated[int, Range(1, 512)] = 16  # The side of the map.
+    proposals: Literal["pool", "conv"] = "pool"
+    kernel: Annotated[int, Range(1, 17)] = 5  # Of the map convolution; odd.
+    depth: Annotated[int, Range(1, 32)] = 8
+    map_conv: Form = "auto"
+    # The published start hides the inputs behind biases for thousands of steps. "auto" keeps it
+    # for training sets as large as the published ones.
+    init: Literal["auto", "published", "scaled"] = "auto"
+    # A candidate's target rises from 0 to 1 between these two IoUs.
+    low_iou: float = 0.5
+    high_iou: float = 1.0
+    epochs: Annotated[int, Range(1)] = 30
+
+    def __post_init__(self) -> None:
+        if self.kernel % 2 == 0:
+            raise InputError(f"model.kernel must be odd, not {self.kernel}.")
+        if self.samples % self.clips:
+            raise InputError(
+                f"model.samples ({self.samples}) must be a multiple of model.clips ({self.clips})."
+            )
+        if not 0 <= self.low_iou < self.high_iou <= 1:
+            raise InputError("Expected 0 <= model.low_iou < model.high_iou <= 1.")
+
+
+class Trunk(Model):
+    """Subclasses say where the vector, one per query, comes from."""
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "charades": {"nms": 0.45},
+        "activitynet": {"clips": 64, "kernel": 9, "depth": 4, "epochs": 15},
+        "tacos": {"clips": 128, "low_iou": 0.3, "high_iou": 0.7, "nms": 0.4, "epochs": 60},
+    }
+
+    def build_trunk(self, rngs: nnx.Rngs) -> None:
+        settings = self.settings
+        width, dtype = settings.width, settings.dtype
+        self.frames = Linear(self.features.width, width, dtype=dtype, rngs=rngs)
+        self.proposals = nnx.List(
+            Linear(taps * width, width, dtype=dtype, rngs=rngs)
+            for taps, _ in (proposal_layers(settings.clips) if settings.proposals == "conv" else [])
+        )
+        self.moments = Linear(width, width, dtype=dtype, rngs=rngs)
+        geometry = Geometry(settings.clips, _DENSE_LENGTHS, settings.kernel, settings.depth)
+        self.map = MapConv(geometry, width, form=settings.map_conv, dtype=dtype, rngs=rngs)
+        self.head = Linear(width, 1, dtype="float32", rngs=rngs)
+
+    def finish_init(self) -> None:
+        """For `init="scaled"`: lets video and sentence reach the scores from the first step."""
+        if self.settings.init != "scaled":
+            return
+        for path, param in nnx.to_flat_state(nnx.state(self, nnx.Param)):
+            if path[-1] in _INIT_GAINS:
+                param[...] *= _INIT_GAINS[path[-1]]
+        self.map.add_identity()
+        self.head.bias[...] += _PRIOR_LOGIT
+
+    @classmethod
+    def fit_settings(
+        cls, settings: Any, train: Sequence[Query], features: FeatureDescription
+    ) -> Any:
+        if settings.init != "auto":
+            return settings
+        return dataclasses.replace(
+            settings, init="published" if len(train) >= _PUBLISHED_QUERIES else "scaled"
+        )
+
+    @property
+    def cells(self) -> Cells:
+        return valid_cells(self.settings.clips, _DENSE_LENGTHS)
+
+    def recipe(self, examples: int) -> Recipe:
+        steps = self.settings.epochs * math.ceil(examples / 32)
+        return Recipe(steps, batch_size=32, learning_rate=1e-4)
+
+    def optimizer(self, learning_rate: float, steps: int) -> optax.GradientTransformation:
+        return optax.chain(optax.clip_by_global_norm(10), optax.adam(learning_rate))
+
+    def candidate_spans(self) -> Float[np.ndarray, "cells 2"]:
+        return self.cells.spans
+
+    def prepare_video(self, rows: Rows, duration: float) -> HostArrays:
+        return {"rows": sample_rows(rows, self.settings.samples)}
+
+    def encode_video(self, video: Arrays) -> Float[Array, "batch cells width"]:
+        rows = jax.nn.relu(self.frames(video["rows"]))
+        clips = rows.reshape(len(rows), self.settings.clips, -1, rows.shape[-1]).mean(axis=2)
+        pooled = self.settings.proposals == "pool"
+        return self.moments(_max_pool(clips, self.cells) if pooled else self._convolve(clips))
+
+    def logits(
+        self,
+        moments: Float[Array, "batch cells width"],
+        vector: Float[Array, "batch width"],
+        transformed: Transformed | None = None,
+    ) -> Float[Array, "batch cells"]:
+        fused = moments.swapaxes(0, 1) * vector
+        fused *= jax.lax.rsqrt(jnp.maximum(jnp.square(fused).sum(-1, keepdims=True), 1e-24))
+        return self.head(self.map(fused, transformed))[..., 0].T
+
+    def targets(self, truth: Float[Array, "batch spans 2"]) -> Float[Array, "batch cells"]:
+        ious = spans.iou(truth[:, :, None], jnp.asarray(self.cells.spans)).max(axis=1)
+        low, high = self.settings.low_iou, self.settings.high_iou
+        return jnp.clip((ious - low) / (high - low), 0, 1)
+
+    def candidates(self, logits: Float[Array, "batch cells"]) -> Candidates:
+        grid = jnp.broadcast_to(self.cells.spans, (*logits.shape, 2))
+        scores = jax.nn.sigmoid(logits)
+        return Candidates(grid, scores, confidence=scores)
+
+    def _convolve(self, clips: Float[Array, "batch clips width"]) -> Array:
+        """Each layer turns the candidates of one length into those of the next."""
+        lengths = []
+        layers = zip(self.proposals, proposal_layers(self.settings.clips), strict=True)
+        for layer, (taps, stride) in layers:
+            starts = clips.shape[1] - taps + 1
+            windows = [clips[:, tap : tap + starts : stride] for tap in range(taps)]
+            clips = layer(jnp.concatenate(windows, axis=-1))
+            lengths.append(clips)
+        return jnp.concatenate(lengths, axis=1)
+
+
+def proposal_layers(clips: int) -> list[tuple[int, int]]:
+    """The taps and stride of the layer that makes each candidate length."""
+    strides = list(length_strides(clips, _DENSE_LENGTHS).values())
+    return [(1, 1), *((2, 1) if step == 0 else (3, 2) for step in np.diff(strides))]
+
+
+def _max_pool(clips: Float[Array, "batch clips width"], cells: Cells) -> Array:
+    """Any stretch is two overlapping ones whose length is a power of two."""
+    levels = np.log2(cells.last - cells.first + 1).astype(int)
+    tables = [clips]
+    for level in range(levels.max()):
+        tables.append(jnp.maximum(tables[-1], jnp.roll(tables[-1], -(2**level), axis=1)))
+    table, row = jnp.concatenate(tables, axis=1), levels * cells.clips
+    return jnp.maximum(table[:, row + cells.first], table[:, row + cells.last + 1 - 2**levels])

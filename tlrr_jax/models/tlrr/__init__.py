@@ -1,0 +1,1 @@
+"""`tlrr`, our own model: it finds an event through labelled moments of related events."""

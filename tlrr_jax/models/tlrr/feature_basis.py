@@ -1,0 +1,64 @@
+"""The directions along which clips vary within a video, fitted once on training videos."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Float
+
+from tlrr_jax.models.sampling import sample_clips
+from tlrr_jax.records import Rows, VideoRows
+
+_MOST_DIRECTIONS = 256
+_VIDEOS_FITTED, _CLIPS_FITTED = 400, 24
+_SHRINKAGE = 10.0  # In mean variances. Whitening any harder amplifies noise.
+
+
+class FeatureBasis(nnx.Module):
+    """Gives features of any width and scale one form: at most 256 wide, and of unit spread."""
+
+    def __init__(self, width: int) -> None:
+        self.rank = min(width, _MOST_DIRECTIONS)
+        self.mean = nnx.Variable(jnp.zeros(width))
+        self.directions = nnx.Variable(jnp.eye(width, self.rank))
+        # Turns down the directions that vary in every video, such as those of camera motion.
+        self.damping = nnx.Variable(jnp.ones(self.rank))
+
+    def fit(self, videos: Sequence[str], rows: VideoRows) -> None:
+        sample = videos[:: len(videos) // _VIDEOS_FITTED + 1]
+        clips = np.stack([sample_clips(rows(video), _CLIPS_FITTED) for video in sample])
+        width = clips.shape[-1]
+        within = (clips - clips.mean(axis=1, keepdims=True)).reshape(-1, width)
+        total = max(float((within**2).sum(axis=1).mean()), 1e-6)
+        variances, directions = _principal_directions(within, self.rank)
+        self.mean[...] = jnp.asarray(clips.mean(axis=(0, 1)))
+        self.directions[...] = jnp.asarray(directions / total**0.5)
+        self.damping[...] = jnp.asarray((variances * width / total + _SHRINKAGE) ** -0.5)
+
+    def project(
+        self, vectors: Float[np.ndarray, "*batch width"]
+    ) -> Float[np.ndarray, "*batch rank"]:
+        return vectors @ np.asarray(self.directions.get_value())
+
+    def clips(self, rows: Rows, count: int) -> Float[np.ndarray, "count rank"]:
+        return self.project(sample_clips(rows, count) - np.asarray(self.mean.get_value()))
+
+    def prototype(self, look: Float[np.ndarray, " rank"]) -> Float[np.ndarray, " rank"]:
+        """The filter whose product with a clip detects `look`. Every look gets the same weight."""
+        damping = np.asarray(self.damping.get_value())
+        damped = look * damping
+        return damped / max(np.linalg.norm(damped), 1e-6) * damping
+
+
+def _principal_directions(
+    centred: Rows, count: int
+) -> tuple[Float[np.ndarray, " count"], Float[np.ndarray, "width count"]]:
+    """Variances and directions, by subspace iteration: a full solution is slow at width 4,096."""
+    width = centred.shape[1]
+    space = np.random.default_rng(0).standard_normal((width, min(width, 2 * count)), np.float32)
+    for _ in range(2):
+        space = np.linalg.qr(centred.T @ (centred @ space)).Q
+    reduced = centred @ space
+    variances, directions = np.linalg.eigh(reduced.T @ reduced / len(centred))
+    return variances[-count:], space @ directions[:, -count:]

@@ -1,0 +1,1 @@
+"""Users' files to checked records: text, tables, annotations, predictions, features. No JAX."""

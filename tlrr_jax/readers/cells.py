@@ -1,0 +1,125 @@
+"""Single values of a table: times, scores, sentences and names."""
+
+import datetime
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from tlrr_jax import limits
+from tlrr_jax.errors import InputError
+from tlrr_jax.readers.text_files import shown
+
+_NUMBERS = (int, float)
+_CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]?\d(?:[.,]\d+)?)")
+_PLAIN = re.compile(r"\d{1,9}(\.\d\d?)?", re.ASCII)  # Most times, and beyond doubt.
+_UNIT = re.compile(r"(?<=[\d ])(s|secs?|seconds?)$")
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
+# Thousands marks that cannot be taken for a decimal mark: 1,234.5 or 1.234,5 or 1 234.
+_GROUPED = re.compile(r"\d{1,3}(?:([ '\u2019])\d{3}(?:[.,]\d+)?|([.,])\d{3}(?!\2)[.,]\d+)")
+_EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+_DECIMAL_MARK = re.compile(r"([.,])\d+$")
+
+
+def decimal_marks(values: Iterable[object]) -> set[str]:
+    """The marks that these values use beyond doubt, which settles what `1,234` means."""
+    texts = {_bare(value) for value in {value for value in values if isinstance(value, str)}}
+    marks = (
+        _DECIMAL_MARK.search(text)
+        for text in texts
+        if ":" not in text and not _EITHER.fullmatch(text)
+    )
+    return {mark[1] for mark in marks if mark}
+
+
+def seconds(value: object, where: str, name: str, marks: Iterable[str] = ".") -> float:
+    """A number, `1:15.5`, `00:01:15.500` or a spreadsheet's time. `marks` are decimal marks."""
+    if isinstance(value, _NUMBERS) and not isinstance(value, bool) and abs(value) < 1e15:
+        return float(value)
+    if isinstance(value, str) and _PLAIN.fullmatch(value):
+        return float(value)
+    if value is None:
+        raise InputError(f"{where}: {name} is empty.")
+    result = math.nan
+    if isinstance(value, datetime.timedelta):
+        result = value.total_seconds()
+    elif isinstance(value, datetime.time):
+        result = value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
+    elif isinstance(value, str):
+        text = _bare(value)
+        if (either := _EITHER.fullmatch(text)) and set(marks) != {either[1]}:
+            raise InputError(
+                f"{where}: {name} {value!r} could be {text.replace(',', '.')} or "
+                f"{text.replace(either[1], '')} seconds. Write times with one decimal mark "
+                "throughout, and no thousands mark."
+            )
+        if grouped := _GROUPED.fullmatch(text):
+            text = text.replace(grouped[1] or grouped[2], "")
+        if _NUMBER.fullmatch(text):
+            result = float(text.replace(",", "."))
+        elif clock := _CLOCK.fullmatch(text):
+            whole = int(clock[1] or 0) * 3600 + int(clock[2]) * 60
+            result = round(whole + float(clock[3].replace(",", ".")), 9)
+    if not math.isfinite(result):
+        raise InputError(
+            f"{where}: {name} {shown(value)} is not a time. Write 75.5, 1:15.5 or 00:01:15.500."
+        )
+    return float(result)
+
+
+def duration(value: object, where: str, marks: Iterable[str] = ".") -> float:
+    result = seconds(value, where, "duration", marks)
+    if result <= 0:
+        raise InputError(f"{where}: the video's duration is {shown(value)}; it must be above 0.")
+    return result
+
+
+def score(value: object, where: str) -> float:
+    """Any number, with either decimal mark."""
+    bare = _bare(str(value)).removesuffix("%")
+    if not _NUMBER.fullmatch(bare):
+        raise InputError(f"{where}: the score {shown(value)} is not a number.")
+    return float(bare.replace(",", "."))
+
+
+def may_be_minutes(value: object, in_seconds: float) -> bool:
+    """Whether this is what a spreadsheet makes of a typed `1:15`: hours and whole minutes."""
+    is_clock = isinstance(value, datetime.time | datetime.timedelta) or (
+        isinstance(value, str) and value.count(":") == 2
+    )
+    return is_clock and in_seconds > 0 and in_seconds % 60 == 0
+
+
+def text(value: object, where: str, name: str) -> str:
+    """Trimmed text. A spreadsheet's or JSON's number is taken as it was typed."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, str | int | float | None):
+        raise InputError(f"{where}: {name} {shown(value)} is not text.")
+    result = "" if value is None else str(value).strip()
+    if not result:
+        raise InputError(f"{where}: {name} is empty.")
+    if len(result) > limits.SENTENCE_CHARACTERS:
+        raise InputError(
+            f"{where}: {name} is longer than the limit of "
+            f"{limits.SENTENCE_CHARACTERS:,} characters."
+        )
+    if result[0] == "'" and as_cell(result[1:]) == result:
+        result = result[1:]
+    if result.isascii():
+        return result
+    if re.search("[\ud800-\udfff]", result):
+        raise InputError(f"{where}: {name} {shown(value)} is not valid Unicode.")
+    return unicodedata.normalize("NFC", result).replace("\N{NO-BREAK SPACE}", " ")
+
+
+def as_cell(value: str) -> str:
+    """For a CSV cell: a spreadsheet would run what opens like a formula. `text` undoes it."""
+    is_risky = value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r", "\n"))
+    return f"'{value}" if is_risky else value
+
+
+def _bare(value: str) -> str:
+    plain = unicodedata.normalize("NFKC", value[:100]).lower().replace("\u2212", "-")
+    return _UNIT.sub("", plain.strip()).strip()

@@ -1,0 +1,197 @@
+"""Users' own annotations: a row per moment, with `video`, `start`, `end` and `query`."""
+
+import dataclasses
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from tlrr_jax import limits
+from tlrr_jax.errors import InputError
+from tlrr_jax.readers import cells, names
+from tlrr_jax.readers.tables import Row, Table
+from tlrr_jax.readers.text_files import shown
+from tlrr_jax.records import TRAIN, Query, Span
+
+REQUIRED = ("video", "start", "end", "query")
+OPTIONAL = ("duration", "split")
+_TIMES = ("start", "end", "duration")
+_SPLIT_NAME = re.compile(r"\w[\w .+-]{0,63}")  # It becomes the name of a predictions file.
+
+
+class Numbering:
+    """Gives a file's queries their ids, `SOURCE/VIDEO/k`."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._counts: Counter[str] = Counter()
+
+    def __call__(self, video: str, stated: object = None) -> str:
+        """An id that the row states is kept, so that it survives `split` and `export`."""
+        self._counts[video] += 1
+        if isinstance(stated, str):
+            head, _, number = stated.rpartition("/")
+            if number.isdigit() and head.endswith(f"/{video}"):
+                return stated
+        return f"{self._source}/{video}/{self._counts[video] - 1}"
+
+
+def read(table: Table, source: str, videos: Iterable[str] = ()) -> list[Query]:
+    """`videos` are ids known to exist: no two of them are taken for names of one video."""
+    marks = decimal_marks(table)
+    written = [
+        names.video_name(cells.text(row.values.get("video"), row.where, "video"))
+        for row in table.rows
+    ]
+    fullest = _fullest_names(written, set(map(names.video_name, videos)))
+    number = Numbering(source)
+    queries = [
+        _query(row, fullest[video], number, marks, table)
+        for row, video in zip(table.rows, written, strict=True)
+    ]
+    shared = _share_spans(_share_durations(queries))
+    return [
+        dataclasses.replace(query, spans=span_list(row.values["spans"], row.where, query.spans[0]))
+        if isinstance(row.values.get("spans"), list)
+        else query
+        for query, row in zip(shared, table.rows, strict=True)
+    ]
+
+
+def decimal_marks(table: Table) -> set[str]:
+    """As the table's times use them, or else as goes with its delimiter."""
+    marks = cells.decimal_marks(row.values.get(name) for row in table.rows for name in _TIMES)
+    return marks or ({","} if table.delimiter == ";" else {"."})
+
+
+def span_of(row: Row, marks: set[str]) -> Span:
+    start, end = (cells.seconds(row.values.get(n), row.where, n, marks) for n in ("start", "end"))
+    return start, end
+
+
+def to_json_lines(queries: Iterable[Query]) -> str:
+    """Rows that `read` turns back into the same queries."""
+    rows = (
+        {
+            "id": query.id,
+            "video": query.video,
+            "start": query.spans[0][0],
+            "end": query.spans[0][1],
+            "query": query.sentence,
+            "duration": query.duration,
+            "split": query.split,
+            "spans": query.spans,
+        }
+        for query in queries
+    )
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def span(value: Any, where: str) -> Span:
+    if not isinstance(value, list) or len(value) != 2:
+        raise InputError(f"{where}: {shown(value)} is not a pair [start, end].")
+    return cells.seconds(value[0], where, "start"), cells.seconds(value[1], where, "end")
+
+
+def span_list(values: Any, where: str, first: Span | None = None) -> tuple[Span, ...]:
+    if not isinstance(values, list) or not 0 < len(values) <= limits.SPANS_PER_QUERY:
+        raise InputError(
+            f"{where}: {shown(values)} is not a list of 1 to {limits.SPANS_PER_QUERY:,} spans."
+        )
+    spans = tuple(span(value, where) for value in values)
+    if first is None or first == spans[0]:
+        return spans
+    return tuple(dict.fromkeys((first, *spans)))
+
+
+def _query(row: Row, video: str, number: Numbering, marks: set[str], table: Table) -> Query:
+    values, where = row.values, row.where
+    times = dict(zip(("start", "end"), span_of(row, marks), strict=True))
+    if "duration" in values:
+        times["duration"] = cells.duration(values["duration"], where, marks)
+    doubted = [name for name in times if cells.may_be_minutes(values[name], times[name])]
+    doubt = _minutes_doubt(row, doubted[0], times[doubted[0]], table) if doubted else ""
+    if table.cells and all(name in doubted or times.get(name) == 0 for name in _TIMES):
+        raise InputError(doubt)  # The duration would hide the fault, being stretched as well.
+    return Query(
+        id=number(video, values.get("id")),
+        video=video,
+        sentence=cells.text(values.get("query"), where, "query"),
+        spans=((times["start"], times["end"]),),
+        duration=times.get("duration"),
+        split=_split(values["split"], where) if "split" in values else None,
+        where=where,
+        doubt=doubt,
+    )
+
+
+def _minutes_doubt(row: Row, name: str, seconds: float, table: Table) -> str:
+    hours, minutes = divmod(int(seconds) // 60, 60)
+    cell = f", cell {table.cells[name]}{row.where.split()[-1]}" if table.cells else ""
+    return (
+        f"{row.where}{cell}: {name} is stored as {hours} h {minutes} min. Spreadsheets take a "
+        f"typed {hours}:{minutes:02} for hours and minutes. Write it in seconds, or as "
+        f"0:{hours:02}:{minutes:02}."
+    )
+
+
+def _split(value: object, where: str) -> str:
+    name = cells.text(value, where, "split").lower()
+    if not _SPLIT_NAME.fullmatch(name):
+        raise InputError(f"{where}: the split {shown(value)} needs a name of letters and digits.")
+    return name
+
+
+def _fullest_names(written: Iterable[str], known: set[str]) -> dict[str, str]:
+    """`a` is `videos/a` in a file that has both, unless it also has `other/a` or both exist."""
+    groups = defaultdict(list)
+    for name in dict.fromkeys(written):
+        groups[name.rpartition("/")[2]].append(name)
+    fullest: dict[str, str] = {}
+    for group in groups.values():
+        longest = max(group, key=len)
+        same = all(names.may_be_same(name, longest) for name in group)
+        same &= len(known.intersection(group)) < 2
+        fullest |= {name: longest if same else name for name in group}
+    return fullest
+
+
+def _share_durations(queries: list[Query]) -> list[Query]:
+    """A video's duration need only be on one of its rows."""
+    stated: dict[str, Query] = {}
+    for query in queries:
+        if query.duration is not None:
+            first = stated.setdefault(query.video, query)
+            if abs(query.duration - (first.duration or 0)) > 1:
+                raise InputError(
+                    f"{query.where}: {query.video!r} lasts {query.duration:g} s here and "
+                    f"{first.duration:g} s at {first.where}. `duration` is the whole video's."
+                )
+    return [
+        dataclasses.replace(query, duration=stated[query.video].duration)
+        if query.video in stated and query.duration != stated[query.video].duration
+        else query
+        for query in queries
+    ]
+
+
+def _share_spans(queries: list[Query]) -> list[Query]:
+    """Rows with the same video and sentence are true for each other. Train learns only train's."""
+    groups: dict[tuple[str, str], dict[Span, bool]] = defaultdict(dict)
+    for query in queries:
+        group = groups[query.video, query.sentence]
+        group[query.spans[0]] = group.get(query.spans[0], False) or query.split == TRAIN
+        if len(group) > limits.SPANS_PER_QUERY:
+            raise InputError(
+                f"{query.where}: one video and sentence have more than the limit of "
+                f"{limits.SPANS_PER_QUERY:,} moments."
+            )
+
+    def shared(query: Query) -> Query:
+        group = groups[query.video, query.sentence]
+        known = (span for span, trained in group.items() if trained or query.split != TRAIN)
+        spans = tuple(dict.fromkeys((*query.spans, *known)))
+        return query if spans == query.spans else dataclasses.replace(query, spans=spans)
+
+    return list(map(shared, queries))

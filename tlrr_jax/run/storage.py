@@ -1,0 +1,167 @@
+"""The run folder's layout, and its files' formats. Imports no JAX, so reports start quickly."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import urllib.parse
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from etils import epath
+
+from tlrr_jax import fields, files
+from tlrr_jax.configs.base import Config
+from tlrr_jax.errors import InputError
+from tlrr_jax.records import FeatureDescription, Query
+
+FORMAT_VERSION = 2
+# By older format and model: the settings that it lacks, at the values that its runs behave by.
+_ADDED_SINCE = {(1, "tlrr"): {"zero_shot_share": 0.0}}
+
+CONFIG = "config.json"
+INPUTS = "inputs.json"
+VOCABULARY = "vocabulary.json"
+SUPPORTS = "supports.safetensors"
+WEIGHTS = "weights.safetensors"
+HISTORY = "history.json"
+RESULTS = "results.json"
+PREDICTIONS = "predictions"
+DETAILS = "details"
+CHECKPOINTS = "checkpoints"
+CURVES = "curves"
+CONTENTS = (INPUTS, VOCABULARY, SUPPORTS, WEIGHTS, RESULTS, PREDICTIONS, DETAILS, CHECKPOINTS)
+
+_RECORD = "record.json"  # The tensor of a safetensors file that holds its JSON, as UTF-8.
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingData:
+    """What a run was trained on. Imported weights have no fingerprint."""
+
+    fingerprint: str | None = None
+    generated: bool = False
+    video_seconds: float | None = None  # The median duration: the scale that the model knows.
+
+
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    """`inputs.json`."""
+
+    features: FeatureDescription
+    encoders: dict[str, dict[str, str]]
+    data: TrainingData
+    trained_with: dict[str, Any] = dataclasses.field(default_factory=dict)  # Not in format 1.
+
+
+def folder_at(path: str | os.PathLike[str]) -> epath.Path:
+    """A local folder, made absolute, or a `gs://` address."""
+    return epath.Path(path) if files.is_remote(path) else epath.Path(path).expanduser().resolve()
+
+
+def read_json(path: epath.Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        if not path.parent.is_dir():
+            raise InputError(f"There is no run folder at {path.parent}.") from None
+        raise InputError(f"{path.parent} has no {path.name}: it is not a whole run.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+
+
+def read_versioned(file: epath.Path) -> dict[str, Any]:
+    """`config.json` or `results.json`, of a format that this release knows."""
+    stored = read_json(file)
+    version = stored.get("format_version") if isinstance(stored, dict) else None
+    if not isinstance(version, int):
+        raise InputError(f"{file} was not written by tlrr: {file.parent} is not a run.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{file} has run format {version}; this tlrr reads up to {FORMAT_VERSION}. Upgrade."
+        )
+    return stored
+
+
+def read_config(folder: epath.Path) -> Config:
+    """The config that the run was trained with, every default filled in."""
+    stored = read_versioned(folder / CONFIG)
+    with naming_damage(folder / CONFIG):
+        added = _ADDED_SINCE.get((stored.pop("format_version"), stored["model"]["name"]), {})
+        stored["model"] = added | stored["model"]
+        config = fields.build(Config, stored)
+        if not isinstance(config.model["name"], str):
+            raise TypeError("model.name is not text")
+    return config
+
+
+def added_model_keys(folder: epath.Path, model: str) -> dict[str, Any]:
+    """The model's settings that are newer than this folder's run, at their values in effect."""
+    if not (folder / CONFIG).exists():
+        return {}
+    return _ADDED_SINCE.get((read_versioned(folder / CONFIG)["format_version"], model), {})
+
+
+def read_inputs(folder: epath.Path) -> Inputs:
+    stored = read_json(folder / INPUTS)
+    with naming_damage(folder / INPUTS):
+        return fields.build(Inputs, stored)
+
+
+def read_vocabulary(folder: epath.Path) -> list[str]:
+    words = read_json(folder / VOCABULARY)
+    if not (isinstance(words, list) and all(isinstance(word, str) for word in words)):
+        raise InputError(f"{folder / VOCABULARY} is damaged: it is not a list of words.")
+    return words
+
+
+@contextlib.contextmanager
+def naming_damage(file: epath.Path) -> Iterator[None]:
+    """For a block that takes apart what the file held."""
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{file} is damaged: {error}") from None
+
+
+def split_file(folder: epath.Path, kind: str, split: str) -> epath.Path:
+    """`KIND/SPLIT.jsonl`. Users name splits, so `/` and the like are percent-encoded."""
+    return folder / kind / f"{urllib.parse.quote(split, safe=' ')}.jsonl"
+
+
+def write_tensors(file: epath.Path, arrays: Mapping[str, np.ndarray], record: object) -> None:
+    """One file for arrays and the record that describes them, so that they never disagree."""
+    tensors = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    tensors[_RECORD] = np.frombuffer(json.dumps(record).encode(), np.uint8)
+    files.write_bytes(file, safetensors.numpy.save(tensors))
+
+
+def read_tensors(file: epath.Path) -> tuple[dict[str, np.ndarray], Any]:
+    try:
+        arrays = safetensors.numpy.load(file.read_bytes())
+        return arrays, json.loads(arrays.pop(_RECORD).tobytes())
+    except (safetensors.SafetensorError, FileNotFoundError, KeyError, ValueError) as error:
+        raise InputError(f"{file} is missing or damaged: {error}") from None
+
+
+def write_supports(
+    folder: epath.Path, queries: Sequence[Query], arrays: Mapping[str, np.ndarray]
+) -> None:
+    rows = [
+        [query.id, query.video, query.sentence, *query.spans[0], query.duration]
+        for query in queries
+    ]
+    write_tensors(folder / SUPPORTS, arrays, rows)
+
+
+def read_supports(folder: epath.Path) -> tuple[tuple[Query, ...], dict[str, np.ndarray]]:
+    """The run's labelled moments, and the arrays that its model keeps of them."""
+    arrays, rows = read_tensors(folder / SUPPORTS)
+    with naming_damage(folder / SUPPORTS):
+        queries = tuple(
+            Query(name, video, sentence, ((float(start), float(end)),), float(duration))
+            for name, video, sentence, start, end, duration in rows
+        )
+    return queries, arrays

@@ -1,0 +1,1 @@
+"""Video files: finding them, decoding frames, cutting clips, and extracting feature rows."""

@@ -1,0 +1,223 @@
+"""Video files to feature rows, each video encoded once and then kept by its content."""
+
+import collections
+import concurrent.futures
+import contextlib
+import dataclasses
+import logging
+import math
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import filelock
+import numpy as np
+import safetensors.numpy
+import tqdm
+
+from tlrr_jax import digests, files, limits
+from tlrr_jax.encoders import catalog
+from tlrr_jax.errors import InputError
+from tlrr_jax.records import Rows
+
+if TYPE_CHECKING:
+    from tlrr_jax.encoders.frame_tower import FrameTower
+    from tlrr_jax.encoders.preprocessing import Preprocessing
+
+_log = logging.getLogger(__name__)
+
+_MOST_FPS = 120.0
+_CACHE_FORMAT = 1  # Raise it when the same video and weights start to give other rows.
+# Videos decoded side by side. An accelerator encodes faster than one decoder feeds it.
+_WORKERS = min(max((os.cpu_count() or 1) // 2, 1), 8)
+
+
+@dataclasses.dataclass(frozen=True)
+class Extracted:
+    rows: Rows  # Float16 unit vectors, one from the middle of each equal part of the video.
+    duration: float
+
+
+class Extractor:
+    """Loads its encoder only when a video is not in the cache."""
+
+    def __init__(
+        self,
+        space: str = catalog.DEFAULT_FRAME_ENCODER,
+        fps: float = catalog.DEFAULT_FPS,
+        pin: catalog.Pin | None = None,
+    ) -> None:
+        if not 0 < fps <= _MOST_FPS:
+            raise InputError(f"The rate must be above 0 and at most {_MOST_FPS:g}, not {fps}.")
+        self.source = catalog.resolve(space, catalog.FRAME_ENCODERS, pin)
+        self.fps = float(fps)
+        self._loaded: tuple[Preprocessing, FrameTower] | None = None
+        self._loading = threading.Lock()
+
+    def __call__(self, path: Path) -> Extracted:
+        with _frame_counter(path.name) as bar:
+            return self._cached(path, bar, lambda: False)
+
+    def each(self, paths: Iterable[Path]) -> Iterator[Extracted | InputError]:
+        """For each video in order its rows, or why it cannot be read."""
+        paths, stopped = list(paths), threading.Event()
+        pending: collections.deque[concurrent.futures.Future[Extracted]] = collections.deque()
+        bar = _frame_counter("", bar_format="{desc}: {n_fmt} frames [{elapsed}, {rate_fmt}]")
+        with bar, concurrent.futures.ThreadPoolExecutor(_WORKERS) as pool:
+            try:
+                for done in range(len(paths)):
+                    bar.set_description_str(f"video {done + 1}/{len(paths)}", refresh=False)
+                    for path in paths[done + len(pending) : done + 2 * _WORKERS]:
+                        pending.append(pool.submit(self._cached, path, bar, stopped.is_set))
+                    try:
+                        yield pending.popleft().result()
+                    except _UnreadableError as error:
+                        yield error
+            finally:
+                stopped.set()
+                pool.shutdown(cancel_futures=True)
+
+    def _cached(self, path: Path, bar: tqdm.tqdm, stopped: Callable[[], bool]) -> Extracted:
+        key = (_CACHE_FORMAT, stamp(path), self.source.name, self.source.revision, self.fps)
+        entry = files.cache_folder("videos") / f"{digests.of_value(key)}.safetensors"
+        if not entry.exists():
+            video = self._encode(path, bar, stopped)
+            with files.atomic_path(entry) as scratch:
+                arrays = {"rows": video.rows, "duration": np.array([video.duration])}
+                scratch.write_bytes(safetensors.numpy.save(arrays))
+            return video
+        arrays = safetensors.numpy.load_file(entry)
+        return Extracted(arrays["rows"], arrays["duration"].item())
+
+    def _encode(self, path: Path, bar: tqdm.tqdm, stopped: Callable[[], bool]) -> Extracted:
+        from tlrr_jax.video import container, decoding
+
+        with _blaming_the_video():
+            timeline = container.read_timeline(path)
+            count = max(math.floor(timeline.duration * self.fps + 0.5), 1)
+            if count > (most := limits.FEATURE_VALUES // self.source.encoder.width):
+                raise InputError(
+                    f"{path} lasts {timeline.duration / 3600:.1f} h, which makes more than "
+                    f"{most:,} rows at {self.fps:g} a second. Split it, or lower the rate."
+                )
+        times = (np.arange(count) + 0.5) * timeline.duration / count
+        packets, where = decoding.frames_for(timeline, times)
+        preprocessing, tower = self._load()
+        bar.total += len(packets)
+        batches = []
+        with _blaming_the_video():
+            for rows in tower(map(preprocessing, decoding.decode(path, timeline, packets))):
+                if stopped():
+                    raise concurrent.futures.CancelledError
+                batches.append(rows.astype(np.float16))
+                bar.update(len(rows))
+        return Extracted(np.concatenate(batches)[where], round(timeline.duration, 3))
+
+    def _load(self) -> tuple["Preprocessing", "FrameTower"]:
+        with self._loading:
+            if self._loaded is None:
+                from tlrr_jax.encoders.frame_tower import FrameTower
+                from tlrr_jax.encoders.preprocessing import Preprocessing
+
+                self._loaded = Preprocessing.read(self.source), FrameTower(self.source)
+            return self._loaded
+
+
+class _UnreadableError(InputError):
+    """One video's fault, so that the others can go on."""
+
+
+@contextlib.contextmanager
+def _blaming_the_video() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise _UnreadableError(*error.args) from error
+
+
+def _frame_counter(description: str, bar_format: str | None = None) -> tqdm.tqdm:
+    """Its total grows as videos are opened, so a share is shown for a single video only."""
+    return tqdm.tqdm(
+        total=0,
+        desc=description,
+        unit="frame",
+        disable=None,
+        delay=1,
+        leave=False,
+        bar_format=bar_format,
+    )
+
+
+def stamp(path: Path) -> str:
+    """Names a video by its content."""
+    try:
+        if not path.is_file():
+            raise _UnreadableError(f"There is no video file at {path}.")
+        return digests.of_files([path])
+    except PermissionError as error:
+        raise _UnreadableError(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+
+def extract_to_file(
+    videos: Mapping[str, Path], out: Path, extractor: Extractor, *, shared: bool = False
+) -> list[str]:
+    """Adds the videos that `out` lacks or has an older version of. Returns the unreadable ids.
+
+    Rows wait in the cache until all are there, so an interrupted call loses only the videos under
+    way, and other jobs wait only briefly for an `out` that is `shared`.
+    """
+    from tlrr_jax.readers.feature_file import FeatureWriter
+
+    def is_in(writer: FeatureWriter, id_: str) -> bool:
+        with contextlib.suppress(_UnreadableError):
+            return out.exists() and writer.has(id_, stamp(videos[id_]))
+        return False
+
+    writer = FeatureWriter(
+        out,
+        feature_space=extractor.source.name,
+        encoder_revision=extractor.source.revision,
+        fps=extractor.fps,
+    )
+    # The writer's own lock is in the cache, which jobs on other hosts may not see.
+    lock = filelock.FileLock(f"{out}.lock") if shared else contextlib.nullcontext()
+    with lock, writer:
+        pass  # Refuses a file of another encoder before the work, not after.
+    missing = {id_: path for id_, path in videos.items() if not is_in(writer, id_)}
+    failed = []
+    for id_, result in zip(list(missing), extractor.each(missing.values()), strict=True):
+        if isinstance(result, InputError):
+            _log.error("%s", result)
+            failed.append(id_)
+            del missing[id_]
+    with lock, writer:
+        for id_, path in missing.items():
+            video = extractor(path)
+            writer.add(id_, video.rows, video.duration, stamp(path))
+    return failed
+
+
+def features_for(
+    videos: Mapping[str, Path], space: str | None, fps: float, *, skip_unreadable: bool
+) -> Path:
+    """The cached feature file of these videos."""
+    if space is not None and space not in catalog.FRAME_ENCODERS:
+        raise InputError(
+            f"No encoder turns videos into the feature space {space!r}. Leave data.feature_space "
+            f"unset, or choose from: {', '.join(catalog.FRAME_ENCODERS)}."
+        )
+    extractor = Extractor(space or catalog.DEFAULT_FRAME_ENCODER, fps)
+    stamps = [(id_, stamp(path)) for id_, path in videos.items() if os.access(path, os.R_OK)]
+    key = (_CACHE_FORMAT, stamps, extractor.source.name, extractor.source.revision, extractor.fps)
+    out = files.cache_folder("features") / f"{digests.of_value(key)}.h5"
+    failed = [str(videos[id_]) for id_ in extract_to_file(videos, out, extractor)]
+    if len(failed) == len(videos):
+        raise InputError(f"None of the annotated videos can be read, {failed[0]} for one.")
+    if failed and not skip_unreadable:
+        raise InputError(
+            f"Cannot read {', '.join(failed[:5])}. Replace what is damaged, or set "
+            "`data.skip_missing` to True to leave it out."
+        )
+    return out
