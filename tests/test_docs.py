@@ -107,7 +107,8 @@ def test_launch_scripts_take_their_options_and_pass_on_a_valid_command(lines):
         split = words.index("--")
         dry = [ROOT / script, *words[:split], "--dry-run", *words[split:]]
         assert words[-1] in subprocess.check_output(dry, text=True)
-        config.config_from(cli._parse(words[split + 1 :])[1])
+        _, args = cli._parse(words[split + 1 :])
+        config.load(args.config, args.overrides)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,6 +1,5 @@
 """From a config file and `--config.KEY=VALUE` flags to a checked, frozen `Config`."""
 
-import argparse
 import dataclasses
 import pkgutil
 import runpy
@@ -12,20 +11,6 @@ from tlrr_jax import configs
 from tlrr_jax.configs.base import Config
 from tlrr_jax.errors import InputError, unknown
 from tlrr_jax.fields import build
-
-
-def add_config_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
-    parser.add_argument(
-        "--config",
-        required=required,
-        help=f"a Python file or a preset ({', '.join(presets())}). "
-        "Change any key with --config.KEY=VALUE",
-    )
-    parser.set_defaults(overrides={})
-
-
-def config_from(args: argparse.Namespace) -> Config:
-    return load(args.config, args.overrides)
 
 
 def presets() -> list[str]:

@@ -5,27 +5,34 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tlrr_jax import files
 
-# File systems count time in steps, so a file this fresh can change again without a trace.
+if TYPE_CHECKING:
+    from etils import epath
+
+# File times are coarse, so a file changed this recently could change again and keep its time.
 _SETTLED_SECONDS = 2.0
 
 
+def of_bytes(data: bytes | memoryview) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
 def of_value(value: Any) -> str:
-    """Of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]
+    """The digest of anything that JSON can hold."""
+    return of_bytes(json.dumps(value).encode())[:24]
 
 
-def of_file(path: Path) -> str:
-    """The SHA-256 of the content."""
+def of_file(path: "Path | epath.Path") -> str:
+    """The SHA-256 of the file's content."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
 
 
 def of_files(paths: Sequence[Path]) -> str:
-    """Of the files' content. They are read again only if one has been touched or moved."""
+    """One digest of the files' content. They are read again only if one has been touched or moved."""
 
     def compute() -> str:
         return of_value([of_file(path) for path in paths])

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def cache_folder(name: str) -> Path:
-    """A folder under `TLRR_CACHE` (default `~/.cache/tlrr`). Deleting it only costs time."""
+    """A folder under `TLRR_CACHE` (default `~/.cache/tlrr`). Deleting it loses no data."""
     return Path(os.environ.get("TLRR_CACHE") or "~/.cache/tlrr").expanduser() / name
 
 

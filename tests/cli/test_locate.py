@@ -72,7 +72,7 @@ def test_each_row_is_asked_of_its_own_video_and_scored(tlrr, folder, tmp_path, m
     assert json.loads(tlrr("score", "labels.csv", "found.csv", "--json").out)["R1@0.5"] == 0
 
     result = tlrr("locate", folder, "--queries", "found.csv", "--csv", "found.csv")
-    assert "would replace" in result.err
+    assert "among the inputs" in result.err
     (tmp_path / "labels.csv").write_text(rows.replace("blue.mp4", "Blue"))
     assert "labels.csv:2:" in tlrr(*search).err and "Did you mean 'blue'?" in tlrr(*search).err
 

@@ -14,7 +14,7 @@ from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.data_prep import builders, generated
 from tlrr_jax.data_prep.ingest import prepare
 from tlrr_jax.errors import InputError
-from tlrr_jax.readers.feature_file import FeatureWriter, Hdf5Stream
+from tlrr_jax.readers.feature_file import FeatureWriter, Hdf5Stream, StoredVideo
 
 TWO = [{"video": "a"}, {"video": "b", "split": "night shift"}]
 ONES = np.ones((15, 4))
@@ -165,8 +165,8 @@ def test_durations_come_from_the_features_or_their_rate(own_data, tmp_path):
     assert query.duration == 7.5
 
     path = tmp_path / "extracted.h5"
-    with FeatureWriter(path, feature_space="minilm", encoder_revision="r", fps=1) as writer:
-        writer.add("a", ONES, 15)
+    writer = FeatureWriter(path, feature_space="minilm", encoder_revision="r", fps=1)
+    writer.add([("a", ONES, 15, StoredVideo())])
     corpus = prepare(dataclasses.replace(data, features=str(path)), 0)
     assert dataclasses.astuple(corpus.features) == (4, "minilm", 1.0, "r")
     with pytest.raises(InputError, match="lasts 30 s here, but 15 s"):

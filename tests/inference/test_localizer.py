@@ -12,7 +12,7 @@ from tlrr_jax import Localizer, spans
 from tlrr_jax.data_prep import generated
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference.answers import is_found
-from tlrr_jax.readers.feature_file import FeatureWriter
+from tlrr_jax.readers.feature_file import FeatureWriter, StoredVideo
 
 SENTENCE = "a person opens the door"
 OTHERS = ["lifts a box", "cleans a jar", "pushes a bag", "paints a cupboard"]
@@ -200,10 +200,8 @@ def test_wrong_videos_are_refused(trained, arguments, keywords, cause):
 
 def test_the_command_answers_from_a_feature_file(tlrr, trained, run_folder, tmp_path):
     def write(name, space):
-        with FeatureWriter(
-            tmp_path / name, feature_space=space, encoder_revision="", fps=1
-        ) as file:
-            file.add("007", footage(30, (5, 12)), 30)
+        writer = FeatureWriter(tmp_path / name, feature_space=space, encoder_revision="", fps=1)
+        writer.add([("007", footage(30, (5, 12)), 30, StoredVideo())])
         return tmp_path / name
 
     own, shared = write("own.h5", "none"), write("shared.h5", "generated")

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tlrr_jax.errors import InputError
-from tlrr_jax.readers.feature_file import FeatureWriter
+from tlrr_jax.readers.feature_file import FeatureWriter, StoredVideo
 from tlrr_jax.readers.features import Features
 from tlrr_jax.records import FeatureDescription
 
@@ -142,14 +142,12 @@ def test_rows_kept_in_another_file_are_refused(tmp_path):
 
 
 def test_the_writer_appends_replaces_and_describes(tmp_path):
-    path = tmp_path / "a.h5"
-    with FeatureWriter(path, **ENCODER) as writer:
-        for k, video in enumerate(["day", "day/cam", "night/cam", "50%2F", "."]):
-            writer.add(video, ROWS * k, 3.5, stamp="old")
-    with FeatureWriter(path, **ENCODER) as writer:
-        assert writer.has("day/cam", "old")
-        assert not writer.has("day/cam", "new")
-        writer.add("day/cam", -ROWS, 4.5, stamp="new")
+    path, old, new = tmp_path / "a.h5", StoredVideo("old"), StoredVideo("new")
+    writer = FeatureWriter(path, **ENCODER)
+    ids = ["day", "day/cam", "night/cam", "50%2F", "."]
+    writer.add((video, ROWS * k, 3.5, old) for k, video in enumerate(ids))
+    writer.add([("day/cam", -ROWS, 4.5, new)])
+    assert writer.videos() == dict.fromkeys(ids, old) | {"day/cam": new}
     assert list(tmp_path.iterdir()) == [path]
     with Features(path) as features:
         assert sorted(features.ids) == [".", "50%2F", "day", "day/cam", "night/cam"]
@@ -161,25 +159,23 @@ def test_the_writer_appends_replaces_and_describes(tmp_path):
         with pytest.raises(InputError, match="'clip-b32', not 'minilm'"):
             features.space("minilm")
     with pytest.raises(InputError, match=r"has fps 1\.0, not 2\.0"):
-        FeatureWriter(path, **ENCODER | {"fps": 2}).__enter__()
+        FeatureWriter(path, **ENCODER | {"fps": 2}).videos()
 
 
-def test_a_killed_writer_loses_nothing(tmp_path):
+def test_a_killed_writer_leaves_the_file_as_it_was(tmp_path):
     path = tmp_path / "a.h5"
-    with FeatureWriter(path, **ENCODER) as writer:
-        writer.add("first", ROWS, 3)
+    FeatureWriter(path, **ENCODER).add([("first", ROWS, 3, StoredVideo())])
+    before = path.read_bytes()
     code = f"""
-import os, pathlib
-from tlrr_jax.data_prep.feature_file import FeatureWriter
-with FeatureWriter(pathlib.Path({str(path)!r}), **{ENCODER}) as writer:
-    writer.add("second", [[1, 2, 3, 4]], 1)
+import numpy, os, pathlib
+from tlrr_jax.readers.feature_file import FeatureWriter, StoredVideo
+def videos():
+    yield "first", numpy.zeros((9, 4)), 1, StoredVideo()
     os.kill(os.getpid(), 9)
+FeatureWriter(pathlib.Path({str(path)!r}), **{ENCODER}).add(videos())
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL
-    np.testing.assert_array_equal(rows_of(path, "first"), ROWS)
-    with FeatureWriter(path, **ENCODER) as writer:
-        assert writer.has("first") and writer.has("second")
-    np.testing.assert_array_equal(rows_of(path, "second"), [[1, 2, 3, 4]])
+    assert path.read_bytes() == before
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -139,7 +139,7 @@ def test_a_bad_run_is_named_and_the_old_page_kept(tlrr, variant, tmp_path, file,
     variant("bad")
     (tmp_path / "runs" / "bad" / file).write_text(content)
     (tmp_path / "page.html").write_text("old")
-    result = tlrr("report", tmp_path / "runs", "--out", tmp_path / "page.html")
+    result = tlrr("report", tmp_path / "runs", "--out", tmp_path / "page.html", "--force")
     assert result.code == 2 and message in result.err and "bad" in result.err
     assert (tmp_path / "page.html").read_text() == "old"
 

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from tlrr_jax.data_prep import splitting
-from tlrr_jax.readers.feature_file import FeatureWriter
+from tlrr_jax.readers.feature_file import FeatureWriter, StoredVideo
 from tlrr_jax.records import Query
 
 
@@ -92,9 +92,9 @@ def test_features_that_cover_part_of_their_video_are_named(tlrr, world, trained,
 def test_features_of_another_encoder_revision_are_refused(tlrr, world, tmp_path):
     for revision in ("old", "new"):
         keys = {"feature_space": "generated", "encoder_revision": revision, "fps": 1}
-        with FeatureWriter(tmp_path / f"{revision}.h5", **keys) as writer:
-            for video, rows in world.videos.items():
-                writer.add(video, rows, len(rows))
+        FeatureWriter(tmp_path / f"{revision}.h5", **keys).add(
+            (video, rows, len(rows), StoredVideo()) for video, rows in world.videos.items()
+        )
     run, new = tmp_path / "run", tmp_path / "new.h5"
     tlrr(*world.train(run, data__features=tmp_path / "old.h5", train__steps=2))
     for command in (

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 
+import h5py
 import numpy as np
 import pytest
 
@@ -87,6 +88,27 @@ def test_only_new_content_is_encoded_again(extract, videos, tmp_path, decoded, w
     assert decoded == ["007.mp4"]
     with Features(tmp_path / "f.h5") as features:
         assert (features.duration("007"), features.duration("copy")) == (5, 3)
+
+
+def test_another_folders_video_of_the_same_name_replaces_nothing(extract, videos, tmp_path):
+    out = tmp_path / "f.h5"
+    extract(videos / "day 1", "--out", out)
+    before = out.read_bytes()
+    refused = extract(videos / "day 2", "--out", out)
+    assert refused.code == 2 and "'-b' from another file" in refused.err
+    assert out.read_bytes() == before
+    assert extract(videos / "day 2", "--out", out, "--force").code == 0
+    with Features(out) as features:
+        assert features.duration("-b") == 9.4
+
+
+def test_adding_videos_keeps_hand_edits(extract, videos, tmp_path):
+    extract(videos / "007.mp4", "--out", tmp_path / "f.h5")
+    with h5py.File(tmp_path / "f.h5", "a") as file:
+        file.attrs["note"], file["mine"], file["007"][0] = "checked", np.ones((2, 512)), 0
+    assert extract(videos, "--out", tmp_path / "f.h5").code == 0
+    with h5py.File(tmp_path / "f.h5") as file:
+        assert file.attrs["note"] == "checked" and len(file) == 4 and not file["007"][0].any()
 
 
 def test_shards_share_the_videos_and_the_file(extract, videos, tmp_path, decoded):

@@ -53,11 +53,11 @@ def _parse(arguments: list[str]) -> tuple[ModuleType, argparse.Namespace]:
     overrides: dict[str, str] = {}
     if parser.get_default("overrides") is not None:
         overrides, rest = _take_overrides(rest)
-    flags = parser._option_string_actions  # argparse has no public list of them.
+    known = parser._option_string_actions  # argparse has no public list of them.
     for word in rest[: rest.index("--")] if "--" in rest else rest:
         flag = word.partition("=")[0]
-        if flag.startswith("--") and " " not in flag and flag not in flags:
-            raise unknown("flag", flag, flags)
+        if flag.startswith("--") and " " not in flag and flag not in known:
+            raise unknown("flag", flag, known)
     for action in parser._actions:
         if action.choices:
             action.type = functools.partial(_choice, action.dest, action.choices)

@@ -10,14 +10,15 @@ import argparse
 import contextlib
 from pathlib import Path
 
-from tlrr_jax import files
-from tlrr_jax.config import add_config_arguments, config_from
-from tlrr_jax.errors import InputError
+from tlrr_jax import config
+from tlrr_jax.cli import flags
+from tlrr_jax.outputs import Outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_config_arguments(parser)
+    flags.add_config(parser)
     parser.add_argument("--out", type=Path, help="a folder (default: exported/DATASET)")
+    flags.add_force(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -27,17 +28,18 @@ def run(args: argparse.Namespace) -> None:
     from tlrr_jax.readers import benchmark_formats
     from tlrr_jax.readers.features import Features
 
-    config = config_from(args)
-    data = with_feature_file(config.data)
+    chosen = config.load(args.config, args.overrides)
+    data = with_feature_file(chosen.data)
     out = args.out or Path("exported", data.dataset)
     with Features(data.features) if data.features else contextlib.nullcontext() as features:
-        queries = select(data, config.seed, features).queries
+        queries = select(data, chosen.seed, features).queries
     splits = splitting.by_split(benchmark_formats.with_qids(queries))
     texts = {
         out / f"{name}.jsonl": benchmark_formats.to_moment_detr(own) for name, own in splits.items()
     }
-    if data.annotations and Path(data.annotations).resolve() in map(Path.resolve, [out, *texts]):
-        raise InputError(f"Writing to {out} could replace the annotations. Choose another --out.")
+    outputs = Outputs("export", force=args.force, inputs=[data.annotations])
+    outputs.check(*texts)
     for path, text in texts.items():
-        files.write_text(path, text)
+        outputs.write_text(path, text)
+    outputs.remove_others(out, "*.jsonl", kept=texts)
     print(out, summary.table(queries), sep="\n")

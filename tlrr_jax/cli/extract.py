@@ -8,9 +8,9 @@ status is then 1.
 
 import argparse
 import logging
-import re
 from pathlib import Path
 
+from tlrr_jax.cli import flags
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError
 from tlrr_jax.video.finding import find_videos
@@ -39,20 +39,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="K/N",
         help="as job K of N, counted from 0, take every Nth video; all jobs may share --out",
     )
+    flags.add_force(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    shard = re.fullmatch(r"(\d{1,9})/(\d{1,9})", args.shard)
-    if not shard or int(shard[1]) >= int(shard[2]):
-        raise InputError(f"--shard takes K/N with 0 <= K < N, such as 0/4, not {args.shard!r}.")
+    shard = flags.share("--shard", args.shard)
     if args.out.is_dir():
         raise InputError(f"--out names the folder {args.out}. Name a file, such as features.h5.")
-    videos = dict(list(find_videos(args.videos).items())[int(shard[1]) :: int(shard[2])])
+    videos = dict(list(find_videos(args.videos).items())[shard])
 
     from tlrr_jax.video import extraction
 
     extractor = extraction.Extractor(args.encoder, args.fps)
-    failed = extraction.extract_to_file(videos, args.out, extractor, shared=int(shard[2]) > 1)
+    failed = extraction.extract_to_file(
+        videos, args.out, extractor, shared=shard.step > 1, force=args.force
+    )
     print(f"{len(videos) - len(failed)} of {len(videos)} videos are in {args.out}.")
     if failed:
         _log.error("Unreadable: %s", ", ".join(str(videos[id_]) for id_ in failed))

@@ -13,6 +13,7 @@ import statistics
 from pathlib import Path
 
 from tlrr_jax import config
+from tlrr_jax.cli import flags
 from tlrr_jax.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -21,12 +22,12 @@ _CONV_NMS = 0.5  # The official threshold for the conv variant, on every dataset
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checkpoint", type=Path, help="a state dict, as `torch.save` writes it")
-    config.add_config_arguments(parser)
+    flags.add_config(parser)
     parser.add_argument("--workdir", required=True, help="the new run folder")
 
 
 def run(args: argparse.Namespace) -> None:
-    chosen = config.config_from(args)
+    chosen = config.load(args.config, args.overrides)
     if not chosen.model.get("glove"):
         raise InputError(
             "A 2D-TAN checkpoint holds no word vectors. Add --config.model.glove=FILE; the "

@@ -20,8 +20,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tlrr_jax import files
+from tlrr_jax.cli import flags
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError
+from tlrr_jax.outputs import Outputs
 from tlrr_jax.video.finding import find_videos, is_video
 
 if TYPE_CHECKING:
@@ -48,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--csv", type=Path, metavar="FILE", help="write a row per moment")
     add("--html", type=Path, metavar="FILE", help="write a page that shows and plays the moments")
     add("--clips", type=Path, metavar="FOLDER", help="cut each moment out as an .mp4")
+    flags.add_force(parser)
 
     add = parser.add_argument_group("features").add_argument
     add("--features", metavar="FILE", help="read the video's features from here")
@@ -63,6 +66,8 @@ def run(args: argparse.Namespace) -> int:
 
     _check_flags(args)
     places, sentences = _videos_and_sentences(args)
+    outputs = Outputs("locate", force=args.force, inputs=[args.queries])
+    outputs.check(*filter(None, (args.csv, args.html)))
     paths = {} if args.features else _find_videos(places, args.clips)
     is_several = not args.features and (len(places) > 1 or places[0].is_dir())
     pairs = questions.read_pairs(args.queries, paths, args.video) if args.own_video else []
@@ -91,19 +96,19 @@ def run(args: argparse.Namespace) -> int:
     if is_several and len(unreadable) == len(paths):
         raise InputError(f"None of the videos in {args.video} can be read.")
 
-    _print_or_write(answers, localizer, is_several, args)
+    _print_or_write(answers, localizer, is_several, outputs, args)
     if args.html:
 
         @functools.lru_cache(maxsize=8)
         def video_of(name: str) -> "Video":
             return video if args.features else localizer.encode(paths[name], name=name)
 
-        files.write_text(args.html, answer_page.render(localizer, answers, video_of))
+        outputs.write_text(args.html, answer_page.render(localizer, answers, video_of))
         _log.info("Wrote %s.", args.html)
     if args.clips:
         from tlrr_jax.exports import clip_files
 
-        clip_files.cut_all(answers, paths, args.clips)
+        clip_files.cut_all(answers, paths, args.clips, outputs)
         _log.info("Cut %d clips into %s.", sum(len(each.moments) for each in answers), args.clips)
     return 1 if unreadable else 0
 
@@ -119,14 +124,8 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise InputError(f"--html must name a .html file, not {args.html}.")
     if args.csv and args.csv.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(f"--csv writes CSV, which spreadsheets open. Name {args.csv.stem}.csv.")
-    if args.csv and args.csv.exists():
-        from tlrr_jax.exports.answer_formats import is_our_csv
-
-        is_input = args.queries and args.queries.resolve() == args.csv.resolve()
-        if is_input or args.csv.is_dir() or not is_our_csv(args.csv):
-            raise InputError(f"--csv would replace {args.csv}. Name a new file.")
-    for path in filter(None, (args.csv, args.html, args.clips and args.clips / "clips")):
-        files.check_writable(path)
+    if args.clips:
+        files.check_writable(args.clips / "clip.mp4")
 
 
 def _videos_and_sentences(args: argparse.Namespace) -> tuple[list[Path], list[str]]:
@@ -181,14 +180,18 @@ def _answer(
 
 
 def _print_or_write(
-    answers: Sequence["Answer"], localizer: "Localizer", is_several: bool, args: argparse.Namespace
+    answers: Sequence["Answer"],
+    localizer: "Localizer",
+    is_several: bool,
+    outputs: Outputs,
+    args: argparse.Namespace,
 ) -> None:
     from tlrr_jax.exports import answer_formats
 
     if args.csv:
         # The mark tells Excel that this is UTF-8; ASCII needs none.
         table = answer_formats.as_csv(answers, calibrated=localizer.calibrated)
-        files.write_text(args.csv, table if table.isascii() else f"\ufeff{table}")
+        outputs.write_text(args.csv, table if table.isascii() else f"\ufeff{table}")
         _log.info("Wrote %d moments to %s.", sum(len(each.moments) for each in answers), args.csv)
     if args.json:
         print(answer_formats.as_json(answers, calibrated=localizer.calibrated))

@@ -8,8 +8,9 @@ seed are averaged. A run still in training shows its curves, and is only read.
 
 import argparse
 
-from tlrr_jax import files
+from tlrr_jax.cli import flags
 from tlrr_jax.errors import InputError
+from tlrr_jax.outputs import Outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--folds", action="store_true", help="average over the runs' datasets, as folds of one"
     )
+    flags.add_force(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -26,6 +28,8 @@ def run(args: argparse.Namespace) -> None:
     out = storage.folder_at(args.out)
     if out.suffix not in (".html", ".md", ".tex") or out.is_dir():
         raise InputError(f"--out must name a .html, .md or .tex file, not {args.out!r}.")
+    outputs = Outputs("report", force=args.force)
+    outputs.check(out)
 
     from tlrr_jax.report import run_page, runs, tables
 
@@ -37,5 +41,5 @@ def run(args: argparse.Namespace) -> None:
         text = "\n".join(section.table_as(form) for section in sections)
     else:
         raise InputError("None of these runs has been scored yet, so there is no table.")
-    files.write_text(out, text)
+    outputs.write_text(out, text)
     print(out)

@@ -20,9 +20,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tlrr_jax import files
+from tlrr_jax.cli import flags
 from tlrr_jax.configs.base import Config
 from tlrr_jax.errors import InputError
+from tlrr_jax.outputs import Outputs
 from tlrr_jax.reproduce import paper
 
 _NOT_COMPARED = (
@@ -45,24 +46,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--models", metavar="A,B", help="in place of the table's own")
     parser.add_argument("--seeds", metavar="0,1,2", default="", help="to average over")
     parser.add_argument("--workdir", default="runs/paper", help="holds the runs of all tables")
-    parser.add_argument(
-        "--jobs", type=int, default=1, help="runs at a time, each on its own GPU, TPU chip or cores"
-    )
+    flags.add_jobs(parser)
     parser.add_argument(
         "--out", type=Path, default="figure1.png", help="where figure1 goes: .png, .pdf or .svg"
     )
     parser.add_argument("--json", action="store_true", help="print the table as JSON")
+    flags.add_force(parser)
     parser.set_defaults(overrides={})
 
 
 def run(args: argparse.Namespace) -> None:
     from tlrr_jax.reproduce import configs
 
-    if args.jobs < 1:
-        raise InputError("--jobs must be at least 1.")
     if args.out.suffix not in (".png", ".pdf", ".svg"):
         raise InputError(f"--out must end in .png, .pdf or .svg, not {args.out}.")
     target = paper.TARGETS[args.target]
+    outputs = Outputs("reproduce", force=args.force)
+    if target.kind == "figure":
+        outputs.check(args.out)
     bases = configs.by_preset(target, vars(args), args.overrides)
 
     from tlrr_jax.reproduce import tables
@@ -85,7 +86,7 @@ def run(args: argparse.Namespace) -> None:
 
     notes = _notes(args, target)
     if target.kind == "figure":
-        _draw(records, args.out)
+        _draw(records, args.out, outputs)
         notes.append(f"Figure: {args.out}")
     if args.json:
         print(json.dumps({"title": target.title, "datasets": records, "notes": notes}, indent=2))
@@ -126,8 +127,8 @@ def _notes(args: argparse.Namespace, target: paper.Target) -> list[str]:
     return notes
 
 
-def _draw(records: Mapping[str, Any], path: Path) -> None:
+def _draw(records: Mapping[str, Any], path: Path, outputs: Outputs) -> None:
     from tlrr_jax.report import figures
 
-    with files.atomic_path(path) as scratch:
+    with outputs.writing(path) as scratch:
         figures.seen_against_unseen(records).savefig(scratch, format=path.suffix[1:], dpi=200)

@@ -18,8 +18,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tlrr_jax import files
+from tlrr_jax.cli import flags
 from tlrr_jax.errors import InputError
+from tlrr_jax.outputs import Outputs
 
 if TYPE_CHECKING:
     from tlrr_jax.records import Query
@@ -51,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tagger", default="en_core_web_sm", metavar="NAME_OR_FOLDER", help="a spaCy pipeline"
     )
+    flags.add_force(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -59,16 +61,19 @@ def run(args: argparse.Namespace) -> None:
 
     _check_flags(args)
     paths = [args.out / f"fold{k}.jsonl" for k in range(args.folds)] if args.folds else [args.out]
-    for path in paths:
-        if path.is_dir() or path.resolve() in map(Path.resolve, args.annotations):
-            raise InputError(f"{path} is a folder or one of the inputs. Choose another --out.")
+    # Folds of an earlier split would be taken for part of this one.
+    surplus = set(args.out.glob("fold[0-9]*.jsonl")).difference(paths) if args.folds else set()
+    outputs = Outputs("split", force=args.force, inputs=args.annotations)
+    outputs.check(*paths, *surplus)
     queries = [query for path in args.annotations for query in annotations.read(path)]
     annotations.check_distinct(queries)
     made = _folds(queries, args) if args.folds else [_by_word_lists(queries, args)]
     for path, (split, remarks) in zip(paths, made, strict=True):
-        files.write_text(path, own_rows.to_json_lines(split))
+        outputs.write_text(path, own_rows.to_json_lines(split))
         left_out = f"{len(queries) - len(split)} of {len(queries)} queries are left out."
         print(path, summary.table(split), left_out, *remarks, "", sep="\n")
+    for path in surplus:
+        path.unlink()
 
 
 def _check_flags(args: argparse.Namespace) -> None:

@@ -10,11 +10,11 @@ import argparse
 import json
 
 from tlrr_jax import config
-from tlrr_jax.errors import InputError
+from tlrr_jax.cli import flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    config.add_config_arguments(parser)
+    flags.add_config(parser)
     parser.add_argument("--seeds", nargs="+", default=[], help="0 1 2, or 0,1,2")
     parser.add_argument("--folds", metavar="KEY=A,B", help="values of a key to average over")
     parser.add_argument(
@@ -34,13 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="one more row, with these changes to the first; may be repeated",
     )
     parser.add_argument("--workdir", default="runs/sweep", help="holds a run folder for each run")
-    parser.add_argument(
-        "--jobs", type=int, default=1, help="runs at a time, each on its own GPU, TPU chip or cores"
-    )
+    flags.add_jobs(parser)
     parser.add_argument(
         "--share",
-        metavar="I/N",
-        help="train every N-th run from the I-th (from 0) and print nothing: one host's part",
+        metavar="K/N",
+        help="train every N-th run from the K-th (from 0) and print nothing: one host's part",
     )
     parser.add_argument("--json", action="store_true", help="print the summary as JSON")
 
@@ -49,24 +47,15 @@ def run(args: argparse.Namespace) -> None:
     from tlrr_jax.evaluation import comparison
     from tlrr_jax.training import sweep
 
-    if args.jobs < 1:
-        raise InputError("--jobs must be at least 1.")
-    base = config.config_from(args)
+    base = config.load(args.config, args.overrides)
     seeds = [seed for word in args.seeds for seed in word.split(",")]
     grid = sweep.grid(base, seeds, args.folds, args.vary, args.also)
     configs = [each for folds in grid.values() for runs in folds for each in runs]
     if args.share:
-        sweep.train_all(configs[_share(args.share)], args.workdir, args.jobs)
+        sweep.train_all(configs[flags.share("--share", args.share)], args.workdir, args.jobs)
         return
     folders = iter(sweep.train_all(configs, args.workdir, args.jobs))
     summary = comparison.compare(
         {name: [[next(folders) for _ in runs] for runs in folds] for name, folds in grid.items()}
     )
     print(json.dumps(summary, indent=2) if args.json else comparison.describe(summary))
-
-
-def _share(text: str) -> slice:
-    index, _, count = text.partition("/")
-    if not (index.isdigit() and count.isdigit() and int(index) < int(count)):
-        raise InputError(f"--share must be I/N with 0 <= I < N, not {text!r}.")
-    return slice(int(index), None, int(count))

@@ -4,12 +4,13 @@ import argparse
 from pathlib import Path
 
 from tlrr_jax import config, files
+from tlrr_jax.cli import flags
 from tlrr_jax.errors import InputError
 from tlrr_jax.models import registry
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    config.add_config_arguments(parser, required=False)
+    flags.add_config(parser, required=False)
     parser.add_argument("--workdir", help="the run folder (default: one under runs/)")
     parser.add_argument(
         "--mode",
@@ -40,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--coordinator, --processes and --process go together.")
 
     if args.mode == "train":
-        chosen = config.config_from(args)
+        chosen = config.load(args.config, args.overrides)
         registry.find(chosen.model["name"])
     else:
         chosen = _evaluation_config(args, storage.read_config(storage.folder_at(args.workdir)))

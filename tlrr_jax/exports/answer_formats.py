@@ -6,7 +6,6 @@ import io
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from tlrr_jax.inference.answers import Answer, Moment, is_found
 from tlrr_jax.readers.cells import as_cell
@@ -32,13 +31,6 @@ def as_json(answers: Sequence[Answer], *, calibrated: bool) -> str:
         for sentence, moments, video in answers
     ]
     return json.dumps(records, indent=2)
-
-
-def is_our_csv(path: Path) -> bool:
-    """Whether a file holds earlier answers, and not someone's labels or sentences."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        header = file.readline(1000).strip()
-    return not header or ("support" in header and ",".join(_COLUMNS).startswith(header))
 
 
 def as_csv(answers: Sequence[Answer], *, calibrated: bool) -> str:

@@ -7,18 +7,26 @@ from pathlib import Path
 
 from tlrr_jax import digests
 from tlrr_jax.inference.answers import Answer
+from tlrr_jax.outputs import Outputs
 from tlrr_jax.video.clips import cut
 from tlrr_jax.video.container import read_timeline
 
 
-def cut_all(answers: Sequence[Answer], paths: Mapping[str, Path], folder: Path) -> None:
-    """A file for each moment, named by its sentence, video and times."""
+def cut_all(
+    answers: Sequence[Answer], videos: Mapping[str, Path], folder: Path, outputs: Outputs
+) -> None:
+    """Writes a file for each moment, named by its sentence, video and times."""
+    moments = {
+        folder / f"{_slug(sentence)}_{_slug(m.video)}_{m.start:.1f}-{m.end:.1f}.mp4": m
+        for sentence, ranked, _ in answers
+        for m in ranked
+    }
+    outputs.check(*moments)
     timeline_of = functools.cache(read_timeline)
-    for sentence, moments, _ in answers:
-        for moment in moments:
-            path = paths[moment.video]
-            name = f"{_slug(sentence)}_{_slug(moment.video)}_{moment.start:.1f}-{moment.end:.1f}"
-            cut(path, timeline_of(path), moment.start, moment.end, folder / f"{name}.mp4")
+    for path, moment in moments.items():
+        video = videos[moment.video]
+        with outputs.writing(path) as scratch:
+            cut(video, timeline_of(video), moment.start, moment.end, scratch)
 
 
 def _slug(text: str) -> str:

@@ -1,14 +1,12 @@
 """Features in one HDF5 file: other projects' layouts, and the one `tlrr extract` writes."""
 
-import hashlib
-import json
+import contextlib
 import shutil
 import urllib.parse
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple
 
-import filelock
 import h5py
 import numpy as np
 
@@ -70,88 +68,57 @@ class Hdf5Stream:
         return found[0]
 
 
-class FeatureWriter:
-    """Adds videos to a feature file. Use it in a `with` block.
+class StoredVideo(NamedTuple):
+    """What a feature file records of the video file behind some rows. Empty if it is not known."""
 
-    HDF5 does not survive being killed mid-write. So each video first goes to a file of its own
-    in `PATH.parts`, where the next writer finds it, and on leaving the block they all go into a
-    copy of the feature file, which then replaces it.
-    """
+    stamp: str = ""  # A digest of the file's content.
+    origin: str = ""  # A digest of the file's path.
+
+
+class FeatureWriter:
+    """Adds videos to a feature file, and keeps all else that is in it."""
 
     def __init__(self, path: Path, *, feature_space: str, encoder_revision: str, fps: float):
         self.path = path
-        self._parts = path.with_name(f"{path.name}.parts")
         self._attributes = {
             "format_version": FORMAT_VERSION,
             "feature_space": feature_space,
             "encoder_revision": encoder_revision,
             "fps": float(fps),
         }
-        name = hashlib.sha256(bytes(path.resolve())).hexdigest()
-        self._lock = filelock.FileLock(files.cache_folder("locks") / name)
-        self._stamps: dict[str, str] = {}
 
-    def __enter__(self) -> Self:
-        self._lock.acquire()
-        try:
-            for path in [*filter(Path.exists, [self.path]), *self._finished_parts()]:
-                self._take_stock(path)
-        except BaseException:
-            self._lock.release()
-            raise
-        return self
-
-    def has(self, video: str, stamp: str = "") -> bool:
-        """Whether the video was added with this `stamp`, such as a digest of its file."""
-        return self._stamps.get(video) == stamp
-
-    def add(self, video: str, rows: Rows, duration: float, stamp: str = "") -> None:
-        """Replaces what the file held for `video`."""
-        where = f"The features of {video!r}"
-        rows = arrays.as_rows(np.asarray(rows), where)
-        if np.abs(rows).max() > np.finfo(np.float16).max:
-            raise InputError(f"{where} exceed the range of float16.")
-        name = hashlib.sha256(json.dumps(video).encode()).hexdigest()
-        with files.atomic_path(self._parts / f"{name}.h5") as path, h5py.File(path, "w") as part:
-            part.attrs.update(self._attributes)
-            dataset = part.create_dataset(_key(video), data=rows.astype(np.float16))
-            dataset.attrs.update(duration=float(duration), stamp=stamp)
-        self._stamps[video] = stamp
-
-    def __exit__(self, *_: object) -> None:
-        try:
-            if parts := self._finished_parts():
-                self._merge(parts)
-            shutil.rmtree(self._parts, ignore_errors=True)
-        finally:
-            self._lock.release()
-
-    def _finished_parts(self) -> list[Path]:
-        return sorted(self._parts.glob("*.h5"))
-
-    def _take_stock(self, path: Path) -> None:
-        stream = Hdf5Stream(path)
-        try:
+    def videos(self) -> dict[str, StoredVideo]:
+        """What the file holds so far. Stops if it is of another encoder or rate."""
+        if not self.path.exists():
+            return {}
+        with contextlib.closing(Hdf5Stream(self.path)) as stream:
             for key, wanted in self._attributes.items():
-                if (found := stream.attributes.get(key)) != wanted:
+                if (recorded := stream.attributes.get(key)) != wanted:
                     raise InputError(
-                        f"{path} has {key} {found!r}, not {wanted!r}, so these features cannot "
-                        "be added to it. Write to another file."
+                        f"{self.path} has {key} {recorded!r}, not {wanted!r}, so these features "
+                        "cannot be added to it. Write to another file."
                     )
-            self._stamps |= {id_: stream.attribute(id_, "stamp") or "" for id_ in stream.ids}
-        finally:
-            stream.close()
+            return {
+                id_: StoredVideo(
+                    *(stream.attribute(id_, name) or "" for name in StoredVideo._fields)
+                )
+                for id_ in stream.ids
+            }
 
-    def _merge(self, parts: list[Path]) -> None:
-        merged = self._parts / "merged"
-        with h5py.File(merged, "w") as target:
-            target.attrs.update(self._attributes)
-            for path in [*parts, *filter(Path.exists, [self.path])]:
-                with h5py.File(path, "r", locking=False) as source:
-                    for key in source:
-                        if key not in target:
-                            source.copy(key, target)
-        merged.replace(self.path)
+    def add(self, videos: Iterable[tuple[str, Rows, float, StoredVideo]]) -> None:
+        """Writes each `(id, rows, duration, file)`, in place of any rows under that id.
+
+        HDF5 does not survive being killed mid-write, so a copy is written and then moved in.
+        """
+        with files.atomic_path(self.path.resolve()) as scratch:
+            if self.path.exists():
+                shutil.copy(self.path, scratch)
+            with h5py.File(scratch, "a") as file:
+                file.attrs.update(self._attributes)
+                for id_, rows, duration, stored in videos:
+                    attributes = dict(file.pop(_key(id_)).attrs) if _key(id_) in file else {}
+                    file[_key(id_)] = rows.astype(np.float16)
+                    file[_key(id_)].attrs.update(attributes, duration=duration, **stored._asdict())
 
 
 def _key(video: str) -> str:

@@ -44,6 +44,8 @@ def grid(
 
 def train_all(configs: Sequence[Config], workdir: str, jobs: int) -> list[epath.Path]:
     """Trains or resumes each config in a folder of its own under `workdir`."""
+    if jobs < 1:
+        raise InputError("--jobs must be at least 1.")
     if jobs == 1:
         return _collect(map(_train, configs, itertools.repeat(workdir)), len(configs))
     context = multiprocessing.get_context("spawn")  # JAX does not survive a fork.

@@ -8,7 +8,6 @@ from pathlib import Path
 import av
 import numpy as np
 
-from tlrr_jax import files
 from tlrr_jax.video.container import Timeline, open_video
 from tlrr_jax.video.decoding import decode, frames_for
 
@@ -35,10 +34,7 @@ def cut(
     sound = _sound(path, start + (timeline.origin or 0), end - start)
     opening = list(itertools.islice(sound, 1))
 
-    with (
-        files.atomic_path(out) as scratch,
-        av.open(str(scratch.resolve()), "w", "mp4", {"movflags": "faststart"}) as container,
-    ):
+    with av.open(str(out.resolve()), "w", "mp4", {"movflags": "faststart"}) as container:
         rate = Fraction(len(times) / (end - start)).limit_denominator(1001)
         options = {"crf": "30" if preview else "20", "preset": "veryfast"}
         video = container.add_stream("libx264", rate, options)

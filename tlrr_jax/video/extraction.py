@@ -3,14 +3,13 @@
 import collections
 import concurrent.futures
 import contextlib
-import dataclasses
 import logging
 import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import filelock
 import numpy as np
@@ -34,8 +33,7 @@ _CACHE_FORMAT = 1  # Raise it when the same video and weights start to give othe
 _WORKERS = min(max((os.cpu_count() or 1) // 2, 1), 8)
 
 
-@dataclasses.dataclass(frozen=True)
-class Extracted:
+class Extracted(NamedTuple):
     rows: Rows  # Float16 unit vectors, one from the middle of each equal part of the video.
     duration: float
 
@@ -161,19 +159,19 @@ def stamp(path: Path) -> str:
 
 
 def extract_to_file(
-    videos: Mapping[str, Path], out: Path, extractor: Extractor, *, shared: bool = False
+    videos: Mapping[str, Path],
+    out: Path,
+    extractor: Extractor,
+    *,
+    shared: bool = False,
+    force: bool = False,
 ) -> list[str]:
     """Adds the videos that `out` lacks or has an older version of. Returns the unreadable ids.
 
     Rows wait in the cache until all are there, so an interrupted call loses only the videos under
     way, and other jobs wait only briefly for an `out` that is `shared`.
     """
-    from tlrr_jax.readers.feature_file import FeatureWriter
-
-    def is_in(writer: FeatureWriter, id_: str) -> bool:
-        with contextlib.suppress(_UnreadableError):
-            return out.exists() and writer.has(id_, stamp(videos[id_]))
-        return False
+    from tlrr_jax.readers.feature_file import FeatureWriter, StoredVideo
 
     writer = FeatureWriter(
         out,
@@ -181,21 +179,37 @@ def extract_to_file(
         encoder_revision=extractor.source.revision,
         fps=extractor.fps,
     )
-    # The writer's own lock is in the cache, which jobs on other hosts may not see.
-    lock = filelock.FileLock(f"{out}.lock") if shared else contextlib.nullcontext()
-    with lock, writer:
-        pass  # Refuses a file of another encoder before the work, not after.
-    missing = {id_: path for id_, path in videos.items() if not is_in(writer, id_)}
-    failed = []
-    for id_, result in zip(list(missing), extractor.each(missing.values()), strict=True):
+
+    def described(path: Path) -> StoredVideo:
+        return StoredVideo(stamp(path), digests.of_value(str(path.resolve())))
+
+    def outdated(ids: Iterable[str]) -> list[str]:
+        """The ids whose rows `out` lacks. It never gives one video's id to another's rows."""
+        stored, missing = writer.videos(), []
+        for id_ in ids:
+            with contextlib.suppress(_UnreadableError):  # Encoding will say why.
+                if id_ in stored and (file := described(videos[id_])).stamp == stored[id_].stamp:
+                    continue
+                if id_ in stored and file.origin != stored[id_].origin and not force:
+                    raise InputError(
+                        f"{out} holds {id_!r} from another file than {videos[id_]}. To keep both, "
+                        "extract the folder above them, so that their ids differ, or name another "
+                        "--out. To replace the rows, add --force."
+                    )
+            missing.append(id_)
+        return missing
+
+    files.check_writable(out)
+    missing, failed = outdated(videos), []
+    for id_, result in zip(missing, extractor.each(videos[id_] for id_ in missing), strict=True):
         if isinstance(result, InputError):
             _log.error("%s", result)
             failed.append(id_)
-            del missing[id_]
-    with lock, writer:
-        for id_, path in missing.items():
-            video = extractor(path)
-            writer.add(id_, video.rows, video.duration, stamp(path))
+    # Jobs on other hosts may not share this cache, so their lock lies beside the file.
+    private_lock = files.cache_folder("locks") / digests.of_value(str(out.resolve()))
+    with filelock.FileLock(f"{out}.lock" if shared else private_lock):
+        if missing := outdated(id_ for id_ in missing if id_ not in failed):
+            writer.add((id_, *extractor(videos[id_]), described(videos[id_])) for id_ in missing)
     return failed
 
 
