@@ -172,11 +172,12 @@ def main() -> None:
             if not present[case.needs]:
                 print(f"{case.name} is left out: it needs {case.needs}.", file=sys.stderr)
                 continue
-            timings = zip(*(measure(case, folder, places) for folder in folders), strict=True)
-            pairs = [" / ".join(f"{value:#.3g}".rstrip(".") for value in pair) for pair in timings]
-            rows.append([f"`{case.name}`", case.small, *pairs])
+            small, large = (measure(case, folder, places) for folder in folders)
+            cells = [f"{value:#.3g}".rstrip(".") for value in (*small[:2], *large)]
+            rows.append([f"`{case.name}`", case.small, *cells])
             print(*rows[-1], sep="  |  ", file=sys.stderr)
-    print(table.markdown(["Small / large", "Small input", "Cold, s", "Warm, s", "Peak GiB"], rows))
+    times = ["Cold, s", "Warm, s", "10x the input: cold, s", "Warm, s"]
+    print(table.markdown(["", "Input", *times, "Peak GiB"], rows))
 
 
 if __name__ == "__main__":

@@ -13,11 +13,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from tlrr_jax.data_prep import tagging
-from tlrr_jax.data_prep.corpus import load_corpus
+from tlrr_jax.data_prep.ingest import load_corpus
 from tlrr_jax.evaluation import metrics, table
 from tlrr_jax.evaluation.intervals import bootstrap
 from tlrr_jax.inference.predictor import Predictor
 from tlrr_jax.records import TRAIN, Query
+from tlrr_jax.run.results import Scores
 from tlrr_jax.run.trained import Run
 from tlrr_jax.training import videos
 
@@ -28,7 +29,7 @@ SHOWN = ("R1@0.5", "R1@0.7")
 def halves(folder: str, tagger: str) -> Iterator[tuple[list[Query], list[metrics.PerQuery]]]:
     """For each half of the videos: its queries, and their metrics at each count."""
     run = Run.load(folder)
-    corpus = load_corpus(run.config)
+    corpus = load_corpus(run.config.data, run.config.seed)
     train, unseen = corpus.splits[TRAIN], corpus.splits["unseen"]
     words = tagging.tag((query.sentence for query in (*train, *unseen)), tagger)
 
@@ -67,9 +68,9 @@ def main() -> None:
     rows = []
     for count, values in zip(COUNTS, pooled, strict=True):
         gains = {name: values[name] - pooled[0][name] for name in SHOWN}
-        record = metrics.means(gains) | {"intervals": bootstrap(gains, sources, paired=True)}
+        record = Scores(metrics.means(gains), bootstrap(gains, sources, paired=True))
         shown = table.figures(record, SHOWN, "+.1f") if count else ["", ""]
-        rows.append([count, *table.figures(metrics.means(values), SHOWN), *shown])
+        rows.append([count, *table.figures(Scores(metrics.means(values)), SHOWN), *shown])
     header = ["Examples a verb", *SHOWN, *(f"{name} gained" for name in SHOWN)]
     print(table.markdown(header, rows), f"{len(sources)} queries. {table.BRACKETS}", sep="\n")
 

@@ -21,7 +21,7 @@ import numpy as np
 
 from tlrr_jax import config
 from tlrr_jax.data_prep import generated
-from tlrr_jax.data_prep.corpus import load_corpus
+from tlrr_jax.data_prep.ingest import load_corpus
 from tlrr_jax.evaluation import table
 
 _VIDEOS, _QUERIES_EACH, _SECONDS = 14_926, 5, 120
@@ -54,7 +54,7 @@ def measure(folder: Path, seconds: float) -> list[str]:
     }
     began = time.perf_counter()
     chosen = config.load("custom", keys)
-    corpus = load_corpus(chosen)
+    corpus = load_corpus(chosen.data, chosen.seed)
     built = time.perf_counter()
 
     from benchmarks.training import time_loop

@@ -10,7 +10,7 @@ import argparse
 import numpy as np
 
 from tlrr_jax import spans
-from tlrr_jax.data_prep.corpus import load_corpus
+from tlrr_jax.data_prep.ingest import load_corpus
 from tlrr_jax.inference.predictor import Predictor
 from tlrr_jax.records import TRAIN
 from tlrr_jax.run.trained import Run
@@ -25,7 +25,7 @@ def main() -> None:
     args = parser.parse_args()
 
     runs = [Run.load(args.run, {"dtype": dtype}) for dtype in ("float32", "bfloat16")]
-    corpus = load_corpus(runs[0].config)
+    corpus = load_corpus(runs[0].config.data, runs[0].config.seed)
     queries = [query for name, split in corpus.splits.items() if name != TRAIN for query in split]
     exact, rounded = (
         Predictor(run, 32).answer(queries, loader(run.model, queries, corpus.rows), top=1)

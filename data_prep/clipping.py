@@ -11,8 +11,9 @@ from tlrr_jax.errors import InputError
 from tlrr_jax.records import Query, Span
 
 _log = logging.getLogger(__name__)
-# Annotators overshoot the end a little. These multiples of the duration are something else.
-_WELL_PAST, _FAR_PAST = 1.25, 5.0
+# Annotators overshoot a video's end a little. A time of this many video lengths is a mistake,
+_WELL_PAST = 1.25
+FAR_PAST = 5.0  # and one of this many is in another unit than seconds.
 _FEW_ROWS = 5
 
 
@@ -26,8 +27,8 @@ def clip_to_videos(
     """
     kept, clipped, dropped = [], [], []
     for query in queries:
-        if query.doubt and max(query.spans[0]) > _WELL_PAST * _end(query):
-            raise InputError(f"{query.doubt} The video lasts {query.duration:g} s.")
+        if query.time_warning and max(query.spans[0]) > _WELL_PAST * _end(query):
+            raise InputError(f"{query.time_warning} The video lasts {query.duration:g} s.")
         spans = [_clipped(span, _end(query)) if clip else span for span in query.spans]
         if spans[0][0] >= spans[0][1]:
             dropped.append(query)
@@ -42,7 +43,7 @@ def clip_to_videos(
         (dropped, "are empty, reversed or outside their video and were dropped"),
     ):
         if rows:
-            examples = "; ".join(map(_describe, heapq.nlargest(2, rows, key=_reach)))
+            examples = "; ".join(map(_describe, heapq.nlargest(2, rows, key=_overshoot)))
             _log.warning("%d of %d moments %s (%s).", len(rows), len(queries), outcome, examples)
     return kept, {"rows_clipped": len(clipped), "rows_dropped": len(dropped)}
 
@@ -51,8 +52,8 @@ def _end(query: Query) -> float:
     return math.inf if query.duration is None else query.duration
 
 
-def _reach(query: Query) -> float:
-    """How far the query's own span goes, in lengths of its video."""
+def _overshoot(query: Query) -> float:
+    """Where the query's own span ends, in lengths of its video."""
     return max(query.spans[0]) / _end(query)
 
 
@@ -69,15 +70,16 @@ def _describe(query: Query) -> str:
 def _stop_if_mostly_faulty(
     queries: Sequence[Query], clipped: Sequence[Query], dropped: Sequence[Query]
 ) -> None:
-    faulty = [*dropped, *(query for query in clipped if _reach(query) > _WELL_PAST)]
-    if len(queries) < _FEW_ROWS and len(dropped) < len(queries):  # Too few to tell a habit.
-        faulty = [query for query in faulty if _reach(query) > _FAR_PAST]
+    faulty = [*dropped, *(query for query in clipped if _overshoot(query) > _WELL_PAST)]
+    if len(queries) < _FEW_ROWS and len(dropped) < len(queries):
+        # In a tiny file, one or two sloppy rows are already most of them. Only wild times stop it.
+        faulty = [query for query in faulty if _overshoot(query) > FAR_PAST]
     if 2 * len(faulty) <= len(queries):
         return
-    typical = statistics.median(map(_reach, faulty))
+    typical = statistics.median(map(_overshoot, faulty))
     if typical > 100:
         cause = "The times look like milliseconds; they must be seconds."
-    elif typical > _FAR_PAST:
+    elif typical > FAR_PAST:
         cause = "The times look like frame numbers or milliseconds; they must be seconds."
     elif typical > 1:
         cause = "The times may be frame numbers, or `duration` may not be the whole video's."

@@ -1,17 +1,21 @@
 """The datasets that `data.dataset` names: which files each reads, and how it splits them."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
+import numpy as np
+
+from tlrr_jax import spans
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep import activities, downloads, generated, manifests, novelty, splitting
+from tlrr_jax.data_prep import downloads, generated, manifests, splitting
+from tlrr_jax.data_prep.splitting import FOLDS
 from tlrr_jax.errors import InputError, unknown
-from tlrr_jax.readers import annotations
+from tlrr_jax.readers import annotations, own_rows, tables, text_files
 from tlrr_jax.records import Query
 
 CUSTOM = "custom"
-FOLDS = 4
 _ROOT = Path("data")
 _OWN_FEATURES = ("features.h5", "features")
 
@@ -20,14 +24,45 @@ _OWN_FEATURES = ("features.h5", "features")
 class Dataset:
     files: tuple[downloads.File, ...]
     videos: downloads.Videos
-    own_folder: str | None = None  # Under `data/`, if not the videos'.
+    own_folder: str | None = None  # Under `data/`, if it is not the folder of its videos.
     frozen: bool = False  # Split by the manifest of the same name.
-    # Split by each query's activities, which this reads from the files that hold no queries.
+    # For a split by activity: reads each query's activities from the dataset's other files.
     labels: Callable[[Sequence[Query], Sequence[Path]], list[set[str]]] | None = None
 
     @property
     def folder(self) -> str:
         return self.own_folder or self.videos.folder
+
+
+def _charades_actions(queries: Sequence[Query], paths: Sequence[Path]) -> list[set[str]]:
+    """The action classes whose intervals fit the query's moment best."""
+    actions = {}
+    for path in paths:
+        for row in tables.read(path, ("id", "actions")).rows:
+            items = [item.split() for item in row.values.get("actions", "").split(";") if item]
+            times = [own_rows.span(item[1:], row.where) for item in items]
+            actions[row.values.get("id")] = [item[0] for item in items], np.reshape(times, (-1, 2))
+    labels = []
+    for query in queries:
+        classes, intervals = actions.get(query.video, ([], np.empty((0, 2))))
+        ious = spans.iou(intervals, np.array(query.spans[0]))
+        best = spans.is_hit(ious, ious.max(initial=0)) & (ious > 0)
+        labels.append({classes[k] for k in np.flatnonzero(best)})
+    return labels
+
+
+def _activitynet_activities(queries: Sequence[Query], paths: Sequence[Path]) -> list[set[str]]:
+    """The activities of the query's video."""
+    try:
+        [(_, videos)] = text_files.read_json(paths[0])
+        return [
+            {str(item["label"]) for item in videos[query.video]["annotations"]}
+            if query.video in videos
+            else set()
+            for query in queries
+        ]
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{paths[0]} does not list each video's activities: {error}") from None
 
 
 _CHARADES = Dataset(downloads.CHARADES_STA, downloads.CHARADES_VIDEOS)
@@ -36,7 +71,7 @@ DATASETS = {
     "charades": _CHARADES,
     "charades_unseen": dataclasses.replace(_CHARADES, frozen=True),
     "charades_unseen_strict": dataclasses.replace(_CHARADES, frozen=True),
-    "charades_activity": dataclasses.replace(_CHARADES, labels=activities.charades),
+    "charades_activity": dataclasses.replace(_CHARADES, labels=_charades_actions),
     "charades_cg": Dataset(downloads.CHARADES_CG, _CHARADES.videos, "charades_cg"),
     "charades_cd": Dataset(downloads.CHARADES_CD, _CHARADES.videos, "charades_cd"),
     "anet": _ANET,
@@ -44,7 +79,7 @@ DATASETS = {
     "anet_unseen_strict": dataclasses.replace(_ANET, frozen=True),
     "anet_400_500": dataclasses.replace(_ANET, frozen=True),
     "anet_activity": Dataset(
-        (*_ANET.files, downloads.ACTIVITYNET_LABELS), _ANET.videos, labels=activities.activitynet
+        (*_ANET.files, downloads.ACTIVITYNET_LABELS), _ANET.videos, labels=_activitynet_activities
     ),
     "anet_cg": Dataset(downloads.ACTIVITYNET_CG, _ANET.videos, "activitynet_cg"),
     "tacos": Dataset(downloads.TACOS, downloads.TACOS_VIDEOS),
@@ -55,16 +90,18 @@ DATASETS = {
 
 
 def read(data: DataConfig, videos: Collection[str] = ()) -> list[Query]:
-    """The dataset's queries, unclipped. Only own rows can be without a split.
+    """The dataset's queries, unclipped. Only a user's own rows can be without a split.
 
-    `videos` are ids known to exist, which settles what own rows' names mean.
+    `videos` are ids known to exist, so that two of them are never taken for one video.
     """
     if data.fold not in (None, *range(FOLDS)):
         raise InputError(f"`data.fold` must be 0 to {FOLDS - 1}, not {data.fold}.")
     if data.dataset == generated.NAME:
         return generated.world()[0]
     if data.dataset == CUSTOM:
-        return _read_own(data, videos)
+        if not data.annotations:
+            raise InputError(_OWN_FILES)
+        return annotations.read(Path(data.annotations).expanduser(), videos=videos)
     dataset = _dataset(data)
     paths = _annotation_paths(data, dataset)
     queries = [
@@ -75,10 +112,10 @@ def read(data: DataConfig, videos: Collection[str] = ()) -> list[Query]:
     ]
     if dataset.labels:
         labels = dataset.labels(queries, [path for file, path in paths.items() if not file.split])
-        known = [k for k, own in enumerate(labels) if own]
-        queries, labels = [queries[k] for k in known], [labels[k] for k in known]
-        held = novelty.deal_labels(labels, FOLDS, seed=0)[data.fold or 0]
-        return novelty.hold_out(queries, labels, held, seed=0)
+        queries = list(itertools.compress(queries, labels))  # Those without a label are dropped.
+        labels = list(filter(None, labels))
+        held_out = splitting.label_folds(labels, FOLDS, seed=0)[data.fold or 0]
+        return splitting.hold_out_labels(queries, labels, held_out, seed=0)
     if data.fold is not None:
         return splitting.fold(queries, data.fold, FOLDS)
     return manifests.apply(data.dataset, queries) if dataset.frozen else queries
@@ -86,6 +123,8 @@ def read(data: DataConfig, videos: Collection[str] = ()) -> list[Query]:
 
 def find_features(data: DataConfig) -> str:
     """Where the features are. If nowhere, says all that is missing before any download."""
+    if data.dataset == generated.NAME:
+        return str(generated.feature_file())
     if data.dataset == CUSTOM:
         if not data.features:
             raise InputError(_OWN_FILES)
@@ -111,20 +150,6 @@ _OWN_FILES = (
     "Your own data needs --config.data.annotations=FILE (CSV, .xlsx or JSON Lines with video, "
     "start, end and query) and --config.data.features=PATH (a folder of videos, or features)."
 )
-
-
-def _read_own(data: DataConfig, videos: Collection[str]) -> list[Query]:
-    if not data.annotations:
-        raise InputError(_OWN_FILES)
-    queries = annotations.read(Path(data.annotations).expanduser(), videos=videos)
-    without = [query for query in queries if not query.split]
-    if without and len(without) < len(queries):
-        raise InputError(f"{without[0].where}: has no split, though other rows have one.")
-    if data.fold is None:
-        return queries
-    if not without:
-        raise InputError(f"`data.fold` is set, but {data.annotations} has splits of its own.")
-    return splitting.fold(queries, data.fold, FOLDS)
 
 
 def _dataset(data: DataConfig) -> Dataset:

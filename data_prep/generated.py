@@ -8,15 +8,18 @@ same noun, and noise fill the rest of the video.
 
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 
+import h5py
 import numpy as np
 from jaxtyping import Float
 
+from tlrr_jax import digests, files
 from tlrr_jax.encoders.generated import NAME, NOUNS, VERBS, WIDTH, embed
 from tlrr_jax.records import SEEN, TRAIN, UNSEEN, Query, Rows
 
 _TRAIN_VIDEOS, _TEST_VIDEOS = 200, 80
-_EVENTS = 4  # A video. One of them has no query.
+_EVENTS = 4  # In each video. In a training video, one of them has no query.
 _DIRECT, _ROTATED, _SCENE, _NOISE = 0.15, 1.0, 1.0, 4.2  # Lengths of the parts of a row.
 
 
@@ -40,9 +43,21 @@ def world() -> tuple[list[Query], dict[str, Rows]]:
     return queries, videos
 
 
+def feature_file() -> Path:
+    """The world's rows in the cache, from where they are read like any user's features."""
+    videos = world()[1]
+    digest = digests.of_bytes(b"".join(videos.values()))[:24]  # type: ignore[arg-type]
+    path = files.cache_folder("features") / f"{NAME}-{digest}.h5"
+    if not path.exists():
+        with files.atomic_path(path) as scratch, h5py.File(scratch, "w") as file:
+            file.attrs.update(feature_space=NAME, fps=1.0)
+            file.update(videos)
+    return path
+
+
 @functools.cache
 def _rotation() -> Float[np.ndarray, "width width"]:
-    """Swaps axes and flips signs, which unlike a factorisation is the same on every machine."""
+    """Only swaps axes and flips signs. A QR factorisation would differ between machines."""
     random = np.random.RandomState(1)
     return np.eye(WIDTH)[random.permutation(WIDTH)] * random.choice([-1, 1], WIDTH)
 

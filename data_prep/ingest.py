@@ -1,109 +1,151 @@
-"""From a data config to a `Corpus`: read, match with features, check, store in TFDS."""
+"""The one way from annotations and features, or a folder of videos, to checked queries.
 
-import dataclasses
+Training, evaluation, `add-supports` and `export` all come through here. In order: read the
+annotations, find or extract each video's features, settle durations, clip the spans, identify the
+recordings, split, and store in TFDS.
+"""
+
+import contextlib
 import logging
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from tlrr_jax import digests
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep import datasets, generated, matching, splitting
+from tlrr_jax.data_prep import datasets, generated, matching, recordings, splitting
 from tlrr_jax.data_prep.clipping import clip_to_videos
-from tlrr_jax.data_prep.store import Store, StoredVideos
+from tlrr_jax.data_prep.recordings import Expected
+from tlrr_jax.data_prep.store import Store
+from tlrr_jax.encoders import catalog
+from tlrr_jax.readers import names
 from tlrr_jax.readers.features import Features
 from tlrr_jax.records import TRAIN, VAL, Corpus, FeatureDescription, Query
+from tlrr_jax.video import extraction, finding
 
 _log = logging.getLogger(__name__)
 
 
-class Selected(NamedTuple):
-    queries: list[Query]  # Usable, clipped, and each in a split.
-    counts: dict[str, int]  # Of what was not usable.
-    copies: dict[str, str]
+class Labels(NamedTuple):
+    """Annotations that have been matched with their features."""
 
-    @property
-    def durations(self) -> dict[str, float]:
-        return dict(sorted({query.video: query.seconds for query in self.queries}.items()))
-
-
-def prepare(data: DataConfig, seed: int, trained: Mapping[str, float] | None = None) -> Corpus:
-    """Builds the TFDS datasets unless they exist.
-
-    Rows that have no split are dealt by `seed` or, given the durations of the videos that a run
-    was `trained` on, are all test but for those.
-    """
-    store = Store(data.cache)
-    if data.dataset == generated.NAME:
-        return _generated(store, data, seed)
-    with Features(datasets.find_features(data)) as features:
-        space = features.space(data.feature_space)
-        selected = select(data, seed, features, trained)
-        durations = selected.durations
-        config = digests.of_value([features.digest(durations), durations])
-        size = sum(path.stat().st_size for path in features.files(durations))
-        stored = store.videos(config, durations, features.rows, size)
-    rate = matching.usual_rate(stored.row_counts, durations)
-    description = features.describe(stored.width, space, rate)
-    return _corpus(store, data.dataset, selected, stored, description)
+    queries: list[Query]  # Clipped to their videos, and with their recordings.
+    unusable: list[Query]  # Faulty, or without features.
+    counts: dict[str, int]  # Of rows clipped, dropped and skipped.
+    features: Features
+    description: FeatureDescription
 
 
-def select(
+def load_corpus(
     data: DataConfig,
     seed: int,
-    features: Features | None,
-    trained: Mapping[str, float] | None = None,
-) -> Selected:
-    queries = datasets.read(data, features.ids if features else ())
-    skipped, copies = {"videos_skipped": 0, "queries_skipped": 0}, {}
-    if features:
-        queries, skipped = matching.with_features(queries, features, skip=data.skip_missing)
-        queries = matching.with_durations(queries, features, data.rows_per_second)
-    queries, faults = clip_to_videos(queries)
-    if features and data.dataset == datasets.CUSTOM:  # Published splits stay as they are.
-        copies = matching.copies(queries, features)
-    if not queries[0].split and trained is not None:
-        queries = splitting.around(queries, trained)
-        if known := sum(query.split == TRAIN for query in queries):
-            _log.info("%d rows are about videos that the run was trained on: not scored.", known)
-    elif not queries[0].split:
-        queries = splitting.keep_together(splitting.deal(queries, seed), copies)
-    elif data.fold is not None and copies:
-        queries = splitting.keep_together(queries, copies)
-    if data.labels:
-        queries = splitting.fewer_labels(queries, data.labels, seed)
-    return Selected(queries, faults | skipped, copies)
-
-
-def _generated(store: Store, data: DataConfig, seed: int) -> Corpus:
-    selected = select(data, seed, features=None)
-    videos, durations = generated.world()[1], selected.durations
-    config = digests.of_value([durations, [zlib.crc32(rows.data) for rows in videos.values()]])
-    stored = store.videos(config, durations, lambda video: videos[video], source_bytes=0)
-    description = FeatureDescription(stored.width, generated.NAME, rows_per_second=1.0)
-    corpus = _corpus(store, generated.NAME, selected, stored, description)
-    return dataclasses.replace(corpus, generated=True)
-
-
-def _corpus(
-    store: Store, name: str, selected: Selected, stored: StoredVideos, features: FeatureDescription
+    expected: Expected | None = None,
+    *,
+    trained: set[str] | None = None,
 ) -> Corpus:
-    queries, counts, copies = selected
+    """The split dataset, with its rows in TFDS. For `trained`, see `splitting.assign`."""
+    with open_labels(data, expected) as labels:
+        queries = splitting.assign(
+            labels.queries, data, seed, unusable=labels.unusable, trained=trained
+        )
+        durations = dict(sorted({query.video: query.seconds for query in queries}.items()))
+        features, store = labels.features, Store(data.cache)
+        name = digests.of_value([features.digest(durations), durations])
+        size = sum(path.stat().st_size for path in features.files(durations))
+        stored = store.videos(name, durations, features.rows, size)
     splits = splitting.by_split(queries)
-    labels = [(q.id, q.video, q.sentence, q.spans, q.duration, q.split) for q in queries]
-    fingerprint = digests.of_value([labels, stored.digests, features.space])
-    store.queries(f"{name}_{digests.of_value([fingerprint, stored.name])}", splits, stored)
-    counts = counts | _overlaps(queries, copies)
-    return Corpus(splits, stored, features, fingerprint, counts, copies=copies)
+    rows = [(q.id, q.video, q.sentence, q.spans, q.duration, q.split) for q in queries]
+    fingerprint = digests.of_value([rows, stored.digests, labels.description.space])
+    store.queries(f"{data.dataset}_{digests.of_value([fingerprint, stored.name])}", splits, stored)
+    counts = labels.counts | _count_leaks(queries)
+    is_generated = data.dataset == generated.NAME
+    return Corpus(splits, stored, labels.description, fingerprint, counts, is_generated)
 
 
-def _overlaps(queries: Sequence[Query], copies: dict[str, str]) -> dict[str, int]:
-    if shared := splitting.videos_also_tested(queries, TRAIN, copies):
-        names = [video for video, first in copies.items() if first == shared[0]] or shared[:1]
+def load_queries(data: DataConfig, seed: int) -> list[Query]:
+    """The queries of `load_corpus`, storing nothing. Without `data.features`, none are read."""
+    if data.features:
+        with open_labels(data) as labels:
+            return splitting.assign(labels.queries, data, seed, unusable=labels.unusable)
+    annotated = datasets.read(data)
+    queries, _ = clip_to_videos(annotated)
+    return splitting.assign(queries, data, seed, unusable=_left_out(annotated, queries))
+
+
+@contextlib.contextmanager
+def open_labels(data: DataConfig, expected: Expected | None = None) -> Iterator[Labels]:
+    """Every step before the split. The features stay open within the block."""
+    place = datasets.find_features(data)
+    annotated, features_path = None, place
+    if finding.is_video_folder(place):
+        annotated, available, features_path = _extract(data, place, expected)
+    with Features(features_path) as features:
+        space = features.space(data.feature_space)
+        if annotated is None:
+            annotated = available = datasets.read(data, features.ids)
+        available = matching.keep_available(
+            available, features.find, features.ids, place, skip_missing=data.skip_missing
+        )
+        summaries = matching.summarize(available, features)
+        timed = matching.with_durations(available, summaries, place, data.rows_per_second)
+        queries, counts = clip_to_videos(timed)
+        contents = {video: summary.content for video, summary in summaries.items()}
+        queries = recordings.identify(queries, contents, expected.recordings if expected else None)
+
+        width, rate = summaries[queries[0].video].width, matching.usual_rate(queries, summaries)
+        description = features.describe(width, space, rate)
+        if expected:
+            _check_features(description, expected.features, place)
+        skipped = _left_out(annotated, available)
+        counts["videos_skipped"] = len({query.video for query in skipped})
+        counts["queries_skipped"] = len(skipped)
+        yield Labels(queries, _left_out(annotated, queries), counts, features, description)
+
+
+def _extract(
+    data: DataConfig, folder: str, expected: Expected | None
+) -> tuple[list[Query], list[Query], str]:
+    """All the annotations, those whose video is in the folder, and a cached file of its features.
+
+    The annotations come first, so that a faulty row or a missing video stops it before the work.
+    """
+    videos = finding.find_videos([Path(folder).expanduser()])
+    annotated, find = datasets.read(data, videos), names.Finder(videos)
+    queries = matching.keep_available(
+        annotated, find, videos, folder, skip_missing=data.skip_missing
+    )
+    used = set(map(find, {query.video for query in queries}))
+    if expected:
+        extractor = extraction.Extractor.like(expected.features, expected.encoders)
+    else:
+        extractor = extraction.Extractor.of_space(data.feature_space)
+    wanted = {id_: path for id_, path in videos.items() if id_ in used}
+    file = extraction.cached_feature_file(wanted, extractor, skip_unreadable=data.skip_missing)
+    return annotated, queries, str(file)
+
+
+def _check_features(given: FeatureDescription, expected: FeatureDescription, place: str) -> None:
+    catalog.check_features(given, expected, place)
+    if matching.is_another_rate(given.rows_per_second, expected.rows_per_second):
+        _log.warning(
+            "These features have %.2g rows a second, and the run's had %.2g. If they do not cover "
+            "their videos' whole duration, every answer is misplaced.",
+            *(given.rows_per_second, expected.rows_per_second),
+        )
+
+
+def _left_out(annotated: Sequence[Query], kept: Sequence[Query]) -> list[Query]:
+    ids = {query.id for query in kept}
+    return [query for query in annotated if query.id not in ids]
+
+
+def _count_leaks(queries: Sequence[Query]) -> dict[str, int]:
+    if leaked := splitting.leaked_recordings(queries, TRAIN):
+        copies = sorted({query.video for query in queries if query.recording == leaked[0]})
         _log.warning(
             "%d videos are in both train and a scored set (such as %s), which can flatter scores.",
-            len(shared),
-            ", the same as ".join(names[:2]),
+            len(leaked),
+            ", the same as ".join(copies[:2]),
         )
-    validated = splitting.videos_also_tested(queries, VAL, copies)
-    return {"videos_in_train_and_test": len(shared), "videos_in_val_and_test": len(validated)}
+    validated = splitting.leaked_recordings(queries, VAL)
+    return {"videos_in_train_and_test": len(leaked), "videos_in_val_and_test": len(validated)}

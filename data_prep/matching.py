@@ -1,81 +1,128 @@
-"""Pairs annotated videos with their features, which tell each one's length, rate and copies."""
+"""Pairs annotated videos with their features, which tell each one's length, rate and content."""
 
 import dataclasses
-import hashlib
 import logging
 import statistics
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+from tqdm import tqdm
 
 from tlrr_jax import digests
+from tlrr_jax.data_prep.recordings import content_digest
 from tlrr_jax.errors import InputError
 from tlrr_jax.readers import names
 from tlrr_jax.readers.features import LAYOUTS, Features
 from tlrr_jax.records import Query
 
 _log = logging.getLogger(__name__)
-_RATE_FACTOR, _FEW_ROWS = 1.8, 5
+_OTHER_RATE = 1.8  # A rate this many times higher or lower is not the same one, rounded.
+_FEW_ROWS = 5  # So many rows more or fewer than the usual rate gives are no sign of a fault.
 
 
-def with_features(
-    queries: Sequence[Query], features: Features, *, skip: bool
-) -> tuple[list[Query], dict[str, int]]:
-    """The queries whose video has features, and the counts of videos and queries skipped."""
-    found = {video: features.find(video) for video in dict.fromkeys(q.video for q in queries)}
-    missing = [query for query in queries if found[query.video] is None]
-    if len(missing) == len(queries):
+class VideoSummary(NamedTuple):
+    """What one reading of a video's features tells."""
+
+    rows: int
+    width: int
+    content: str
+    duration: float | None  # If the features record it.
+
+
+def keep_available(
+    queries: Sequence[Query],
+    find: Callable[[str], Hashable | None],
+    ids: Collection[str],
+    place: str,
+    *,
+    skip_missing: bool,
+) -> list[Query]:
+    """The queries whose video `find` finds among the `ids` of `place`, each under one name."""
+    matches = {video: find(video) for video in dict.fromkeys(query.video for query in queries)}
+    missing = [video for video, match in matches.items() if match is None]
+    if len(missing) == len(matches):
         raise InputError(
-            f"{features.place} has features for none of the annotated videos ({_some([*found])}). "
-            f"It holds {_some(features.ids)}. Is it a level too high? {LAYOUTS}"
+            f"{place} holds none of the annotated videos ({_some(missing)}). It holds "
+            f"{_some(list(ids))}. Is it a level too high? {LAYOUTS}"
         )
-    skipped = list(dict.fromkeys(query.video for query in missing))
-    if missing and not skip:
-        raise missing_videos(missing, f"{features.place} has no features for", features.ids)
+    if missing and not skip_missing:
+        first = next(query for query in queries if query.video == missing[0])
+        raise InputError(
+            f"{first.where or first.id}: {place} has no video {first.video!r}."
+            f"{names.suggestion(first.video, ids)} Add what is missing ({len(missing):,} in all: "
+            f"{_some(missing)}), or set `data.skip_missing` to True to leave these videos out."
+        )
     if missing:
-        count = f"{len(skipped):,} of {len(found):,} annotated videos"
-        _log.warning("Skipping %s (%s), which have no features.", count, _some(skipped))
-    first_name: dict[tuple[str, ...] | None, str] = {}
-    for video, ids in found.items():
-        other = first_name.setdefault(ids, video)
-        if ids and not names.may_be_same(video, other):
-            raise InputError(
-                f"The videos {other!r} and {video!r} both match {ids[0]!r} in {features.place}."
-            )
-    kept = [
+        count = f"{len(missing):,} of {len(matches):,} annotated videos"
+        _log.warning("Skipping %s (%s), which have no features.", count, _some(missing))
+    first_name: dict[Hashable, str] = {}
+    for video, match in matches.items():
+        other = first_name.setdefault(match, video)
+        if match and not names.may_be_same(video, other):
+            raise InputError(f"The videos {other!r} and {video!r} both match one video in {place}.")
+    return [
         query
-        if query.video == first_name[ids]
-        else dataclasses.replace(query, video=first_name[ids])
+        if query.video == first_name[match]
+        else dataclasses.replace(query, video=first_name[match])
         for query in queries
-        if (ids := found[query.video])
+        if (match := matches[query.video])
     ]
-    return kept, {"videos_skipped": len(skipped), "queries_skipped": len(missing)}
 
 
-def missing_videos(queries: Sequence[Query], lacks: str, held: Iterable[str]) -> InputError:
-    """The error for queries whose videos are not among those `held`."""
-    videos, first = list(dict.fromkeys(query.video for query in queries)), queries[0]
-    return InputError(
-        f"{first.where or first.id}: {lacks} {first.video!r}.{names.suggestion(first.video, held)} "
-        f"Add what is missing ({len(videos):,} in all: {_some(videos)}), or set "
-        "`data.skip_missing` to True to leave these videos out."
-    )
+def summarize(queries: Sequence[Query], features: Features) -> dict[str, VideoSummary]:
+    """Reads and checks every annotated video. The result is cached until the files change."""
+    videos = sorted({query.video for query in queries})
+
+    def read(video: str) -> VideoSummary:
+        rows = features.rows(video)
+        return VideoSummary(
+            len(rows), rows.shape[1], content_digest(rows), features.duration(video)
+        )
+
+    def read_all() -> list[VideoSummary]:
+        return list(map(read, tqdm(videos, "Reading features", leave=False, delay=2, disable=None)))
+
+    cached = digests.remembered(["summaries", features.digest(videos)], read_all)
+    summaries = dict(zip(videos, map(VideoSummary._make, cached), strict=True))
+    for video, summary in summaries.items():
+        if summary.width != (width := summaries[videos[0]].width):
+            raise InputError(
+                f"The features of {video!r} have width {summary.width}, but those of "
+                f"{videos[0]!r} have width {width}."
+            )
+    return summaries
 
 
 def with_durations(
-    queries: Sequence[Query], features: Features, rows_per_second: float | None
+    queries: Sequence[Query],
+    summaries: Mapping[str, VideoSummary],
+    place: str,
+    rows_per_second: float | None,
 ) -> list[Query]:
     """Every query with a duration: the annotations', the features', or its rows over their rate."""
     if rows_per_second is not None and not rows_per_second > 0:
         raise InputError(f"`data.rows_per_second` must be above 0, not {rows_per_second}.")
-    stated = {query.video: query for query in reversed(queries)}
-    stated |= {query.video: query for query in reversed(queries) if query.duration}
 
-    def settle() -> dict[str, float]:
-        return {video: _duration(q, features, rows_per_second) for video, q in stated.items()}
+    def duration_of(query: Query) -> float:
+        stated, recorded = query.duration, summaries[query.video].duration
+        if stated and recorded and abs(stated - recorded) > max(2, 0.25 * recorded):
+            raise InputError(
+                f"{query.time_warning or query.where + ':'} The video {query.video!r} lasts "
+                f"{stated:g} s here, but {recorded:g} s in {place}."
+            )
+        if duration := stated or recorded:
+            return duration
+        if rows_per_second is None:
+            raise InputError(
+                f"{query.where}: the duration of {query.video!r} is in neither the annotations nor "
+                f"{place}. Add a `duration` column, or set `data.rows_per_second`."
+            )
+        return summaries[query.video].rows / rows_per_second
 
-    given = {video: query.duration for video, query in stated.items()}
-    key = [features.digest(stated), rows_per_second, given]
-    durations = digests.remembered(key, settle)
+    # For each video, its first row that states a duration, or failing that its first row.
+    deciding = {query.video: query for query in reversed(queries)}
+    deciding |= {query.video: query for query in reversed(queries) if query.duration}
+    durations = {video: duration_of(query) for video, query in deciding.items()}
     return [
         query
         if query.duration == durations[query.video]
@@ -84,61 +131,27 @@ def with_durations(
     ]
 
 
-def copies(queries: Sequence[Query], features: Features) -> dict[str, str]:
-    """The videos that are one recording under several names, each with the first name."""
-    durations = {query.video: query.seconds for query in queries}
-    counts = Counter(durations.values())
-    suspects = sorted(video for video, seconds in durations.items() if counts[seconds] > 1)
-
-    def find() -> dict[str, str]:
-        groups = defaultdict(list)
-        for video in suspects:
-            rows = features.rows(video)
-            if (rows != rows[0]).any():  # Two blank videos are not the same one.
-                groups[durations[video], hashlib.sha256(rows.tobytes()).digest()].append(video)
-        return {video: same[0] for same in groups.values() if len(same) > 1 for video in same}
-
-    key = ["copies", features.digest(suspects), [(video, durations[video]) for video in suspects]]
-    return digests.remembered(key, find)
-
-
 def is_another_rate(rate: float, usual: float) -> bool:
-    return not 1 / _RATE_FACTOR < rate / usual < _RATE_FACTOR
+    return not 1 / _OTHER_RATE < rate / usual < _OTHER_RATE
 
 
-def usual_rate(row_counts: Sequence[int], durations: Mapping[str, float]) -> float:
-    """The median rows a second. Where nearly all videos have it, the others are named."""
-    rates = [count / seconds for count, seconds in zip(row_counts, durations.values(), strict=True)]
-    usual = statistics.median(rates)
+def usual_rate(queries: Sequence[Query], summaries: Mapping[str, VideoSummary]) -> float:
+    """The median rows a second. If nearly all videos have that rate, warns of the others."""
+    durations = dict(sorted({query.video: query.seconds for query in queries}.items()))
+    rates = {video: summaries[video].rows / seconds for video, seconds in durations.items()}
+    usual = statistics.median(rates.values())
     odd = [
         video
-        for (video, seconds), count in zip(durations.items(), row_counts, strict=True)
-        if is_another_rate(count / seconds, usual) and abs(count - usual * seconds) > _FEW_ROWS
+        for video, rate in rates.items()
+        if is_another_rate(rate, usual) and abs(rate - usual) * durations[video] > _FEW_ROWS
     ]
-    if odd and sum(abs(rate / usual - 1) < 0.1 for rate in rates) > 0.7 * len(rates):
+    if odd and sum(abs(rate / usual - 1) < 0.1 for rate in rates.values()) > 0.7 * len(rates):
         _log.warning(
             "%d videos (%s) are far from the others' %.2g rows a second. Rows are spread over a "
             "video's whole duration, so check that theirs cover it.",
             *(len(odd), _some(odd), usual),
         )
     return usual
-
-
-def _duration(query: Query, features: Features, rows_per_second: float | None) -> float:
-    stated, recorded = query.duration, features.duration(query.video)
-    if stated and recorded and abs(stated - recorded) > max(2, 0.25 * recorded):
-        raise InputError(
-            f"{query.doubt or query.where + ':'} The video {query.video!r} lasts {stated:g} s "
-            f"here, but {recorded:g} s in {features.place}."
-        )
-    if duration := stated or recorded:
-        return duration
-    if rows_per_second is None:
-        raise InputError(
-            f"{query.where}: the duration of {query.video!r} is in neither the annotations nor "
-            f"{features.place}. Add a `duration` column, or set `data.rows_per_second`."
-        )
-    return len(features.rows(query.video)) / rows_per_second
 
 
 def _some(videos: Sequence[str]) -> str:

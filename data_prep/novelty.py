@@ -1,16 +1,18 @@
-"""Splits whose `unseen` queries describe events that training never shows."""
+"""Which sentences count as novel events: by the paper's word lists, or by held-out words."""
 
 import dataclasses
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
-from tlrr_jax.data_prep import splitting
+from tlrr_jax.data_prep import splitting, tagging
+from tlrr_jax.data_prep.tagging import NOUN, VERB, Word, Words
 from tlrr_jax.errors import InputError
-from tlrr_jax.records import SEEN, TRAIN, UNSEEN, Query, source_video
+from tlrr_jax.readers import word_lists
+from tlrr_jax.records import SEEN, TRAIN, UNSEEN, Query
 
-VERB, NOUN = "VERB", "NOUN"
-Word = tuple[str, str]  # A lower-case lemma, and its tag.
-Words = Mapping[str, Sequence[Word]]  # By sentence.
+_WORDS_NAMED = 20  # In a remark.
 SUBJECT = "person"  # Of nearly every Charades sentence, so it says nothing about the event.
 
 
@@ -18,17 +20,9 @@ def first_lemmas(
     queries: Iterable[Query], words: Words, tag: str, count: int, ignored: Collection[str] = ()
 ) -> list[str]:
     """The first distinct verbs or nouns in file order, which is nearly what the paper lists."""
-    found = (lemma for query in queries for lemma, its in words[query.sentence] if its == tag)
-    return [lemma for lemma in dict.fromkeys(found) if lemma not in ignored][:count]
-
-
-def mostly_tagged(words: Words, tag: str) -> set[str]:
-    """The lemmas that have this tag more often than not. Taggers take "bag" for a verb at times."""
-    votes: Counter[str] = Counter()
-    for own in words.values():
-        for lemma, its in own:
-            votes[lemma] += 1 if its == tag else -1
-    return set(+votes)
+    tagged = (word for query in queries for word in words[query.sentence])
+    lemmas = dict.fromkeys(lemma for lemma, its_tag in tagged if its_tag == tag)
+    return [lemma for lemma in lemmas if lemma not in ignored][:count]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,8 +37,7 @@ class WordRule:
     def split(self, queries: Sequence[Query], words: Words) -> list[Query]:
         """Mixed queries are dropped. A video with an unseen query is never trained on."""
         kinds = [self._kind(words[query.sentence]) for query in queries]
-        test = {source_video(q.video) for q, k in zip(queries, kinds, strict=True) if k == UNSEEN}
-        return _assign(queries, kinds, test)
+        return splitting.by_novelty(queries, kinds)
 
     def has_no_word(self, words: Sequence[Word]) -> bool:
         return not self._listed(words)
@@ -68,47 +61,90 @@ class WordRule:
         return None if self.strict and leaks else UNSEEN
 
 
-def deal_labels(labels: Sequence[Collection[str]], folds: int, seed: int) -> list[set[str]]:
-    """Deals the queries' words or activities into folds of about as many queries each."""
-    counts = Counter(label for own in labels for label in set(own))
-    if len(counts) < folds:
-        raise InputError(f"{folds} folds need as many distinct words, and there are {len(counts)}.")
-    dealt: list[set[str]] = [set() for _ in range(folds)]
-    sizes = [0] * folds
-    order = sorted(splitting.shuffled(counts, seed), key=lambda label: -counts[label].bit_length())
-    for label in order:
-        smallest = sizes.index(min(sizes))
-        dealt[smallest].add(label)
-        sizes[smallest] += counts[label]
-    return dealt
+class WordSplit(NamedTuple):
+    queries: list[Query]
+    remarks: list[str]  # For the user, on the words that decided it.
 
 
-def hold_out(
-    queries: Sequence[Query], labels: Sequence[Collection[str]], held: set[str], seed: int
-) -> list[Query]:
-    """A query with any `held` label is unseen, and is never trained on.
-
-    Videos with an unseen query are test videos, up to half of all videos; the rest of them are
-    trained on without those queries. Other videos join the test until it has one seen query for
-    every four unseen ones, which matters where a label covers a whole video.
-    """
-    kinds = [SEEN if held.isdisjoint(own) else UNSEEN for own in labels]
-    sources = [source_video(query.video) for query in queries]
-    counts = Counter(zip(sources, kinds, strict=True))
-    order = splitting.shuffled(sources, seed)
-    most = max(len(order) // 2, 1)
-    test = set([source for source in order if counts[source, UNSEEN]][:most])
-    lacking = sum(counts[source, UNSEEN] / 4 - counts[source, SEEN] for source in test)
-    for source in order:
-        if lacking > 0 and len(test) < most and not counts[source, UNSEEN]:
-            test.add(source)
-            lacking -= counts[source, SEEN]
-    return _assign(queries, kinds, test)
-
-
-def _assign(queries: Sequence[Query], kinds: Sequence[str | None], test: set[str]) -> list[Query]:
-    return [
-        dataclasses.replace(query, split=kind if source_video(query.video) in test else TRAIN)
-        for query, kind in zip(queries, kinds, strict=True)
-        if kind == SEEN or (kind == UNSEEN and source_video(query.video) in test)
+def by_word_lists(
+    queries: Sequence[Query],
+    verbs: Path | int,
+    nouns: Path | int,
+    *,
+    ignored: Collection[str] | None,
+    strict: bool,
+    tagger: str,
+) -> WordSplit:
+    """Applies the `WordRule`. Each list is a file, or a count of the first words that occur."""
+    given = {VERB: verbs, NOUN: nouns}
+    lists = {
+        tag: word_lists.read(value, tag.lower())
+        for tag, value in given.items()
+        if isinstance(value, Path)
+    }
+    if ignored is None:
+        ignored = _usual_subject(queries).difference(lists.get(NOUN, ()))
+    words = tagging.tag((query.sentence for query in queries), tagger)
+    for tag, value in given.items():
+        if isinstance(value, int):
+            lists[tag] = first_lemmas(queries, words, tag, value, ignored)
+    rule = WordRule(frozenset(lists[VERB]), frozenset(lists[NOUN]), frozenset(ignored), strict)
+    split = rule.split(queries, words)
+    unseen = [words[query.sentence] for query in split if query.split == UNSEEN]
+    if not any(query.split == TRAIN for query in split):
+        raise InputError(
+            f"These lists leave nothing to train on: {len(unseen)} queries are unseen, and "
+            f"{len(split) - len(unseen)} are seen but share their videos. List more words, as "
+            "lemmas."
+        )
+    ignoring = f" Ignored: {', '.join(sorted(ignored))}." if ignored else ""
+    used = {lemma for tagged in words.values() for lemma, _ in tagged}
+    unused = ", ".join(sorted((rule.verbs | rule.nouns) - used)[:_WORDS_NAMED])
+    remarks = [
+        f"{len(rule.verbs)} verbs and {len(rule.nouns)} nouns are listed.{ignoring}",
+        *([f"Listed, but the lemma of no sentence's verb or noun: {unused}."] if unused else []),
+        f"Of {len(unseen)} unseen queries, {sum(map(rule.has_other_tag, unseen))} have a listed "
+        f"word under another tag and {sum(map(rule.has_no_word, unseen))} have no verb or noun.",
     ]
+    return WordSplit(split, remarks)
+
+
+def word_folds(
+    queries: Sequence[Query],
+    tag: str,
+    folds: int,
+    *,
+    ignored: Collection[str] | None,
+    seed: int,
+    tagger: str,
+) -> list[WordSplit]:
+    """Splits that each hold out a share of the verbs, or of the nouns."""
+    words = tagging.tag((query.sentence for query in queries), tagger)
+    candidates = _mostly_tagged(words, tag).difference(
+        _usual_subject(queries) if ignored is None else ignored
+    )
+    # A word counts under either tag, or a held-out verb could reach training as a noun.
+    labels = [{word for word, _ in words[query.sentence]} & candidates for query in queries]
+    splits = []
+    for held_out in splitting.label_folds(labels, folds, seed):
+        named = ", ".join(sorted(held_out)[:_WORDS_NAMED])
+        ending = ", ..." if len(held_out) > _WORDS_NAMED else "."
+        remark = f"{len(held_out)} {tag.lower()}s are held out: {named}{ending}"
+        splits.append(
+            WordSplit(splitting.hold_out_labels(queries, labels, held_out, seed), [remark])
+        )
+    return splits
+
+
+def _usual_subject(queries: Sequence[Query]) -> set[str]:
+    is_usual = 2 * sum(SUBJECT in query.sentence.lower() for query in queries) > len(queries)
+    return {SUBJECT} if is_usual else set()
+
+
+def _mostly_tagged(words: Words, tag: str) -> set[str]:
+    """The lemmas that have this tag more often than not. Taggers take "bag" for a verb at times."""
+    votes: Counter[str] = Counter()
+    for tagged in words.values():
+        for lemma, its_tag in tagged:
+            votes[lemma] += 1 if its_tag == tag else -1
+    return set(+votes)

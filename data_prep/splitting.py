@@ -1,73 +1,126 @@
-"""Splits by source video, so that no recording is on both sides."""
+"""Which split each query is in. Whole recordings move together, so that none is on two sides."""
 
 import dataclasses
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+import logging
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 
 from tlrr_jax import digests
+from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.errors import InputError
 from tlrr_jax.readers import names
-from tlrr_jax.records import TEST, TRAIN, VAL, Query, source_video
+from tlrr_jax.records import SEEN, TEST, TRAIN, UNSEEN, VAL, Query
 
+_log = logging.getLogger(__name__)
+
+FOLDS = 4  # What `data.fold` counts.
 _TEST_SHARE = 0.2
+_MOST_VALIDATION_RECORDINGS = 1000
+_UNSEEN_PER_SEEN = 4  # Test queries, where words or activities are held out.
 
 
-def shuffled(items: Iterable[str], seed: int) -> list[str]:
-    """An order that follows from the seed and the names, on any platform, in any folder."""
-    return sorted(
-        set(items), key=lambda item: (digests.of_value([seed, names.base_name(item)]), item)
-    )
+def assign(
+    queries: Sequence[Query],
+    data: DataConfig,
+    seed: int,
+    *,
+    unusable: Sequence[Query] = (),
+    trained: Collection[str] | None = None,
+) -> list[Query]:
+    """Gives every query a split, unless the annotations or the dataset's preset have.
 
-
-def deal(queries: Sequence[Query], seed: int) -> list[Query]:
-    """A fifth of the videos are `test`, the others `train`."""
-    sources = _sources(queries, seed, at_least=2)
-    return _hold_out(queries, set(sources[: max(round(_TEST_SHARE * len(sources)), 1)]))
-
-
-def keep_together(queries: Sequence[Query], copies: Mapping[str, str]) -> list[Query]:
-    """Moves a video's `copies` to its side of a deal, unless that leaves a side empty."""
-    sides = {query.video: query.split for query in queries}
-    moved = [
-        dataclasses.replace(query, split=sides[copies[query.video]])
-        if query.video in copies
-        else query
-        for query in queries
-    ]
-    return moved if len({query.split for query in moved}) > 1 else list(queries)
-
-
-def around(queries: Sequence[Query], trained: Mapping[str, float]) -> list[Query]:
-    """The videos that a run was not `trained` on are `test`; if there is none, all are.
-
-    A name with more or fewer folders in front is a trained video's if it is as long too.
+    Args:
+        unusable: rows that were left out. They still count when folds are drawn, so that a missing
+            video moves no other.
+        trained: the recordings that a run was trained on. If given, all others are `test`.
     """
-    sources = set(map(source_video, trained))
-    namesakes = defaultdict(list)
-    for video, seconds in trained.items():
-        namesakes[names.base_name(video)].append((video, seconds))
-
-    def is_trained(query: Query) -> bool:
-        return source_video(query.video) in sources or any(
-            names.may_be_same(video, query.video) and abs(seconds - query.seconds) < 0.1
-            for video, seconds in namesakes.get(names.base_name(query.video), ())
-        )
-
-    new = {source_video(query.video) for query in queries if not is_trained(query)}
-    return _hold_out(queries, new or {source_video(query.video) for query in queries})
+    unsplit = [query for query in queries if not query.split]
+    if unsplit and len(unsplit) < len(queries):
+        raise InputError(f"{unsplit[0].where}: has no split, though other rows have one.")
+    if not unsplit:
+        if data.fold is not None and data.dataset == "custom":
+            raise InputError(f"`data.fold` is set, but {data.annotations} has splits of its own.")
+    elif data.fold is not None:
+        queries = fold([*queries, *unusable], data.fold, FOLDS)[: len(queries)]
+    elif trained is not None:
+        queries = _test_untrained(queries, trained)
+    else:
+        order = _shuffled_recordings(queries, seed, at_least=2)
+        queries = _with_test(queries, order[: max(round(_TEST_SHARE * len(order)), 1)])
+    return _fewer_labels(queries, data.labels, seed) if data.labels else list(queries)
 
 
 def fold(queries: Sequence[Query], index: int, folds: int, seed: int = 0) -> list[Query]:
-    """Each video is `test` in one of the `folds`, and `train` in the others."""
-    return _hold_out(queries, set(_sources(queries, seed, at_least=folds)[index::folds]))
+    """Each recording is `test` in one of the `folds`, and `train` in the others."""
+    return _with_test(queries, _shuffled_recordings(queries, seed, at_least=folds)[index::folds])
 
 
-def fewer_labels(queries: Sequence[Query], count: int, seed: int) -> list[Query]:
-    """Keeps `count` of the `train` queries, video by video, as someone who labels would."""
-    train = [query for query in queries if query.split == TRAIN]
-    order = {source: k for k, source in enumerate(_sources(train, seed, at_least=0))}
-    kept = {query.id for query in sorted(train, key=lambda q: order[source_video(q.video)])[:count]}
-    return [query for query in queries if query.split != TRAIN or query.id in kept]
+def holdout_validation(train: Sequence[Query], share: float, seed: int) -> tuple[Query, ...]:
+    """The queries of a `share` of the recordings, for data that has no `val` split."""
+    order = _shuffled_recordings(train, seed, at_least=0)
+    held_out = set(order[: validation_size(len(order), share)])
+    return tuple(query for query in train if query.recording in held_out)
+
+
+def validation_size(recordings: int, share: float) -> int:
+    return min(math.ceil(share * recordings), recordings - 1, _MOST_VALIDATION_RECORDINGS)
+
+
+def by_novelty(
+    queries: Sequence[Query], kinds: Sequence[str | None], test: Collection[str] | None = None
+) -> list[Query]:
+    """Splits queries whose kind is SEEN or UNSEEN, and drops those of no kind.
+
+    The `test` recordings, by default all that have an unseen query, make the two test sets. The
+    seen queries of the others are `train`.
+    """
+    pairs = list(zip(queries, kinds, strict=True))
+    if test is None:
+        test = {query.recording for query, kind in pairs if kind == UNSEEN}
+    return [
+        dataclasses.replace(query, split=kind if query.recording in test else TRAIN)
+        for query, kind in pairs
+        if kind == SEEN or (kind == UNSEEN and query.recording in test)
+    ]
+
+
+def label_folds(labels: Sequence[Collection[str]], folds: int, seed: int) -> list[set[str]]:
+    """Divides the queries' words or activities into folds of about as many queries each."""
+    counts = Counter(label for of_query in labels for label in set(of_query))
+    if len(counts) < folds:
+        raise InputError(f"{folds} folds need as many distinct words, and there are {len(counts)}.")
+    members: list[set[str]] = [set() for _ in range(folds)]
+    sizes = [0] * folds
+    # Frequent labels go first, so that rare ones can even out the folds.
+    for label in sorted(_shuffled(counts, seed), key=lambda label: -counts[label].bit_length()):
+        smallest = sizes.index(min(sizes))
+        members[smallest].add(label)
+        sizes[smallest] += counts[label]
+    return members
+
+
+def hold_out_labels(
+    queries: Sequence[Query], labels: Sequence[Collection[str]], held_out: set[str], seed: int
+) -> list[Query]:
+    """A query with any `held_out` word or activity is unseen, and is never trained on.
+
+    Recordings with an unseen query are tested, up to half of all recordings; the rest of them are
+    trained on without those queries. Others join the test until it has enough seen queries, which
+    matters where one label covers a whole video.
+    """
+    kinds = [SEEN if held_out.isdisjoint(of_query) else UNSEEN for of_query in labels]
+    counts = Counter(zip((query.recording for query in queries), kinds, strict=True))
+    order = _shuffled_recordings(queries, seed, at_least=0)
+    most = max(len(order) // 2, 1)
+    test = set([recording for recording in order if counts[recording, UNSEEN]][:most])
+    lacking = sum(counts[name, UNSEEN] / _UNSEEN_PER_SEEN - counts[name, SEEN] for name in test)
+    for recording in order:
+        if lacking > 0 and len(test) < most and not counts[recording, UNSEEN]:
+            test.add(recording)
+            lacking -= counts[recording, SEEN]
+    return by_novelty(queries, kinds, test)
 
 
 def by_split(queries: Iterable[Query]) -> dict[str, tuple[Query, ...]]:
@@ -80,29 +133,87 @@ def by_split(queries: Iterable[Query]) -> dict[str, tuple[Query, ...]]:
     return {name: tuple(groups[name]) for name in order}
 
 
-def videos_also_tested(
-    queries: Sequence[Query], split: str = TRAIN, copies: Mapping[str, str] | None = None
-) -> list[str]:
-    """The recordings of `train` that are scored too, or those of `val` that are tested too."""
-    sources = defaultdict(set)
-    for query in queries:
-        sources[query.split].add(source_video((copies or {}).get(query.video, query.video)))
-    tested = (own for name, own in sources.items() if name not in (split, TRAIN, None))
-    return sorted(set().union(*tested) & sources.get(split, set()))
+def leaked_recordings(queries: Sequence[Query], split: str = TRAIN) -> list[str]:
+    """The recordings of `train` that are also scored, or those of `val` that are also tested."""
+    scored = {query.recording for query in queries if query.split not in (split, TRAIN, None)}
+    return sorted(scored.intersection(query.recording for query in queries if query.split == split))
 
 
-def _sources(queries: Sequence[Query], seed: int, at_least: int) -> list[str]:
-    sources = shuffled((source_video(query.video) for query in queries), seed)
-    if len(sources) < at_least:
-        raise InputError(
-            f"Dealing videos into train and test needs at least {at_least} of them, and there "
-            f"are {len(sources)}. Label more videos, or give every row a `split`."
+@dataclasses.dataclass(frozen=True)
+class SplitSize:
+    queries: int
+    videos: int
+    videos_in_train: int  # Whose recording is also in train; 0 for train itself.
+    sentences_in_train: int  # Queries that train has word for word; 0 for train itself.
+
+
+def sizes(queries: Sequence[Query]) -> dict[str, SplitSize]:
+    def words(query: Query) -> str:
+        return " ".join(re.findall(r"\w+", query.sentence.casefold()))
+
+    splits = by_split(queries)
+    train = splits.get(TRAIN, ())
+    recordings, sentences = {query.recording for query in train}, set(map(words, train))
+    result = {}
+    for name, members in splits.items():
+        tested = () if name == TRAIN else members
+        result[name] = SplitSize(
+            len(members),
+            len({query.video for query in members}),
+            len({query.video for query in tested if query.recording in recordings}),
+            sum(words(query) in sentences for query in tested),
         )
-    return sources
+    return result
 
 
-def _hold_out(queries: Sequence[Query], test: set[str]) -> list[Query]:
+def describe_sizes(queries: Sequence[Query]) -> str:
+    by_name = sizes(queries)
+    width = max(map(len, ["split", *by_name]))
+    lines = [f"{'split':{width}}  queries  videos  videos also in train  sentences also in train"]
+    for name, size in by_name.items():
+        line = f"{name:{width}}  {size.queries:7}  {size.videos:6}"
+        leaks = f"  {size.videos_in_train:20}  {size.sentences_in_train:23}"
+        lines.append(line if name == TRAIN else line + leaks)
+    return "\n".join(lines)
+
+
+def _test_untrained(queries: Sequence[Query], trained: Collection[str]) -> list[Query]:
+    """If the run was trained on every one of the recordings, all are tested."""
+    recordings = {query.recording for query in queries}
+    split = _with_test(queries, recordings.difference(trained) or recordings)
+    if count := sum(query.split == TRAIN for query in split):
+        _log.info("%d rows are about videos that the run was trained on: not scored.", count)
+    return split
+
+
+def _fewer_labels(queries: Sequence[Query], count: int, seed: int) -> list[Query]:
+    """Keeps `count` of the `train` queries, video by video, as someone who labels would."""
+    train = [query for query in queries if query.split == TRAIN]
+    rank = {name: k for k, name in enumerate(_shuffled_recordings(train, seed, at_least=0))}
+    kept = {query.id for query in sorted(train, key=lambda query: rank[query.recording])[:count]}
+    return [query for query in queries if query.split != TRAIN or query.id in kept]
+
+
+def _shuffled(items: Iterable[str], seed: int) -> list[str]:
+    """Sorts by a hash, so the order is the same on any platform and whatever folders are named."""
+    return sorted(
+        set(items), key=lambda item: (digests.of_value([seed, names.base_name(item)]), item)
+    )
+
+
+def _shuffled_recordings(queries: Sequence[Query], seed: int, at_least: int) -> list[str]:
+    recordings = _shuffled((query.recording for query in queries), seed)
+    if len(recordings) < at_least:
+        raise InputError(
+            f"Splitting into train and test needs at least {at_least} different videos, and there "
+            f"are {len(recordings)}. Label more videos, or give every row a `split`."
+        )
+    return recordings
+
+
+def _with_test(queries: Sequence[Query], recordings: Iterable[str]) -> list[Query]:
+    test = set(recordings)
     return [
-        dataclasses.replace(query, split=TEST if source_video(query.video) in test else TRAIN)
+        dataclasses.replace(query, split=TEST if query.recording in test else TRAIN)
         for query in queries
     ]

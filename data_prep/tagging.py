@@ -1,13 +1,16 @@
 """The verbs and nouns of sentences, by spaCy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import tqdm
 
 from tlrr_jax import digests
-from tlrr_jax.data_prep.novelty import NOUN, VERB, Word, Words
 from tlrr_jax.errors import InputError
+
+VERB, NOUN = "VERB", "NOUN"
+Word = tuple[str, str]  # A lower-case lemma, and its tag.
+Words = Mapping[str, Sequence[Word]]  # By sentence.
 
 DEFAULT_TAGGER = "en_core_web_sm"
 # The parser would retag some auxiliaries. The manifests were made without it.
@@ -41,6 +44,6 @@ def tag(sentences: Iterable[str], tagger: str = DEFAULT_TAGGER) -> Words:
         [spacy.__version__, pipeline.pipe_names, weights, distinct], compute
     )
     return {
-        sentence: [(lemma, its) for lemma, its in words]
+        sentence: [(lemma, pos) for lemma, pos in words]
         for sentence, words in zip(distinct, tagged, strict=True)
     }

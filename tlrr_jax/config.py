@@ -1,6 +1,7 @@
 """From a config file and `--config.KEY=VALUE` flags to a checked, frozen `Config`."""
 
 import dataclasses
+import os
 import pkgutil
 import runpy
 from collections.abc import Mapping
@@ -19,8 +20,12 @@ def presets() -> list[str]:
     ]
 
 
-def load(source: str, overrides: Mapping[str, Any] | None = None) -> Config:
+def load(
+    source: str | os.PathLike[str] | Config, overrides: Mapping[str, Any] | None = None
+) -> Config:
     """Runs a config file, or the preset of that name, and applies overrides by dotted key."""
+    if isinstance(source, Config):
+        return override(source, overrides or {})
     path = Path(source)
     if not path.is_file():
         # `configs/NAME.py` also names a preset, outside a checkout.

@@ -32,7 +32,7 @@ def of_file(path: "Path | epath.Path") -> str:
 
 
 def of_files(paths: Sequence[Path]) -> str:
-    """One digest of the files' content. They are read again only if one has been touched or moved."""
+    """One digest of the files' content. They are read again only if one was touched or moved."""
 
     def compute() -> str:
         return of_value([of_file(path) for path in paths])

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,10 +59,6 @@ def write_text(path: "Path | epath.Path", text: str) -> None:
 
 def write_json(path: "Path | epath.Path", value: object) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
-
-
-def write_json_lines(path: "Path | epath.Path", rows: Iterable[object]) -> None:
-    write_text(path, "".join(json.dumps(row) + "\n" for row in rows))
 
 
 def is_remote(path: "str | os.PathLike[str]") -> bool:

@@ -1,4 +1,4 @@
-"""The checked records that every reader produces and everything else consumes."""
+"""The records that readers produce and every later stage consumes."""
 
 import dataclasses
 import re
@@ -22,16 +22,23 @@ _QVHIGHLIGHTS_CUT = re.compile(r"_\d+\.\d+_\d+\.\d+$")
 class Query:
     """A sentence about a video, and where it is true."""
 
-    id: str  # SOURCE/VIDEO/k
+    id: str  # FILE/VIDEO/k, for the video's k-th row in that annotation file.
     video: str
     sentence: str
     spans: tuple[Span, ...]  # In seconds; the query's own span comes first.
     duration: float | None = None  # Of the video, in seconds. Always known in a `Corpus`.
     split: str | None = None  # "train", "val" or the name of a test set.
     qid: str | None = None  # Its number in a file of Moment-DETR's format, as text.
+    # Shared by all copies and cuts of one video; see `data_prep.recordings`. Default: by its name.
+    recording: str = ""
+    content: str | None = None  # A digest of the video's feature rows, once they have been read.
     where: str = dataclasses.field(default="", compare=False)  # File and row, for messages.
-    # Why its times may have been misread. It stops the program if they leave the video.
-    doubt: str = dataclasses.field(default="", compare=False)
+    # A message on how the times may have been misread, raised if they do not fit the video.
+    time_warning: str = dataclasses.field(default="", compare=False)
+
+    def __post_init__(self) -> None:
+        if not self.recording:
+            object.__setattr__(self, "recording", recording_by_name(self.video))
 
     @property
     def seconds(self) -> float:
@@ -69,13 +76,11 @@ class Corpus:
     rows: VideoRows
     features: FeatureDescription
     fingerprint: str  # Changes with the annotations' and features' content, not their place.
-    # Of rows clipped or dropped, of what was skipped, and of videos on two sides of the split.
+    # How many rows were clipped, dropped or skipped, and how many videos are in two splits.
     counts: Mapping[str, int]
     generated: bool = False
-    # Videos whose rows another has too, each with the first of its kind.
-    copies: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
 
-def source_video(video: str) -> str:
-    """The id shared by all cuts of one recording; QVHighlights names cuts `ID_START_END`."""
+def recording_by_name(video: str) -> str:
+    """The video's own id, but QVHighlights names the cuts of one recording `ID_START_END`."""
     return _QVHIGHLIGHTS_CUT.sub("", video)

@@ -9,11 +9,12 @@ import pytest
 
 from tlrr_jax import config, digests
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep import activities, datasets, downloads, manifests, splitting, summary
-from tlrr_jax.data_prep.ingest import prepare, select
+from tlrr_jax.data_prep import datasets, downloads, manifests, splitting
+from tlrr_jax.data_prep.ingest import load_corpus, load_queries
 from tlrr_jax.data_prep.manifests import __main__ as regenerate
 from tlrr_jax.errors import InputError
 from tlrr_jax.records import Query
+from tlrr_jax.reproduce.paper import SPLIT_SIZES
 
 # (queries, videos) of train, seen and unseen.
 FROZEN = {
@@ -42,9 +43,9 @@ def test_no_video_of_a_manifest_is_in_both_train_and_test(name):
 @pytest.mark.parametrize(("name", "within"), [("charades_unseen", 0.01), ("anet_unseen", 0.07)])
 def test_the_real_annotations_give_nearly_the_papers_counts(real_data, name, within, monkeypatch):
     monkeypatch.delattr(manifests, "_log")  # They are the very sentences: nothing to warn of.
-    counts = summary.of_dataset(real(real_data, name))
+    counts = splitting.sizes(datasets.read(real(real_data, name)))
     assert [(own.queries, own.videos) for own in counts.values()] == FROZEN[name]
-    for split, paper in summary.PAPER[name].items():
+    for split, paper in SPLIT_SIZES[name].items():
         assert (counts[split].queries, counts[split].videos) == pytest.approx(paper, rel=within)
 
 
@@ -62,7 +63,7 @@ def test_the_charades_manifest_is_what_the_rule_gives(real_data, tagger):
 )
 def test_published_splits(real_data, name, sizes):
     data = real(real_data, name)
-    queries = select(data, 0, None)[0] if name == "charades" else datasets.read(data)
+    queries = load_queries(data, 0) if name == "charades" else datasets.read(data)
     assert {split: len(own) for split, own in splitting.by_split(queries).items()} == sizes
 
 
@@ -70,20 +71,20 @@ def test_published_splits(real_data, name, sizes):
 def test_further_splits_share_no_video(real_data, name):
     queries = datasets.read(real(real_data, name))
     assert len(splitting.by_split(queries)) >= 3
-    assert not splitting.videos_also_tested(queries)
+    assert not splitting.leaked_recordings(queries)
 
 
 def test_qvhighlights_folds_test_each_query_once(real_data):
     folds = [datasets.read(real(real_data, "qvhighlights", fold=k)) for k in range(4)]
     tested = [query.qid for fold in folds for query in fold if query.split == "test"]
     assert len(tested) == len(set(tested)) == 1550
-    assert not any(map(splitting.videos_also_tested, folds))
+    assert not any(map(splitting.leaked_recordings, folds))
 
 
 def test_a_charades_query_has_the_actions_that_fit_its_moment(tmp_path):
     (tmp_path / "a.csv").write_text("id,actions\nA,c1 0 5;c2 4 9;c3 4 9\nB,\n")
     queries = [Query("", video, "", ((4, 8.5),)) for video in "ABC"]
-    assert activities.charades(queries, [tmp_path / "a.csv"]) == [{"c2", "c3"}, set(), set()]
+    assert datasets._charades_actions(queries, [tmp_path / "a.csv"]) == [{"c2", "c3"}, set(), set()]
 
 
 def test_the_checksums_are_those_of_the_published_files(real_data):
@@ -96,9 +97,9 @@ def test_the_checksums_are_those_of_the_published_files(real_data):
 @pytest.mark.parametrize("name", datasets.DATASETS)
 def test_with_no_data_each_preset_says_what_it_needs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delattr(sources, "download")
+    monkeypatch.delattr(downloads, "download")
     with pytest.raises(InputError) as error:
-        prepare(config.load(name).data, 0)
+        load_corpus(config.load(name).data, 0)
     dataset = datasets.DATASETS[name]
     wanted = [f"data/{dataset.folder}/", *dataset.videos.origins]
     wanted += [f"{file.name}: {file.origin}" for file in dataset.files]

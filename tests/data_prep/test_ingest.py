@@ -11,8 +11,9 @@ import pytest
 
 from tlrr_jax import digests, files
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep import builders, generated
-from tlrr_jax.data_prep.ingest import prepare
+from tlrr_jax.data_prep import builders
+from tlrr_jax.data_prep.ingest import load_corpus
+from tlrr_jax.encoders.generated import embed
 from tlrr_jax.errors import InputError
 from tlrr_jax.readers.feature_file import FeatureWriter, Hdf5Stream, StoredVideo
 
@@ -32,7 +33,7 @@ def test_tfds_loads_what_was_built_without_a_network(own_data, monkeypatch, caps
     monkeypatch.setattr(socket.socket, "connect", lambda *address: contacts.append(address))
     rows = np.array([[0.5, 1], [2, 0]])  # Ends in zero bytes, which strings lose.
     data = own_data([{"video": "é", "end": 2.1}], {"é": rows})
-    corpus = prepare(data, 0)
+    corpus = load_corpus(data, 0)
     [folder] = Path(data.cache, "tlrr_queries").iterdir()
     options = {"data_dir": data.cache, "download": False}
     queries = tfds.data_source(f"tlrr_queries/{folder.name}", split="train", **options)
@@ -49,7 +50,7 @@ def test_rows_are_right_from_many_threads_and_shards(own_data, monkeypatch):
     monkeypatch.setattr(builders, "_SHARD_BYTES", 4000)
     videos = {f"v{k}": np.full((k + 1, 4), k) for k in range(30)}
     data = own_data([{"video": video} for video in videos], videos)
-    corpus = prepare(data, 0)
+    corpus = load_corpus(data, 0)
     assert len(list(Path(data.cache).rglob("*videos.array_record*"))) > 1
     with ThreadPoolExecutor(8) as pool:
         for video, rows in zip([*videos] * 9, pool.map(corpus.rows, [*videos] * 9), strict=True):
@@ -59,12 +60,12 @@ def test_rows_are_right_from_many_threads_and_shards(own_data, monkeypatch):
 @pytest.mark.parametrize("size", [0, 1e-12, 1e6, 1e38])
 def test_values_outside_float16_survive(own_data, size):
     rows = np.array([[1, -3], [0.5, 2]]) * size
-    corpus = prepare(own_data([{"video": "a"}], {"a": rows}), 0)
+    corpus = load_corpus(own_data([{"video": "a"}], {"a": rows}), 0)
     np.testing.assert_allclose(corpus.rows("a"), rows, rtol=1e-3)
 
 
 def test_the_number_of_rows_does_not_move_the_target(own_data):
-    corpus = prepare(own_data(TWO, {"a": ONES, "b": np.ones((60, 4))}), 0)
+    corpus = load_corpus(own_data(TWO, {"a": ONES, "b": np.ones((60, 4))}), 0)
     assert {(q.spans, q.duration) for [q] in corpus.splits.values()} == {(((1, 2),), 30)}
     assert [len(corpus.rows(video)) for video in "ab"] == [15, 60]
 
@@ -73,8 +74,8 @@ def test_missing_features_stop_or_are_counted(own_data):
     rows = [*TWO, {"video": "gone"}, {"video": "gone", "query": "again"}]
     data = own_data(rows, {"a": ONES, "b": ONES})
     with pytest.raises(InputError, match=r"'gone'.*data\.skip_missing"):
-        prepare(data, 0)
-    counts = prepare(dataclasses.replace(data, skip_missing=True), 0).counts
+        load_corpus(data, 0)
+    counts = load_corpus(dataclasses.replace(data, skip_missing=True), 0).counts
     assert (counts["videos_skipped"], counts["queries_skipped"]) == (1, 2)
 
 
@@ -86,7 +87,7 @@ def test_an_empty_folder_or_one_too_high_names_the_layouts(own_data, tmp_path, i
         np.save(folder / inside, ONES)
     data = own_data(TWO, features=str(folder), skip_missing=True)
     with pytest.raises(InputError, match=r"downloads.*Accepted: an HDF5 file"):
-        prepare(data, 0)
+        load_corpus(data, 0)
     assert not stored(data)
 
 
@@ -97,28 +98,28 @@ def test_an_empty_folder_or_one_too_high_names_the_layouts(own_data, tmp_path, i
 def test_faulty_features_leave_nothing_behind(own_data, second, message):
     data = own_data(TWO, {"a": ONES, "b": second})
     with pytest.raises(InputError, match=message):
-        prepare(data, 0)
+        load_corpus(data, 0)
     assert not stored(data)
 
 
 def test_two_videos_cannot_share_features(own_data):
     data = own_data([{"video": "monday/cam"}, {"video": "tuesday/cam"}], {"cam": ONES})
-    with pytest.raises(InputError, match="both match 'cam'"):
-        prepare(data, 0)
+    with pytest.raises(InputError, match="both match one video"):
+        load_corpus(data, 0)
 
 
 def test_edits_are_never_missed_and_moves_change_nothing(own_data, tmp_path):
     data = own_data(TWO)
-    first = prepare(data, 0)
+    first = load_corpus(data, 0)
     moved = shutil.copy(data.features, tmp_path / "moved.h5")
     elsewhere = dataclasses.replace(data, features=str(moved), cache=str(tmp_path / "other"))
-    assert prepare(elsewhere, 0).fingerprint == first.fingerprint
+    assert load_corpus(elsewhere, 0).fingerprint == first.fingerprint
 
-    reworded = prepare(own_data([TWO[0] | {"query": "a door shuts"}, TWO[1]]), 0)
+    reworded = load_corpus(own_data([TWO[0] | {"query": "a door shuts"}, TWO[1]]), 0)
     assert reworded.splits["train"][0].sentence == "a door shuts"
     assert len(list(Path(data.cache, "tlrr_videos").iterdir())) == 1
 
-    doubled = prepare(own_data(TWO, {"a": 2 * ONES, "b": ONES}), 0)
+    doubled = load_corpus(own_data(TWO, {"a": 2 * ONES, "b": ONES}), 0)
     assert doubled.rows("a").min() == 2
     assert len({corpus.fingerprint for corpus in (first, reworded, doubled)}) == 3
 
@@ -126,74 +127,77 @@ def test_edits_are_never_missed_and_moves_change_nothing(own_data, tmp_path):
 def test_a_warm_start_reads_no_features_until_they_change(own_data, monkeypatch):
     monkeypatch.setattr(digests, "_SETTLED_SECONDS", 0)
     data = own_data(TWO)
-    cold = prepare(data, 0)
+    cold = load_corpus(data, 0)
     with monkeypatch.context() as patch:
         patch.delattr(digests, "of_file")
         patch.delattr(Hdf5Stream, "rows")
-        assert prepare(data, 0).fingerprint == cold.fingerprint
-    assert prepare(own_data(TWO, {"a": ONES, "b": np.ones((99, 4))}), 0).rows("b").shape == (99, 4)
+        assert load_corpus(data, 0).fingerprint == cold.fingerprint
+    assert load_corpus(own_data(TWO, {"a": ONES, "b": np.ones((99, 4))}), 0).rows("b").shape == (
+        99,
+        4,
+    )
 
 
 def test_processes_that_build_at_once_agree(own_data):
     data = own_data(TWO)
     code = (
-        "import sys; from tlrr_jax.data_prep.prepare import DataConfig, prepare;"
-        f"corpus = prepare({data!r}, 0);"
+        "import sys; from tlrr_jax.data_prep.ingest import DataConfig, load_corpus;"
+        f"corpus = load_corpus({data!r}, 0);"
         "print(corpus.fingerprint, corpus.rows('b').sum(), 'jax' in sys.modules)"
     )
     with ThreadPoolExecutor() as pool:
         outputs = set(pool.map(subprocess.check_output, [[sys.executable, "-c", code]] * 2))
-    assert outputs == {f"{prepare(data, 0).fingerprint} 60.0 False\n".encode()}
+    assert outputs == {f"{load_corpus(data, 0).fingerprint} 60.0 False\n".encode()}
     assert not list(Path(data.cache).glob(".incomplete*"))
 
 
 def test_a_second_machine_fetches_from_the_mirror(own_data, tmp_path, monkeypatch):
     data = own_data(TWO)
     monkeypatch.setattr(files, "is_remote", lambda place: place == data.cache)
-    first = prepare(data, 0)
+    first = load_corpus(data, 0)
     monkeypatch.setenv("TLRR_CACHE", str(tmp_path / "second"))
     monkeypatch.delattr(builders._Builder, "build")
-    second = prepare(data, 0)
+    second = load_corpus(data, 0)
     assert (second.fingerprint, second.rows("b").sum()) == (first.fingerprint, 60)
 
 
 def test_durations_come_from_the_features_or_their_rate(own_data, tmp_path):
     data = own_data([{"video": "a", "duration": None}])
     with pytest.raises(InputError, match=r"data\.rows_per_second"):
-        prepare(data, 0)
-    [query] = prepare(dataclasses.replace(data, rows_per_second=2), 0).splits["train"]
+        load_corpus(data, 0)
+    [query] = load_corpus(dataclasses.replace(data, rows_per_second=2), 0).splits["train"]
     assert query.duration == 7.5
 
     path = tmp_path / "extracted.h5"
     writer = FeatureWriter(path, feature_space="minilm", encoder_revision="r", fps=1)
     writer.add([("a", ONES, 15, StoredVideo())])
-    corpus = prepare(dataclasses.replace(data, features=str(path)), 0)
+    corpus = load_corpus(dataclasses.replace(data, features=str(path)), 0)
     assert dataclasses.astuple(corpus.features) == (4, "minilm", 1.0, "r")
     with pytest.raises(InputError, match="lasts 30 s here, but 15 s"):
-        prepare(own_data([{"video": "a"}], features=str(path)), 0)
+        load_corpus(own_data([{"video": "a"}], features=str(path)), 0)
 
 
-def test_rows_without_a_split_are_dealt_by_recording_and_seed(own_data):
+def test_rows_without_a_split_are_split_by_recording_and_seed(own_data):
     cuts = [f"r{k}_{start}.0_{start + 30}.0" for k in range(10) for start in (0, 30)]
     data = own_data([{"video": video, "split": None} for video in cuts])
-    first, again, other = (prepare(data, seed) for seed in (0, 0, 1))
+    first, again, other = (load_corpus(data, seed) for seed in (0, 0, 1))
     assert {name: len(split) for name, split in first.splits.items()} == {"train": 16, "test": 4}
     assert first.counts["videos_in_train_and_test"] == 0
     assert first.splits == again.splits != other.splits
 
 
 def test_a_video_on_both_sides_is_allowed_and_counted(own_data):
-    corpus = prepare(own_data([{"video": "a"}, {"video": "a", "split": "all"}]), 0)
+    corpus = load_corpus(own_data([{"video": "a"}, {"video": "a", "split": "all"}]), 0)
     assert corpus.counts["videos_in_train_and_test"] == 1
 
 
 def test_a_split_on_some_rows_only_is_refused(own_data):
     with pytest.raises(InputError, match=r"rows\.jsonl:2: has no split"):
-        prepare(own_data([{"video": "a"}, {"video": "b", "split": None}]), 0)
+        load_corpus(own_data([{"video": "a"}, {"video": "b", "split": None}]), 0)
 
 
 def test_the_generated_world_holds_words_out():
-    corpus = prepare(DataConfig("generated"), 0)
+    corpus = load_corpus(DataConfig("generated"), 0)
     words = {
         name: {word for query in split for word in query.sentence.split()[2::2]}
         for name, split in corpus.splits.items()
@@ -204,7 +208,7 @@ def test_the_generated_world_holds_words_out():
 
 
 def test_generated_text_puts_held_out_words_near_their_kin():
-    vectors = generated.embed(["unlatches", "Opens!", "paints", "", "开门", "x " * 500])
+    vectors = embed(["unlatches", "Opens!", "paints", "", "开门", "x " * 500])
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, 1e-5)
     assert vectors[0] @ vectors[1] > 0.5 > abs(vectors[0] @ vectors[2])
 
@@ -212,11 +216,11 @@ def test_generated_text_puts_held_out_words_near_their_kin():
 def test_building_asks_no_bucket(own_data, monkeypatch):
     monkeypatch.delattr(builders.tfds.core.DatasetInfo, "initialize_from_bucket")
     monkeypatch.delattr(socket, "getaddrinfo")
-    assert prepare(own_data(TWO, {"a": 3 * ONES, "b": ONES}), 0).rows("a").max() == 3
+    assert load_corpus(own_data(TWO, {"a": 3 * ONES, "b": ONES}), 0).rows("a").max() == 3
 
 
 def test_fewer_labels_leave_the_test_sets_whole():
-    whole = prepare(DataConfig("generated"), 0).splits
-    few, more = (prepare(DataConfig("generated", labels=count), 0).splits for count in (7, 20))
+    whole = load_corpus(DataConfig("generated"), 0).splits
+    few, more = (load_corpus(DataConfig("generated", labels=count), 0).splits for count in (7, 20))
     assert len(few["train"]) == 7 and len({query.video for query in few["train"]}) == 3
     assert set(few["train"]) < set(more["train"]) and few["unseen"] == whole["unseen"]

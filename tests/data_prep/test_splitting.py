@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from tlrr_jax import cli
 from tlrr_jax.data_prep import novelty, splitting
-from tlrr_jax.data_prep.ingest import prepare
+from tlrr_jax.data_prep.ingest import load_corpus
 from tlrr_jax.data_prep.novelty import NOUN, VERB, WordRule
 from tlrr_jax.readers import annotations
-from tlrr_jax.records import Query, source_video
+from tlrr_jax.records import Query
 
 SENTENCES = [
     ("a", "a person opens the door"),
@@ -63,7 +63,7 @@ def test_a_count_takes_the_first_words_not_the_most_frequent():
 def test_the_word_rule_never_leaks(pairs, strict):
     queries = make(pairs)
     split = WordRule(frozenset("u"), frozenset("v"), strict=strict).split(queries, tags(queries))
-    assert not splitting.videos_also_tested(split)
+    assert not splitting.leaked_recordings(split)
     for query in split:
         if query.split == "unseen":
             assert set(query.sentence).isdisjoint("UuVv" if strict else "Uv")
@@ -75,11 +75,11 @@ def test_the_word_rule_never_leaks(pairs, strict):
 def test_held_out_words_never_reach_training(pairs, seed):
     queries = make([*pairs, ("a", "u"), ("b", "v")])
     labels = [set(query.sentence) for query in queries]
-    folds = novelty.deal_labels(labels, 2, seed)
+    folds = splitting.label_folds(labels, 2, seed)
     assert sorted([*folds[0], *folds[1]]) == sorted(set().union(*labels))
     for held in folds:
-        split = novelty.hold_out(queries, labels, held, seed)
-        assert not splitting.videos_also_tested(split)
+        split = splitting.hold_out_labels(queries, labels, held, seed)
+        assert not splitting.leaked_recordings(split)
         assert any(query.split == "unseen" for query in split)
         assert all((q.split == "unseen") == bool(held & set(q.sentence)) for q in split)
 
@@ -88,9 +88,9 @@ def test_held_out_words_never_reach_training(pairs, seed):
 def test_folds_test_each_recording_once_in_any_row_order(pairs, seed):
     queries = make([*pairs, ("a", ""), ("b", ""), ("c", "")])
     folds = [splitting.fold(queries, k, 3, seed) for k in range(3)]
-    tested = [{source_video(q.video) for q in fold if q.split == "test"} for fold in folds]
-    assert sum(map(len, tested)) == len({source_video(query.video) for query in queries})
-    assert not any(map(splitting.videos_also_tested, folds))
+    tested = [{q.recording for q in fold if q.split == "test"} for fold in folds]
+    assert sum(map(len, tested)) == len({query.recording for query in queries})
+    assert not any(map(splitting.leaked_recordings, folds))
     assert splitting.fold(queries[::-1], 0, 3, seed)[::-1] == folds[0]
 
 
@@ -137,7 +137,7 @@ def test_export_gives_the_splits_that_training_sees(own_data, tmp_path):
     flags = [f"--config.data.{key}={getattr(data, key)}" for key in ("annotations", "features")]
     assert cli.main(["export", "--config=custom", *flags, "--out", str(tmp_path / "out")]) == 0
     qids = []
-    for name, split in prepare(data, 0).splits.items():
+    for name, split in load_corpus(data, 0).splits.items():
         path = tmp_path / "out" / f"{name}.jsonl"
         assert [(q.id, q.spans) for q in annotations.read(path)] == [(q.id, q.spans) for q in split]
         qids += [json.loads(line)["qid"] for line in path.read_text().splitlines()]

@@ -1,8 +1,6 @@
-import dataclasses
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -72,7 +70,7 @@ def overlap(moment, span):
 
 
 def test_the_package_imports_no_jax():
-    script = "import sys, tlrr_jax.commands.locate; assert 'jax' not in sys.modules"
+    script = "import sys, tlrr_jax.cli.locate; assert 'jax' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
@@ -224,15 +222,15 @@ def test_the_command_answers_from_a_feature_file(tlrr, trained, run_folder, tmp_
     assert max(moment["end"] for moment in answer["moments"]) <= 6
 
 
-def test_a_training_video_is_told_from_its_namesake_by_its_path(run_folder):
+def test_a_training_video_is_told_from_its_namesake_by_its_content(run_folder):
     localizer = Localizer.load(run_folder)
-    rows = footage(30, (5, 12))
-    labelled = [localizer.encode(rows, 30, name=name) for name in ("clip", "day 2/clip")]
+    rows = {name: footage(30, (5, 12), seed=k) for k, name in enumerate(["clip", "day 2/clip"])}
+    labelled = [localizer.encode(rows[name], 30, name=name) for name in rows]
     localizer.add_supports((video, "someone grinds coffee", 5, 12) for video in labelled)
-    for path, other in ("videos/day 2/clip.mp4", "clip"), ("videos/clip.mp4", "day 2/clip"):
-        video = dataclasses.replace(labelled[0], path=Path(path))
+    for name in rows:
+        video = localizer.encode(rows[name], 30, name="clip")
         (moment,) = localizer.locate(video, "someone grinds coffee", top=1)
-        assert {support.video for support in moment.supports} & {"clip", "day 2/clip"} == {other}
+        assert {support.video for support in moment.supports} & rows.keys() == rows.keys() - {name}
 
 
 @pytest.mark.parametrize("per_video", [False, True])

@@ -142,7 +142,7 @@ def test_files_past_the_limits_are_refused(tmp_path, monkeypatch):
 
 def test_reading_annotations_imports_nothing_heavy():
     code = (
-        "import sys, tlrr_jax.data_prep.annotations, tlrr_jax.data_prep.clipping;"
+        "import sys, tlrr_jax.readers.annotations, tlrr_jax.data_prep.clipping;"
         "print({'jax', 'tensorflow_datasets', 'h5py', 'openpyxl', 'spacy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -2,12 +2,15 @@ import json
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from tlrr_jax.evaluation.table import Table
 from tlrr_jax.records import Query
-from tlrr_jax.report import breakdowns, examples, figures, run_page, runs, tables
+from tlrr_jax.report import breakdowns, examples, figures, run_page, runs
+from tlrr_jax.run.results import ConfidenceBin, ConfidenceResult
 
 
 @pytest.fixture
@@ -65,8 +68,10 @@ def test_a_report_imports_no_jax(small_run, tmp_path):
 def test_generated_data_is_labelled_and_kept_apart(tlrr, small_run, variant, tmp_path):
     made_up = variant("a", data={"generated": True, "fingerprint": "other"})
     real, generated = run_page.sections(runs.find([made_up, str(small_run)]))
-    for form in tables.markdown, tables.latex:
-        assert "Generated" in generated.table_as(form) and "Generated" not in real.table_as(form)
+    for form in Table.as_markdown, Table.as_latex:
+        assert "Generated" in form(generated.results, "") and "Generated" not in form(
+            real.results, ""
+        )
     figure = figures.seen_against_unseen({"A": real.summary, "B": generated.summary})
     assert [axes.get_title("left") for axes in figure.axes] == ["A", "B, generated data"]
     refused = tlrr("report", made_up, small_run, "--folds", "--out", tmp_path / "t.md")
@@ -82,14 +87,14 @@ def test_seeds_share_a_row_and_settings_name_it(variant):
         variant("e", model={"supports": 0}),
     ]
     (section,) = run_page.sections(runs.find(paths))
-    supports = section.first.results["model"]["supports"]
+    supports = section.first.results.model["supports"]
     assert {name: len(folders) for name, folders in section.runs.items()} == {
         f"tlrr, supports={supports}": 2,
         "tlrr, supports=0": 1,
         "lgi, use_text=False": 1,
         "tlrr, supports=0 (e)": 1,
     }
-    both, one, *_ = (row["R1@0.5"] for row in section.summary["splits"]["seen"].values())
+    both, one, *_ = (row["R1@0.5"] for row in section.summary.splits["seen"].values())
     assert both == pytest.approx((one + 100) / 2, abs=1e-3)
     bars = figures.seen_against_unseen({"": section.summary}).axes[0].patches
     assert both in [bar.get_width() for bar in bars]
@@ -99,10 +104,10 @@ def test_folds_are_averaged_only_when_asked_and_complete(tlrr, variant, tmp_path
     variant("a")
     variant("b", data={"fingerprint": "second"}, perfect=True)
     folders = runs.find([str(tmp_path / "runs")])
-    apart = [each.summary["splits"]["seen"]["tlrr"] for each in run_page.sections(folders)]
+    apart = [each.summary.splits["seen"]["tlrr"] for each in run_page.sections(folders)]
     (section,) = run_page.sections(folders, folds=True)
-    row = section.summary["splits"]["seen"]["tlrr"]
-    assert row["n"] == 2 * apart[0]["n"]
+    row = section.summary.splits["seen"]["tlrr"]
+    assert row.n == 2 * apart[0].n
     assert row["R1@0.5"] == pytest.approx(np.mean([each["R1@0.5"] for each in apart]), abs=1e-3)
     assert "2 folds" in run_page.render(folders, folds=True)
     variant("c", seed=1)
@@ -161,8 +166,8 @@ def test_groups_keep_equal_values_together_and_count_every_query_once():
 
 def test_calibration_joins_runs_by_their_number_of_answers():
     def folder(n, hit):
-        bins = [{"confidence": [0.8, 1.0], "n": n, "stated": 90, "hit": hit}]
-        return runs.Folder(None, {"splits": {"seen": {"confidence": {"reliability": bins}}}}, None)
+        seen = SimpleNamespace(confidence=ConfidenceResult([ConfidenceBin([0.8, 1.0], n, 90, hit)]))
+        return SimpleNamespace(results=SimpleNamespace(splits={"seen": seen}))
 
     bins = breakdowns.reliability([folder(1, 0), folder(3, 100)], "seen")
     assert bins.tolist() == [[90, 75, 1]]
@@ -173,12 +178,3 @@ def test_examples_are_the_extremes_of_iou(small_run):
     shown = examples.best_and_worst(runs.find([str(small_run)])[0], "seen")
     best, worst = ([example.iou for example in each] for each in shown.values())
     assert worst + best[::-1] == sorted(worst + best) and best[0] > worst[0]
-
-
-def test_tables_keep_users_text_as_text():
-    rows = [["[a](b) <i>*x*|\ny", r"\input{x} 5% a_b"], ["1.0 [0.5, 2.0]", ""]]
-    assert r"[a\](b) \<i\>\*x\*\| y" in tables.markdown(["a", "b"], rows)
-    assert "1.0 [0.5, 2.0]" in tables.markdown(["a", "b"], rows)
-    latex = tables.latex(["a", "b"], rows, "#1")
-    assert r"\textbackslash{}input\{x\} 5\% a\_b \\" in latex
-    assert "\n{}[a]" in latex and r"\caption{\#1}" in latex

@@ -17,8 +17,15 @@ from hypothesis import strategies as st
 from tlrr_jax.errors import InputError
 from tlrr_jax.run import storage
 from tlrr_jax.run.trained import Run
+from tlrr_jax.training import experiment
 
 STORED = Path(__file__).parents[1] / "stored"
+VALIDATED_BY_RELEASE_0_2 = [
+    "video000",
+    "video006",
+    "video039",
+    "video054",
+]  # The quickstart's first.
 
 
 @pytest.mark.parametrize("version", range(1, storage.FORMAT_VERSION + 1))
@@ -53,13 +60,24 @@ def test_a_damaged_run_gives_our_error_or_still_opens(tmp_path_factory, name, ch
         assert len(Run.load(folder).supports.queries) > 0
 
 
-def test_a_run_of_format_1_is_resumed_and_guarded_by_its_own_settings(tlrr, tmp_path):
+def test_an_older_run_resumes_on_its_own_validation_videos_and_settings(
+    tlrr, tmp_path, monkeypatch
+):
     train = ["train", "--config=quickstart", "--config.train.steps=10", f"--workdir={tmp_path}"]
-    first = tlrr(*train, "--config.model.zero_shot_share=0")
-    config = json.loads((tmp_path / "config.json").read_text())
+    with monkeypatch.context() as patch:
+        as_before = functools.partial(experiment.make_plan, first_validation_rule=True)
+        patch.setattr(experiment, "make_plan", as_before)
+        first = tlrr(*train, "--config.model.zero_shot_share=0")
+    config, inputs = (
+        json.loads((tmp_path / n).read_text()) for n in ("config.json", "inputs.json")
+    )
     del config["model"]["zero_shot_share"], config["data"]["labels"]
+    del inputs["data"]["first_validation_rule"]
     (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 1}))
+    (tmp_path / "inputs.json").write_text(json.dumps(inputs))
     (tmp_path / "weights.safetensors").unlink()
     again = tlrr(*train)
     assert again.out == first.out and "Resuming train" in again.err
+    rows = map(json.loads, (tmp_path / "predictions/val.jsonl").read_text().splitlines())
+    assert list(dict.fromkeys(row["video"] for row in rows))[:4] == VALIDATED_BY_RELEASE_0_2
     assert "is 0.0 there" in tlrr(*train, "--mode=eval", "--config.model.zero_shot_share=1").err

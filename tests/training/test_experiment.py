@@ -5,10 +5,11 @@ import filelock
 import numpy as np
 import pytest
 
-from tlrr_jax.data_prep.corpus import carve
-from tlrr_jax.records import Query, source_video
+from tlrr_jax import config
+from tlrr_jax.data_prep.ingest import load_corpus
 from tlrr_jax.run.trained import Run
 from tlrr_jax.training.batches import indices_at
+from tlrr_jax.training.plan import make_plan
 
 
 def test_quickstart_beats_its_prior_and_says_that_it_is_generated(tlrr, stored, tmp_path):
@@ -70,22 +71,40 @@ def test_a_seed_decides_the_weights(tlrr, world, trained, stored, tmp_path):
     )
 
 
-def test_test_labels_do_not_reach_the_weights(tlrr, world, trained, stored, tmp_path):
-    moved = [row | {"start": 0, "end": 1} if row["split"] == "seen" else row for row in world.rows]
-    annotations = world.write_rows(tmp_path / "moments.jsonl", moved)
-    tlrr(*world.train(tmp_path / "run", data__annotations=annotations))
-    stored(tmp_path / "run").assert_same_weights(stored(trained))
-    assert stored(tmp_path / "run").spans() == stored(trained).spans()
+# `tlrr` fits statistics on the host, and `ctrl` fits settings: a leak could enter at either.
+LEAK_MODELS = {
+    "tlrr": {"model__name": "tlrr", "data__feature_space": "generated"},
+    "ctrl": {"model__name": "ctrl", "model__width": 4, "model__hidden": 4},
+}
 
 
-def test_validation_labels_do_not_reach_the_weights(tlrr, world, stored, tmp_path):
-    keys = {"train__refit": False, "train__validations": 1}
+@pytest.mark.parametrize("model", LEAK_MODELS)
+def test_validation_and_test_rows_do_not_reach_the_model(tlrr, world, stored, tmp_path, model):
+    keys = {"train__refit": False, "train__validations": 1, "train__steps": 4, **LEAK_MODELS[model]}
     tlrr(*world.train(tmp_path / "first", **keys))
-    held = {row["video"] for row in stored(tmp_path / "first").lines("predictions/val.jsonl")}
-    moved = [row | {"start": 0, "end": 1} if row["video"] in held else row for row in world.rows]
-    annotations = world.write_rows(tmp_path / "moments.jsonl", moved)
-    tlrr(*world.train(tmp_path / "second", data__annotations=annotations, **keys))
-    stored(tmp_path / "second").assert_same_weights(stored(tmp_path / "first"))
+    first = stored(tmp_path / "first")
+    unfitted = {
+        row["video"] for name in ("val", "seen") for row in first.lines(f"predictions/{name}.jsonl")
+    }
+    other = {"start": 0, "end": 0.5, "duration": 35, "query": "a zebra yawns"}
+    rows = [row | other if row["video"] in unfitted else row for row in world.rows]
+    videos = {name: -array if name in unfitted else array for name, array in world.videos.items()}
+    keys["data__annotations"] = world.write_rows(tmp_path / "moments.jsonl", rows)
+    keys["data__features"] = world.write_features(tmp_path / "features.h5", videos)
+    tlrr(*world.train(tmp_path / "second", **keys))
+    stored(tmp_path / "second").assert_same_weights(first)
+    assert stored(tmp_path / "second").results["model"] == first.results["model"]
+
+
+def test_words_that_only_validation_has_are_not_in_the_vocabulary(world, tmp_path):
+    rows = [row | {"query": row["video"]} for row in world.rows]
+    keys = {
+        "data.annotations": world.write_rows(tmp_path / "rows.jsonl", rows),
+        "data.features": world.features,
+    }
+    chosen = config.load("custom", keys | {"model.name": "lgi"})
+    plan = make_plan(chosen, load_corpus(chosen.data, chosen.seed))
+    assert plan.validation and set(plan.shapes.vocabulary) == {query.video for query in plan.fit}
 
 
 def test_streaming_trains_as_a_resident_set_does(tlrr, world, trained, stored, tmp_path):
@@ -242,13 +261,6 @@ def test_every_epoch_holds_every_example_once():
     assert len({tuple(epoch) for epoch in stream}) > 1
 
 
-def test_validation_is_carved_by_recording():
-    cuts = [f"clip{k % 10}_{k}.0_{k + 1}.0" for k in range(50)]
-    fit, held = carve([Query(cut, cut, "a", ((0, 1),), 2) for cut in cuts], 0.2, seed=3)
-    assert (len(fit), len(held)) == (40, 10)
-    assert not {source_video(q.video) for q in fit} & {source_video(q.video) for q in held}
-
-
 def test_new_rows_are_all_scored_and_known_videos_are_counted(
     tlrr, world, trained, stored, tmp_path
 ):
@@ -271,17 +283,6 @@ def test_other_settings_or_runs_do_not_replace_results(tlrr, trained, tmp_path):
     assert "add --out" in tlrr(*evaluate, "--config.model.nms=0.1").err
     (tmp_path / "results.json").write_text('{"run": "another"}')
     assert "other results" in tlrr(*evaluate, f"--out={tmp_path}").err
-
-
-def test_a_video_does_not_support_itself_under_another_name(world, trained):
-    row = world.rows[-1]
-    moment = (row["query"], ((row["start"], row["end"]),), row["duration"])
-    added = Query("added", f"videos/{row['video']}", *moment)
-    supports = (
-        Run.load(trained).with_supports([added], lambda _: world.videos[row["video"]]).supports
-    )
-    assert supports.sources([row["video"]]) == supports.sources([added.video]) >= 0
-    assert added not in supports.without([Query("asked", row["video"], *moment)]).queries
 
 
 def test_rescoring_clips_to_the_durations_that_the_run_used(tlrr, world, stored, tmp_path):

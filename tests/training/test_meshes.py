@@ -10,7 +10,7 @@ import pytest
 from flax import nnx
 
 from tlrr_jax import config, devices
-from tlrr_jax.data_prep.corpus import load_corpus
+from tlrr_jax.data_prep.ingest import load_corpus
 from tlrr_jax.inference import predictor
 from tlrr_jax.models import registry
 from tlrr_jax.training import plan, step
@@ -69,7 +69,7 @@ def test_steps_lower_for_accelerators(world, name):
     keys = {key.replace("__", "."): value for key, value in small(name).items()}
     files = {"data.annotations": str(world.annotations), "data.features": str(world.features)}
     chosen = config.load("custom", keys | files | {"model.sentence_encoder": "generated"})
-    planned = plan.make_plan(chosen, load_corpus(chosen))
+    planned = plan.make_plan(chosen, load_corpus(chosen.data, chosen.seed))
     run, mesh, queries = plan.new_run(planned), devices.make_mesh(), planned.fit[:10]
     videos = PreparedVideos(run.model, queries, planned.corpus.rows, np.inf)
     batches = Batches(run, queries, videos, mesh, steps=1)

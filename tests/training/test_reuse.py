@@ -3,10 +3,14 @@
 import json
 import shutil
 from pathlib import Path
+from urllib.parse import quote
 
-from tlrr_jax.data_prep import splitting
+import h5py
+
+import tlrr_jax
+from tlrr_jax.data_prep.recordings import content_digest
 from tlrr_jax.readers.feature_file import FeatureWriter, StoredVideo
-from tlrr_jax.records import Query
+from tlrr_jax.run.trained import Run
 
 
 def without_split(rows):
@@ -63,6 +67,9 @@ def test_a_renamed_copy_of_a_video_is_the_same_recording(tlrr, world, stored, tm
         tlrr(*world.train(tmp_path / str(fold), data__fold=fold, **keys))
         results = stored(tmp_path / str(fold)).results
         assert results["splits"]["test"]["n"] and not results["data"]["videos_in_train_and_test"]
+        validated = stored(tmp_path / str(fold)).lines("predictions/val.jsonl")
+        names = {row["video"] for row in validated}
+        assert names == {name.split()[0] + ending for name in names for ending in ("", " copy")}
 
 
 def test_a_run_on_fewer_labels_keeps_its_test_set(tlrr, world, stored, tmp_path):
@@ -72,11 +79,45 @@ def test_a_run_on_fewer_labels_keeps_its_test_set(tlrr, world, stored, tmp_path)
     assert stored(tmp_path / "out").spans("test") == stored(tmp_path / "run").spans("test")
 
 
-def test_a_namesake_of_a_trained_video_is_new_unless_it_is_as_long():
-    lengths = {"day 2/a": 9.0, "videos/b": 5.0, "c": 9.0}
-    queries = [Query(video, video, "x", ((0, 1),), seconds) for video, seconds in lengths.items()]
-    dealt = splitting.around(queries, {"a": 5.0, "b": 5.0, "one/c": 5.0, "two/c": 5.0})
-    assert [query.split for query in dealt] == ["test", "train", "test"]
+def test_namesakes_of_a_trained_video_are_other_videos(tlrr, world, trained, stored, tmp_path):
+    row, rows = world.rows[0], world.videos["video000"]
+    videos = {"mon/video000": -rows, "tue/video000": rows[::-1], "renamed": rows}
+    features = world.write_features(
+        tmp_path / "f.h5", {quote(k, safe=""): v for k, v in videos.items()}
+    )
+    with h5py.File(features, "a") as file:
+        file.attrs["format_version"] = 1  # In which `%2F` stands for a slash.
+    added = world.write_rows(
+        tmp_path / "new.jsonl", without_split([row | {"video": name} for name in videos])
+    )
+    result = tlrr(
+        "add-supports", trained, added, "--features", features, "--workdir", tmp_path / "more"
+    )
+    assert "Added 2 supports" in result.out
+    supports = Run.load(tmp_path / "more").supports.queries[-2:]
+    assert [(q.video, q.content) for q in supports] == [
+        (name, content_digest(videos[name])) for name in list(videos)[:2]
+    ]
+
+    keys = {"data.annotations": added, "data.features": features}
+    results = tlrr_jax.evaluate(trained, out=tmp_path / "out", overrides=keys)
+    scored = [row["video"] for row in stored(tmp_path / "out").lines("predictions/test.jsonl")]
+    assert scored == list(videos)[:2] and not results.data.counts["videos_in_train_and_test"]
+
+
+def test_a_trained_video_does_not_support_itself_under_another_name(world, trained):
+    localizer, row = tlrr_jax.Localizer.load(trained), world.rows[0]
+    localizer.add_supports(
+        [(localizer.encode(world.videos["video001"], 30, name="b"), "unheard of", 1, 2)]
+    )
+    assert localizer.run.supports.queries[-1].recording == "video001"
+    for rows, supports_itself in (
+        (world.videos["video001"], False),
+        (-world.videos["video001"], True),
+    ):
+        video = localizer.encode(rows, row["duration"], name="elsewhere/video001")
+        [support] = localizer.locate(video, "unheard of")[0].supports
+        assert (support.video == "b") == supports_itself
 
 
 def test_features_that_cover_part_of_their_video_are_named(tlrr, world, trained, tmp_path):
@@ -120,7 +161,7 @@ def test_test_rows_alone_say_why_they_have_no_control(tlrr, world, tmp_path):
         "model__name": "zero_shot",
     }
     assert (
-        "no `prior` control without training rows" in tlrr(*world.train(tmp_path / "a", **keys)).out
+        "no prior control without training rows" in tlrr(*world.train(tmp_path / "a", **keys)).out
     )
 
 

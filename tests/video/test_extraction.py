@@ -7,9 +7,9 @@ import h5py
 import numpy as np
 import pytest
 
+import tlrr_jax
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep.corpus import with_feature_file
-from tlrr_jax.data_prep.ingest import select
+from tlrr_jax.data_prep.ingest import open_labels
 from tlrr_jax.errors import InputError
 from tlrr_jax.readers.features import Features
 from tlrr_jax.video import decoding
@@ -153,37 +153,48 @@ def test_a_video_is_not_overwritten_by_mistake(extract, videos):
 
 
 @pytest.fixture
-def features_for(videos, tmp_path):
-    def make(*names, space="clip-b32", **keys):
+def labels_of(videos, tmp_path):
+    """Ingests a row for each name. Gives the features' file and ids, and the queries."""
+
+    def ingest(*names, space="clip-b32", **keys):
         rows = "".join(f"{name},0,0.1,opens\n" for name in names)
         (tmp_path / "rows.csv").write_text(f"video,start,end,query\n{rows}")
         data = DataConfig("custom", str(tmp_path / "rows.csv"), str(videos), space, **keys)
-        return with_feature_file(data)
+        with open_labels(data) as labels:
+            return labels
 
-    return make
+    return ingest
 
 
-def test_a_folder_of_videos_stands_for_its_features(features_for, videos):
-    assert features_for("007").features == features_for("007.mp4").features
-    with Features(features_for("day 1/-b", "day 2/-b").features) as features:
-        assert sorted(features.ids) == ["day 1/-b", "day 2/-b"]
+def test_a_folder_of_videos_stands_for_its_features(labels_of, videos):
+    assert labels_of("007").features.place == labels_of("007.mp4").features.place
+    assert sorted(labels_of("day 1/-b", "day 2/-b").features.ids) == ["day 1/-b", "day 2/-b"]
     with pytest.raises(InputError, match="'minilm'"):
-        features_for("007", space="minilm")
+        labels_of("007", space="minilm")
     with pytest.raises(InputError, match=r"rows.csv:3: .*videos has no video '7'. Did you mean '0"):
-        features_for("day 1/-b", "7")
+        labels_of("day 1/-b", "7")
     (videos / "007.mp4").write_text("damaged")
     with pytest.raises(InputError, match=r"Cannot read .*007.mp4. Replace"):
-        features_for("day 1/-b", "007")
-    with Features(features_for("day 1/-b", "007", skip_missing=True).features) as features:
-        assert features.ids == ["day 1/-b"]
+        labels_of("day 1/-b", "007")
+    labels = labels_of("day 1/-b", "007", "gone", skip_missing=True)
+    assert labels.features.ids == ["day 1/-b"] and labels.counts["videos_skipped"] == 2
 
 
-def test_two_videos_of_one_name_stay_apart(features_for, videos):
+def test_two_videos_of_one_name_stay_apart(labels_of, videos):
     shutil.copy(videos / "day 2/-b.mp4", videos / "day 2/007.mp4")
-    data = features_for("007.mp4", "day 2/007.mp4")
-    with Features(data.features) as features:
-        queries = select(data, 0, features).queries
+    queries = labels_of("007.mp4", "day 2/007.mp4").queries
     assert [(query.video, query.duration) for query in queries] == [("007", 3), ("day 2/007", 9.4)]
+
+
+def test_evaluation_encodes_videos_as_the_runs_were(tlrr, extract, videos, tmp_path):
+    extract(videos, "--out", tmp_path / "f.h5", "--fps", 2)
+    rows = tmp_path / "rows.csv"
+    rows.write_text("video,start,end,query\n007,0,1,opens\nday 2/-b,1,2,shuts\n")
+    keys = {"data.annotations": rows, "data.features": tmp_path / "f.h5", "model.name": "prior"}
+    run = tlrr_jax.train("custom", workdir=tmp_path / "run", overrides=keys)
+    again = tlrr_jax.evaluate(run, out=tmp_path / "out", overrides={"data.features": videos})
+    assert again.data.features == run.results.data.features
+    assert (again.data.features.space, again.data.features.fps) == ("clip-b32", 2)
 
 
 def test_a_converted_copy_goes_before_the_cameras_file(videos):

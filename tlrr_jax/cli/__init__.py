@@ -1,10 +1,10 @@
 """Find the moment in a video that a sentence describes, and train the models that do."""
 
 import argparse
-import functools
 import importlib
+import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from types import ModuleType
 
 from tlrr_jax import __version__
@@ -53,23 +53,14 @@ def _parse(arguments: list[str]) -> tuple[ModuleType, argparse.Namespace]:
     overrides: dict[str, str] = {}
     if parser.get_default("overrides") is not None:
         overrides, rest = _take_overrides(rest)
-    known = parser._option_string_actions  # argparse has no public list of them.
+    known = ["--help", *re.findall(r"--[\w-]+", parser.format_usage())]
     for word in rest[: rest.index("--")] if "--" in rest else rest:
         flag = word.partition("=")[0]
         if flag.startswith("--") and " " not in flag and flag not in known:
             raise unknown("flag", flag, known)
-    for action in parser._actions:
-        if action.choices:
-            action.type = functools.partial(_choice, action.dest, action.choices)
     args = parser.parse_intermixed_args(rest)
     args.overrides = overrides
     return command, args
-
-
-def _choice(kind: str, choices: Iterable[str], word: str) -> str:
-    if word not in choices:
-        raise argparse.ArgumentTypeError(unknown(kind, word, choices))
-    return word
 
 
 def _take_overrides(arguments: list[str]) -> tuple[dict[str, str], list[str]]:

@@ -7,7 +7,6 @@ Writes SPLIT.jsonl, with spans clipped as in training. Score another project's p
 """
 
 import argparse
-import contextlib
 from pathlib import Path
 
 from tlrr_jax import config
@@ -22,24 +21,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from tlrr_jax.data_prep import splitting, summary
-    from tlrr_jax.data_prep.corpus import with_feature_file
-    from tlrr_jax.data_prep.ingest import select
+    from tlrr_jax.data_prep import ingest, splitting
     from tlrr_jax.readers import benchmark_formats
-    from tlrr_jax.readers.features import Features
 
     chosen = config.load(args.config, args.overrides)
-    data = with_feature_file(chosen.data)
-    out = args.out or Path("exported", data.dataset)
-    with Features(data.features) if data.features else contextlib.nullcontext() as features:
-        queries = select(data, chosen.seed, features).queries
+    out = args.out or Path("exported", chosen.data.dataset)
+    queries = ingest.load_queries(chosen.data, chosen.seed)
     splits = splitting.by_split(benchmark_formats.with_qids(queries))
     texts = {
-        out / f"{name}.jsonl": benchmark_formats.to_moment_detr(own) for name, own in splits.items()
+        out / f"{name}.jsonl": benchmark_formats.to_moment_detr(split)
+        for name, split in splits.items()
     }
-    outputs = Outputs("export", force=args.force, inputs=[data.annotations])
+    outputs = Outputs("export", force=args.force, inputs=[chosen.data.annotations])
     outputs.check(*texts)
     for path, text in texts.items():
         outputs.write_text(path, text)
     outputs.remove_others(out, "*.jsonl", kept=texts)
-    print(out, summary.table(queries), sep="\n")
+    print(out, splitting.describe_sizes(queries), sep="\n")

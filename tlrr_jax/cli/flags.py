@@ -2,9 +2,11 @@
 
 import argparse
 import re
+from collections.abc import Collection
+from typing import Any
 
 from tlrr_jax import config
-from tlrr_jax.errors import InputError
+from tlrr_jax.errors import InputError, unknown
 
 
 def add_config(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
@@ -29,6 +31,17 @@ def add_jobs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--jobs", type=int, default=1, help="runs at a time, each on its own GPU, TPU chip or cores"
     )
+
+
+def one_of(kind: str, choices: Collection[str]) -> dict[str, Any]:
+    """Keywords for `add_argument`: `choices`, but a mistyped word is answered with the nearest."""
+
+    def checked(word: str) -> str:
+        if word not in choices:
+            raise argparse.ArgumentTypeError(unknown(kind, word, choices))
+        return word
+
+    return {"choices": choices, "type": checked}
 
 
 def share(flag: str, text: str) -> slice:

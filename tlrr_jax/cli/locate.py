@@ -109,7 +109,9 @@ def run(args: argparse.Namespace) -> int:
         from tlrr_jax.exports import clip_files
 
         clip_files.cut_all(answers, paths, args.clips, outputs)
-        _log.info("Cut %d clips into %s.", sum(len(each.moments) for each in answers), args.clips)
+        _log.info(
+            "Cut %d clips into %s.", sum(len(answer.moments) for answer in answers), args.clips
+        )
     return 1 if unreadable else 0
 
 
@@ -189,10 +191,12 @@ def _print_or_write(
     from tlrr_jax.exports import answer_formats
 
     if args.csv:
-        # The mark tells Excel that this is UTF-8; ASCII needs none.
+        # A byte-order mark tells Excel that this is UTF-8. Plain ASCII needs none.
         table = answer_formats.as_csv(answers, calibrated=localizer.calibrated)
         outputs.write_text(args.csv, table if table.isascii() else f"\ufeff{table}")
-        _log.info("Wrote %d moments to %s.", sum(len(each.moments) for each in answers), args.csv)
+        _log.info(
+            "Wrote %d moments to %s.", sum(len(answer.moments) for answer in answers), args.csv
+        )
     if args.json:
         print(answer_formats.as_json(answers, calibrated=localizer.calibrated))
     elif not args.csv:
@@ -230,8 +234,8 @@ def _from_features(args: argparse.Namespace) -> tuple["Localizer", "Video"]:
             "give the --run that was trained on such features."
         )
     localizer = _localizer(args, space)
-    found = features.describe(rows.shape[1], localizer.run.model.features.space, 0)
-    localizer.run.check_features(found, args.features)
+    given = features.describe(rows.shape[1], localizer.run.model.features.space, 0)
+    catalog.check_features(given, localizer.run.model.features, args.features)
     if duration is None:
         rate = args.fps or localizer.run.model.features.rows_per_second
         duration = len(rows) / rate

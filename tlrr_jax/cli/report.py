@@ -31,14 +31,15 @@ def run(args: argparse.Namespace) -> None:
     outputs = Outputs("report", force=args.force)
     outputs.check(out)
 
-    from tlrr_jax.report import run_page, runs, tables
+    from tlrr_jax.evaluation.table import Table
+    from tlrr_jax.report import run_page, runs
 
     folders = runs.find(args.runs)
     if out.suffix == ".html":
         text = run_page.render(folders, folds=args.folds)
     elif sections := run_page.sections(folders, folds=args.folds):
-        form = tables.markdown if out.suffix == ".md" else tables.latex
-        text = "\n".join(section.table_as(form) for section in sections)
+        form = Table.as_markdown if out.suffix == ".md" else Table.as_latex
+        text = "\n".join(form(section.results, f"{section.title}.") for section in sections)
     else:
         raise InputError("None of these runs has been scored yet, so there is no table.")
     outputs.write_text(out, text)

@@ -18,7 +18,6 @@ import argparse
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from tlrr_jax.cli import flags
 from tlrr_jax.configs.base import Config
@@ -33,7 +32,7 @@ _NOT_COMPARED = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("target", choices=paper.TARGETS, metavar="TARGET")
+    parser.add_argument("target", **flags.one_of("target", paper.TARGETS), metavar="TARGET")
     for name in ("charades", "activitynet"):
         for place, kind in (("annotations", "FOLDER"), ("features", "PATH")):
             parser.add_argument(f"--{name}-{place}", metavar=kind, help=f"default: in data/{name}")
@@ -68,8 +67,10 @@ def run(args: argparse.Namespace) -> None:
 
     from tlrr_jax.reproduce import tables
 
+    notes = _notes(args, target)
     if target.kind == "counts":
-        records, describe = tables.count(bases), tables.describe_counts
+        records = tables.count(bases)
+        text = tables.describe_counts(records)
     else:
         _find_features(bases)
         models = dict.fromkeys(bases, args.models.split(",")) if args.models else target.models
@@ -77,21 +78,26 @@ def run(args: argparse.Namespace) -> None:
         _prepare_data(bases, usual=args.usual_features)
         if target.kind == "timing":
             records = tables.time(grid, with_paper=args.usual_features)
-            describe = tables.describe_times
+            text = tables.describe_times(records)
         else:
             seeds = args.seeds.replace(",", " ").split()
             published = target.scores if args.usual_features else {}
-            records = tables.score(grid, seeds, args.workdir, args.jobs, published)
-            describe = tables.describe_scores
+            compared = tables.score(grid, seeds, args.workdir, args.jobs, published)
+            records = {preset: comparison.to_json() for preset, comparison in compared.items()}
+            text = tables.describe_scores(compared)
+            if target.kind == "figure":
+                from tlrr_jax.report import figures
 
-    notes = _notes(args, target)
-    if target.kind == "figure":
-        _draw(records, args.out, outputs)
-        notes.append(f"Figure: {args.out}")
+                with outputs.writing(args.out) as scratch:
+                    figures.seen_against_unseen(compared).savefig(
+                        scratch, format=args.out.suffix[1:], dpi=200
+                    )
+                notes.append(f"Figure: {args.out}")
+
     if args.json:
         print(json.dumps({"title": target.title, "datasets": records, "notes": notes}, indent=2))
     else:
-        print(target.title, "", describe(records), *notes, sep="\n")
+        print(target.title, "", text, *notes, sep="\n")
 
 
 def _find_features(bases: Mapping[str, Config]) -> None:
@@ -107,12 +113,12 @@ def _find_features(bases: Mapping[str, Config]) -> None:
 
 
 def _prepare_data(bases: Mapping[str, Config], *, usual: bool) -> None:
-    """All of it first, so that a fault in the second dataset is not found after hours."""
-    from tlrr_jax.data_prep.corpus import load_corpus
+    """Reads every dataset before any training, so that no fault is found hours in."""
+    from tlrr_jax.data_prep import ingest
     from tlrr_jax.reproduce import usual_features
 
     for base in bases.values():
-        corpus = load_corpus(base)
+        corpus = ingest.load_corpus(base.data, base.seed)
         if usual:
             usual_features.check(base.data, corpus)
 
@@ -125,10 +131,3 @@ def _notes(args: argparse.Namespace, target: paper.Target) -> list[str]:
     elif target.scores and "model.glove" not in args.overrides and args.target != "table7":
         notes.append("The paper's 2D-TAN reads GloVe: add --config.model.glove=FILE.")
     return notes
-
-
-def _draw(records: Mapping[str, Any], path: Path, outputs: Outputs) -> None:
-    from tlrr_jax.report import figures
-
-    with outputs.writing(path) as scratch:
-        figures.seen_against_unseen(records).savefig(scratch, format=path.suffix[1:], dpi=200)

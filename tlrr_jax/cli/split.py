@@ -5,7 +5,7 @@ and seen if all are:
     tlrr split train.txt test.txt --verbs verbs.txt --nouns 40 --out split.jsonl
 Into folds that each hold out a share of the verbs or nouns:
     tlrr split moments.csv --folds 4 --hold-out verbs --out folds
-Into folds by source video, for cross-validation:
+Into folds by video, for cross-validation:
     tlrr split moments.csv --folds 4 --out folds
 
 Train on the result with --config=custom --config.data.annotations=FILE.
@@ -23,9 +23,8 @@ from tlrr_jax.errors import InputError
 from tlrr_jax.outputs import Outputs
 
 if TYPE_CHECKING:
+    from tlrr_jax.data_prep.novelty import WordSplit
     from tlrr_jax.records import Query
-
-    Made = tuple[list[Query], list[str]]  # A split, and remarks on it.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,8 +46,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "list does)",
     )
     parser.add_argument("--folds", type=int, metavar="K", help="write K splits")
-    parser.add_argument("--hold-out", choices=("verbs", "nouns"), help="what each fold holds out")
-    parser.add_argument("--seed", type=int, default=0, help="deals the folds")
+    parser.add_argument(
+        "--hold-out",
+        **flags.one_of("kind of word", ("verbs", "nouns")),
+        help="what each fold holds out",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="draws the folds")
     parser.add_argument(
         "--tagger", default="en_core_web_sm", metavar="NAME_OR_FOLDER", help="a spaCy pipeline"
     )
@@ -56,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from tlrr_jax.data_prep import summary
+    from tlrr_jax.data_prep import splitting
     from tlrr_jax.readers import annotations, own_rows
 
     _check_flags(args)
@@ -67,11 +70,10 @@ def run(args: argparse.Namespace) -> None:
     outputs.check(*paths, *surplus)
     queries = [query for path in args.annotations for query in annotations.read(path)]
     annotations.check_distinct(queries)
-    made = _folds(queries, args) if args.folds else [_by_word_lists(queries, args)]
-    for path, (split, remarks) in zip(paths, made, strict=True):
+    for path, (split, remarks) in zip(paths, _split(queries, args), strict=True):
         outputs.write_text(path, own_rows.to_json_lines(split))
         left_out = f"{len(queries) - len(split)} of {len(queries)} queries are left out."
-        print(path, summary.table(split), left_out, *remarks, "", sep="\n")
+        print(path, splitting.describe_sizes(split), left_out, *remarks, "", sep="\n")
     for path in surplus:
         path.unlink()
 
@@ -88,66 +90,16 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise InputError(f"With --folds, --out is a folder, but {args.out} is a file.")
 
 
-def _ignored(args: argparse.Namespace, queries: Sequence[Query]) -> frozenset[str]:
-    from tlrr_jax.data_prep.novelty import SUBJECT
-
-    if args.ignore is not None:
-        return frozenset(args.ignore.lower().replace(",", " ").split())
-    usual = 2 * sum(SUBJECT in query.sentence.lower() for query in queries) > len(queries)
-    return frozenset([SUBJECT] if usual else [])
-
-
-def _by_word_lists(queries: Sequence[Query], args: argparse.Namespace) -> Made:
-    from tlrr_jax.data_prep import novelty, tagging
-    from tlrr_jax.readers import word_lists
-    from tlrr_jax.records import SEEN, TRAIN, UNSEEN
-
-    given = {novelty.VERB: args.verbs, novelty.NOUN: args.nouns}
-    lists = {
-        tag: word_lists.read(Path(value), tag.lower())
-        for tag, value in given.items()
-        if not value.isdecimal()
-    }
-    ignored = _ignored(args, queries)
-    if args.ignore is None:
-        ignored -= set(lists.get(novelty.NOUN, ()))
-    words = tagging.tag((query.sentence for query in queries), args.tagger)
-    for tag in given.keys() - lists.keys():
-        lists[tag] = novelty.first_lemmas(queries, words, tag, int(given[tag]), ignored)
-    verbs, nouns = frozenset(lists[novelty.VERB]), frozenset(lists[novelty.NOUN])
-    rule = novelty.WordRule(verbs, nouns, ignored, args.strict)
-    split = rule.split(queries, words)
-    unseen = [words[query.sentence] for query in split if query.split == UNSEEN]
-    if not any(query.split == TRAIN for query in split):
-        seen = sum(query.split == SEEN for query in split)
-        raise InputError(
-            f"These lists leave nothing to train on: {len(unseen)} queries are unseen, and "
-            f"{seen} are seen but share their videos. List more words, as lemmas."
-        )
-    ignoring = f" Ignored: {', '.join(sorted(ignored))}." if ignored else ""
-    used = {lemma for own in words.values() for lemma, _ in own}
-    idle = ", ".join(sorted((verbs | nouns) - used)[:20])
-    return split, [
-        f"{len(verbs)} verbs and {len(nouns)} nouns are listed.{ignoring}",
-        *([f"Listed, but the lemma of no sentence's verb or noun: {idle}."] if idle else []),
-        f"Of {len(unseen)} unseen queries, {sum(map(rule.has_other_tag, unseen))} have a listed "
-        f"word under another tag and {sum(map(rule.has_no_word, unseen))} have no verb or noun.",
-    ]
-
-
-def _folds(queries: Sequence[Query], args: argparse.Namespace) -> list[Made]:
+def _split(queries: Sequence[Query], args: argparse.Namespace) -> list[WordSplit]:
     from tlrr_jax.data_prep import novelty, splitting, tagging
 
-    if not args.hold_out:
-        return [(splitting.fold(queries, k, args.folds, args.seed), []) for k in range(args.folds)]
-    wanted = novelty.VERB if args.hold_out == "verbs" else novelty.NOUN
-    words = tagging.tag((query.sentence for query in queries), args.tagger)
-    candidates = novelty.mostly_tagged(words, wanted) - _ignored(args, queries)
-    # Whatever their tag here: a held-out word must not reach training under the other one.
-    labels = [{word for word, _ in words[query.sentence]} & candidates for query in queries]
-    made = []
-    for held in novelty.deal_labels(labels, args.folds, args.seed):
-        remark = f"{len(held)} {args.hold_out} are held out: {', '.join(sorted(held)[:20])}"
-        split = novelty.hold_out(queries, labels, held, args.seed)
-        made.append((split, [remark + (", ..." if len(held) > 20 else ".")]))
-    return made
+    ignored = None if args.ignore is None else args.ignore.lower().replace(",", " ").split()
+    options = {"ignored": ignored, "tagger": args.tagger}
+    if not args.folds:
+        lists = (int(text) if text.isdecimal() else Path(text) for text in (args.verbs, args.nouns))
+        return [novelty.by_word_lists(queries, *lists, strict=args.strict, **options)]
+    if args.hold_out:
+        tag = tagging.VERB if args.hold_out == "verbs" else tagging.NOUN
+        return novelty.word_folds(queries, tag, args.folds, seed=args.seed, **options)
+    folds = (splitting.fold(queries, k, args.folds, args.seed) for k in range(args.folds))
+    return [novelty.WordSplit(fold, []) for fold in folds]

@@ -44,13 +44,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from tlrr_jax.evaluation import comparison
+    from tlrr_jax.evaluation import comparison, table
     from tlrr_jax.training import sweep
 
     base = config.load(args.config, args.overrides)
     seeds = [seed for word in args.seeds for seed in word.split(",")]
     grid = sweep.grid(base, seeds, args.folds, args.vary, args.also)
-    configs = [each for folds in grid.values() for runs in folds for each in runs]
+    configs = [chosen for folds in grid.values() for runs in folds for chosen in runs]
     if args.share:
         sweep.train_all(configs[flags.share("--share", args.share)], args.workdir, args.jobs)
         return
@@ -58,4 +58,8 @@ def run(args: argparse.Namespace) -> None:
     summary = comparison.compare(
         {name: [[next(folders) for _ in runs] for runs in folds] for name, folds in grid.items()}
     )
-    print(json.dumps(summary, indent=2) if args.json else comparison.describe(summary))
+    print(
+        json.dumps(summary.to_json(), indent=2)
+        if args.json
+        else table.of_comparison(summary, wide=True)
+    )

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from tlrr_jax import digests
 from tlrr_jax.errors import InputError, unknown
+from tlrr_jax.records import FeatureDescription
 
 WEIGHTS = "model.safetensors"
 FOLDER_VARIABLE = "TLRR_ENCODERS"
@@ -159,3 +160,17 @@ def are_other_weights(encoder: Encoder | None, first: str | None, second: str | 
         return False
     of_hub = [each for each in (first, second) if not each.startswith(_BY_CONTENT)]
     return len(of_hub) != 1 or bool(encoder and encoder.digest and encoder.revision in of_hub)
+
+
+def check_features(given: FeatureDescription, trained: FeatureDescription, origin: str) -> None:
+    """Refuses features of another width, space or encoder than a run was `trained` on."""
+    if (given.width, given.space) != (trained.width, trained.space):
+        raise InputError(
+            f"{origin} has features of width {given.width} in space {given.space!r}, "
+            f"but the run was trained on width {trained.width} in space {trained.space!r}."
+        )
+    if are_other_weights(FRAME_ENCODERS.get(trained.space), given.revision, trained.revision):
+        raise InputError(
+            f"{origin} was encoded by revision {given.revision} of {trained.space}, but the "
+            f"run's features by {trained.revision}. Extract them with the same weights."
+        )

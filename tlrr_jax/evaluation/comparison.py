@@ -1,29 +1,64 @@
 """Compares finished runs, query by query: means over folds and seeds, and paired differences."""
 
 import dataclasses
-import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from etils import epath
+from jaxtyping import Float
 
-from tlrr_jax.evaluation import metrics, table
+from tlrr_jax.evaluation import metrics
 from tlrr_jax.evaluation.intervals import bootstrap
-from tlrr_jax.records import Query, source_video
-from tlrr_jax.run import storage
+from tlrr_jax.run.results import PRIOR, AnsweredQuery, Results, Scores, read_answers
 
-_SHOWN = ("R1@0.5", "R1@0.7", "R5@0.5", "R5@0.7", "mIoU")
-_COMPARED = ("R1@0.5", "R1@0.7")
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Row(Scores):
+    """One setting's scores on one split, averaged over its folds and seeds."""
+
+    model: str
+    n: int  # Queries, over all folds.
+    by_seed: list[float]  # R1@0.5.
+    training_seconds: float
+    seconds_per_query: float
+    runs: list[str]
+    prior: Scores | None = None  # The control, on the same queries.
+    difference: Scores | None = None  # From the split's first row, if that has the same queries.
+    paper: Scores | None = None  # As published, where the features allow the comparison.
+
+    def to_json(self) -> dict[str, Any]:
+        others = {"prior": self.prior, "difference": self.difference, "paper": self.paper}
+        return super().to_json() | {
+            "n": self.n,
+            "R1@0.5 by seed": self.by_seed,
+            "training_seconds": self.training_seconds,
+            "seconds_per_query": self.seconds_per_query,
+            "runs": self.runs,
+            **{name: scores.to_json() for name, scores in others.items() if scores},
+        }
 
 
 @dataclasses.dataclass(frozen=True)
-class Scored:
-    """A split of a finished run."""
+class Comparison:
+    generated: bool  # Whether any of the data is.
+    splits: dict[str, dict[str, Row]]  # Rows by split and name.
 
-    queries: list[Query]
-    ranked: metrics.Ranked
-    details: list[dict[str, Any]]  # The rows of `details/SPLIT.jsonl`.
+    @classmethod
+    def of_run(cls, results: Results) -> Self:
+        """One run's stored scores, as a comparison of one row."""
+        splits = {
+            split: {results.model["name"]: _row(scores, [results], split, [results.run], seeds=1)}
+            for split, scores in results.splits.items()
+        }
+        return cls(results.data.generated, splits)
+
+    def to_json(self) -> dict[str, Any]:
+        splits = {
+            split: {name: row.to_json() for name, row in rows.items()}
+            for split, rows in self.splits.items()
+        }
+        return {"generated": self.generated, "splits": splits}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,104 +66,72 @@ class _Pooled:
     """The queries of several runs, weighted so that every run counts the same."""
 
     ids: list[str]
-    sources: list[str]
-    weights: np.ndarray
+    recordings: list[str]
+    weights: Float[np.ndarray, " queries"]
     values: metrics.PerQuery
 
-    def record(self, *, paired: bool = False) -> dict[str, Any]:
+    @classmethod
+    def of(cls, runs: Sequence[Sequence[AnsweredQuery]]) -> Self:
+        values = list(map(metrics.of_answers, runs))
+        queries = [answer.query for answers in runs for answer in answers]
+        return cls(
+            [query.id for query in queries],
+            [query.recording for query in queries],
+            np.concatenate([np.full(len(answers), 1 / len(answers)) for answers in runs]),
+            {name: np.concatenate([of_run[name] for of_run in values]) for name in values[0]},
+        )
+
+    def scores(self, *, paired: bool = False) -> Scores:
         means = {
             name: round(float(np.average(value, weights=self.weights)), 4)
             for name, value in self.values.items()
         }
-        return means | {
-            "intervals": bootstrap(self.values, self.sources, self.weights, paired=paired)
-        }
+        return Scores(means, bootstrap(self.values, self.recordings, self.weights, paired=paired))
 
 
-def read_split(folder: epath.Path, split: str) -> Scored:
-    answers, details = (
-        [
-            json.loads(line)
-            for line in storage.split_file(folder, kind, split).read_bytes().splitlines()
-        ]
-        for kind in (storage.PREDICTIONS, storage.DETAILS)
-    )
-    queries = [
-        Query(
-            row["id"],
-            row["video"],
-            row["query"],
-            tuple(map(tuple, more["truth"])),
-            more["duration"],
-        )
-        for row, more in zip(answers, details, strict=True)
-    ]
-    return Scored(queries, metrics.pad([row["spans"] for row in answers]), details)
-
-
-def compare(runs: Mapping[str, Sequence[Sequence[epath.Path]]]) -> dict[str, Any]:
+def compare(runs: Mapping[str, Sequence[Sequence[epath.Path]]]) -> Comparison:
     """Summarises run folders given by row name, fold and seed. Rows are paired with the first.
 
-    Intervals resample source videos, each with all its folds and seeds.
+    Intervals resample recordings, each with all its folds and seeds.
     """
-    summary: dict[str, Any] = {"generated": False, "splits": {}}
-    first: dict[str, _Pooled] = {}
+    generated, splits, first = False, dict[str, dict[str, Row]](), dict[str, _Pooled]()
     for name, folds in runs.items():
         folders = [folder for seeds in folds for folder in seeds]
-        results = [storage.read_json(folder / storage.RESULTS) for folder in folders]
-        summary["generated"] |= any(each["data"]["generated"] for each in results)
-        for split in results[0]["splits"]:
-            records = [each["splits"].get(split) for each in results]
-            if not all(records):
+        results = list(map(Results.read, folders))
+        generated |= any(of_run.data.generated for of_run in results)
+        for split in results[0].splits:
+            if not all(split in of_run.splits for of_run in results):
                 continue
-            pooled = _pool([read_split(folder, split) for folder in folders])
-            by_seed = np.reshape([each["R1@0.5"] for each in records], (len(folds), -1)).mean(
-                axis=0
-            )
-            row = pooled.record() | {
-                "n": len(pooled.ids) // len(by_seed),
-                "R1@0.5 by seed": by_seed.round(4).tolist(),
-                "training_seconds": _mean([each["training_seconds"] for each in results]),
-                "seconds_per_query": _mean([each["seconds"] / each["n"] for each in records], 6),
-                "runs": [str(folder) for folder in folders],
-            }
-            if priors := [each["controls"]["prior"] for each in records if each["controls"]]:
-                row["prior"] = {key: _mean([prior[key] for prior in priors]) for key in priors[0]}
+            pooled = _Pooled.of([read_answers(folder, split) for folder in folders])
+            row = _row(pooled.scores(), results, split, list(map(str, folders)), len(folds[0]))
             base = first.setdefault(split, pooled)
             if base is not pooled and base.ids == pooled.ids:
                 changes = {key: pooled.values[key] - base.values[key] for key in base.values}
-                row["difference"] = dataclasses.replace(pooled, values=changes).record(paired=True)
-            summary["splits"].setdefault(split, {})[name] = row
-    return summary
+                difference = dataclasses.replace(pooled, values=changes).scores(paired=True)
+                row = dataclasses.replace(row, difference=difference)
+            splits.setdefault(split, {})[name] = row
+    return Comparison(generated, splits)
 
 
-def describe(summary: Mapping[str, Any]) -> str:
-    lines = []
-    for split, rows in summary["splits"].items():
-        for name, row in rows.items():
-            changes = ["", ""]
-            if "difference" in row:
-                changes = table.figures(row["difference"], _COMPARED, "+.1f")
-            seeds = " ".join(f"{value:.1f}" for value in row["R1@0.5 by seed"])
-            lines.append([split, row["n"], name, *table.figures(row, _SHOWN), *changes, seeds])
-        if "prior" in (top := next(iter(rows.values()))):
-            lines.append(
-                [split, top["n"], "prior", *table.figures(top["prior"], _SHOWN), "", "", ""]
-            )
-    changed = [f"{name} less the first row's" for name in _COMPARED]
-    header = ["split", "n", "setting", *_SHOWN, *changed, "R1@0.5 by seed"]
-    notes = [table.GENERATED] if summary["generated"] else []
-    return "\n".join([*notes, table.markdown(header, lines), table.BRACKETS])
-
-
-def _pool(runs: Sequence[Scored]) -> _Pooled:
-    values = [metrics.per_query(run.queries, run.ranked) for run in runs]
-    queries = [query for run in runs for query in run.queries]
-    return _Pooled(
-        [query.id for query in queries],
-        [source_video(query.video) for query in queries],
-        np.concatenate([np.full(len(run.queries), 1 / len(run.queries)) for run in runs]),
-        {name: np.concatenate([each[name] for each in values]) for name in values[0]},
+def _row(
+    scores: Scores, results: Sequence[Results], split: str, folders: list[str], seeds: int
+) -> Row:
+    """`results` holds each fold's seeds in turn."""
+    parts = [of_run.splits[split] for of_run in results]
+    by_seed = np.reshape([part["R1@0.5"] for part in parts], (-1, seeds)).mean(axis=0)
+    prior = None
+    if controls := [part.controls[PRIOR] for part in parts if PRIOR in part.controls]:
+        prior = Scores({key: _mean([c[key] for c in controls]) for key in controls[0].means})
+    return Row(
+        scores.means,
+        scores.intervals,
+        model=results[0].model["name"],
+        n=sum(part.n for part in parts) // seeds,
+        by_seed=by_seed.round(4).tolist(),
+        training_seconds=_mean([of_run.training_seconds for of_run in results]),
+        seconds_per_query=_mean([part.seconds / part.n for part in parts], digits=6),
+        runs=folders,
+        prior=prior,
     )
 
 

@@ -2,15 +2,16 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from tlrr_jax.evaluation import metrics
-from tlrr_jax.inference.predictor import Answers, LoadVideos, Predictor
-from tlrr_jax.records import Query, source_video
+from tlrr_jax.inference.predictor import LoadVideos, Predictor, RankedSpans
+from tlrr_jax.records import Query
 from tlrr_jax.run import calibration
 from tlrr_jax.run.calibration import Calibration
+from tlrr_jax.run.results import ConfidenceBin, ConfidenceResult
 
 # Lower ranks widen the range of scores, which steadies the slope on a small validation set.
 _RANKS_FITTED = 2
@@ -30,24 +31,46 @@ def calibrate(
 
 
 def measure(
-    predictor: Predictor, queries: Sequence[Query], answers: Answers, videos: LoadVideos
-) -> dict[str, Any]:
-    """Stated against real hit rates, and how often an event is found, there or not."""
-    fitted, record = predictor.run.calibration, dict[str, Any]()
+    predictor: Predictor, queries: Sequence[Query], answers: RankedSpans, videos: LoadVideos
+) -> ConfidenceResult:
+    """Stated against real hit rates, and how often an event is found when it is there or not."""
+    fitted, bins = predictor.run.calibration, None
     if fitted.confidence:
         chances = fitted.confidence(answers.confidence_logits[:, 0])
-        record["reliability"] = calibration.reliability(chances, _hits(queries, answers)[:, 0])
-    if fitted.presence and (elsewhere := _mismatched(queries)):
-        absent = predictor.answer(elsewhere, videos, 1)
-        for name, found in (("found_if_present", answers), ("found_if_absent", absent)):
-            assert found.presence_logits is not None
-            chances = fitted.presence_of(found.presence_logits, found.presence_ceiling)
-            share = np.mean(chances >= calibration.LEAST_PRESENCE)
-            record[name] = round(100 * float(share), 2)
-    return record
+        bins = reliability(chances, _hits(queries, answers)[:, 0])
+    if not (fitted.presence and (elsewhere := _mismatched(queries))):
+        return ConfidenceResult(bins)
+
+    def percent_found(ranked: RankedSpans) -> float:
+        assert ranked.presence_logits is not None
+        chances = fitted.presence_of(ranked.presence_logits, ranked.presence_ceiling)
+        return _percent(chances >= calibration.LEAST_PRESENCE)
+
+    absent = predictor.answer(elsewhere, videos, 1)
+    return ConfidenceResult(bins, percent_found(answers), percent_found(absent))
 
 
-def _hits(queries: Sequence[Query], answers: Answers) -> np.ndarray:
+def reliability(
+    chances: Float[np.ndarray, " answers"], hits: Bool[np.ndarray, " answers"]
+) -> list[ConfidenceBin]:
+    fifths = np.minimum(chances * 5, 4).astype(int)
+    return [
+        ConfidenceBin(
+            [k / 5, (k + 1) / 5],
+            int(inside.sum()),
+            _percent(chances[inside]),
+            _percent(hits[inside]),
+        )
+        for k in range(5)
+        if (inside := fifths == k).any()
+    ]
+
+
+def _percent(values: np.ndarray) -> float:
+    return round(100 * float(values.mean()), 2)
+
+
+def _hits(queries: Sequence[Query], answers: RankedSpans) -> np.ndarray:
     """For each query and rank, whether that answer hits."""
     ranks = answers.spans.swapaxes(0, 1)[:_RANKS_FITTED, :, None]
     name = f"R1@{calibration.CONFIDENT_IOU}"
@@ -56,15 +79,15 @@ def _hits(queries: Sequence[Query], answers: Answers) -> np.ndarray:
 
 def _mismatched(queries: Sequence[Query]) -> list[Query]:
     """Each sentence, asked of another recording of the set. It may happen there unlabelled."""
-    by_source = {source_video(query.video): query for query in queries}
-    if len(by_source) < 2:
+    by_recording = {query.recording: query for query in queries}
+    if len(by_recording) < 2:
         return []
-    numbers = {source: number for number, source in enumerate(by_source)}
-    others = list(by_source.values())
+    numbers = {recording: number for number, recording in enumerate(by_recording)}
+    others = list(by_recording.values())
     shifts = np.random.default_rng(0).integers(1, len(others), len(queries))
     return [
         dataclasses.replace(
-            others[(numbers[source_video(query.video)] + shift) % len(others)],
+            others[(numbers[query.recording] + shift) % len(others)],
             sentence=query.sentence,
         )
         for query, shift in zip(queries, shifts, strict=True)

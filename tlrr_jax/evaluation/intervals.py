@@ -1,4 +1,4 @@
-"""95% intervals by bootstrap over source videos, since a video's queries are not independent."""
+"""95% intervals by bootstrap over recordings, since a video's queries are not independent."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,12 +6,12 @@ import numpy as np
 from jaxtyping import Float
 
 _RESAMPLES = 2000
-_FEWEST_SOURCES = 5
+_FEWEST_RECORDINGS = 5
 
 
 def bootstrap(
     values: Mapping[str, Float[np.ndarray, " queries"]],
-    sources: Sequence[str],
+    recordings: Sequence[str],
     weights: Float[np.ndarray, " queries"] | None = None,
     *,
     paired: bool = False,
@@ -22,11 +22,11 @@ def bootstrap(
     Coull's interval: without them, five videos cover the truth 80 to 86% of the time, not 95%.
     With fewer videos still, the interval is the whole scale.
     """
-    names, groups = np.unique(sources, return_inverse=True)
+    names, groups = np.unique(recordings, return_inverse=True)
     scale = [-100.0 if paired else 0.0, 100.0]
-    if len(names) < _FEWEST_SOURCES:
+    if len(names) < _FEWEST_RECORDINGS:
         return {name: list(scale) for name in values}
-    weights = np.ones(len(sources)) if weights is None else weights
+    weights = np.ones(len(recordings)) if weights is None else weights
     columns = [weights, *(weights * value for value in values.values())]
     totals = np.stack([np.bincount(groups, column) for column in columns])
     # Two runs that agree on every query differ by nothing.

@@ -1,7 +1,6 @@
 """Recall at an IoU, mean IoU and QVHighlights' mAP, per query, in float64 on the host."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -9,7 +8,8 @@ from jaxtyping import Float
 from tlrr_jax import spans
 from tlrr_jax.evaluation.intervals import bootstrap
 from tlrr_jax.limits import RANKS
-from tlrr_jax.records import Query, source_video
+from tlrr_jax.records import Query
+from tlrr_jax.run.results import AnsweredQuery, Scores
 
 # Ranked spans in seconds. NaN pads the answers of a query that has fewer than others.
 Ranked = Float[np.ndarray, "queries ranks 2"]
@@ -38,7 +38,7 @@ def per_query(queries: Sequence[Query], ranked: Ranked, *, strict: bool = False)
     # Queries with about as many true spans go together, so that few are padded.
     sizes = np.array([len(query.spans).bit_length() for query in queries])
     groups = [np.flatnonzero(sizes == size) for size in set(sizes.tolist())]
-    parts = [_values([queries[k] for k in own.tolist()], ranked[own], strict) for own in groups]
+    parts = [_values([queries[k] for k in rows.tolist()], ranked[rows], strict) for rows in groups]
     order = np.argsort(np.concatenate(groups))
     return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
 
@@ -69,11 +69,15 @@ def means(values: PerQuery) -> dict[str, float]:
     return {name: round(float(value.mean()), 4) for name, value in values.items()}
 
 
-def summarize(queries: Sequence[Query], ranked: Ranked, *, strict: bool = False) -> dict[str, Any]:
-    """A split's record in `results.json`."""
+def of_answers(answers: Sequence[AnsweredQuery]) -> PerQuery:
+    return per_query(
+        [answer.query for answer in answers], pad([answer.spans for answer in answers])
+    )
+
+
+def summarize(queries: Sequence[Query], ranked: Ranked, *, strict: bool = False) -> Scores:
     values = per_query(queries, ranked, strict=strict)
-    sources = [source_video(query.video) for query in queries]
-    return {"n": len(queries), **means(values), "intervals": bootstrap(values, sources)}
+    return Scores(means(values), bootstrap(values, [query.recording for query in queries]))
 
 
 def _average_precision(

@@ -43,14 +43,14 @@ def match(truth: Sequence[Query], predictions: Sequence[Prediction]) -> dict[str
 
 def _by_id(truth: Sequence[Query], predictions: Sequence[Prediction]) -> Pairs:
     """Our ids count rows, so sorting the annotations moves them. The sentences then decide."""
-    known = {query.qid: query for query in truth if query.qid} | {q.id: q for q in truth}
+    by_id = {query.qid: query for query in truth if query.qid} | {q.id: q for q in truth}
     for prediction in predictions:
-        if prediction.id not in known:
+        if prediction.id not in by_id:
             raise InputError(
                 f"{prediction.where}: no query has the id {prediction.id!r}. "
                 f"The truth's ids look like {truth[0].qid or truth[0].id!r}."
             )
-    pairs = [(known[prediction.id], prediction) for prediction in predictions if prediction.id]
+    pairs = [(by_id[prediction.id], prediction) for prediction in predictions if prediction.id]
     reworded = [
         (query, prediction)
         for query, prediction in pairs
@@ -92,9 +92,9 @@ def _by_sentence(truth: Sequence[Query], predictions: Sequence[Prediction]) -> P
         if prediction.video and prediction.sentence:
             waiting[find(prediction.video), wording(prediction.sentence)].append(prediction)
     return [
-        (query, own.pop() if len(own) > 1 else own[0])
+        (query, answers.pop() if len(answers) > 1 else answers[0])
         for query in truth
-        if (own := waiting.get((query.video, wording(query.sentence))))
+        if (answers := waiting.get((query.video, wording(query.sentence))))
     ]
 
 

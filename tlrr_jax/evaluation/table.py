@@ -1,64 +1,144 @@
-"""Results as aligned text, which is also a Markdown table."""
+"""The one results table, as `train`, `sweep`, `report` and `reproduce` show it."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import dataclasses
+import re
+from collections.abc import Sequence
 
-SHOWN = ("R1@0.3", "R1@0.5", "R1@0.7", "R5@0.3", "R5@0.5", "R5@0.7", "mIoU")
-WITH_INTERVAL = ("R1@0.5", "R1@0.7")
+from tlrr_jax.evaluation.comparison import Comparison, Row
+from tlrr_jax.records import VAL
+from tlrr_jax.run.results import PRIOR, Results, Scores
+
+METRICS = ("R1@0.3", "R1@0.5", "R1@0.7", "R5@0.3", "R5@0.5", "R5@0.7", "mIoU")
+MAIN_METRICS = ("R1@0.5", "R1@0.7")  # Shown with their intervals.
 GENERATED = "Generated data: these scores show that the code works, and say nothing of real video."
 BRACKETS = "Percent; in brackets, 95% intervals over source videos."
-_METRICS = "Rk@t: one of the first k answers overlaps the truth by IoU t."
-_CONTROLS = {"prior": "the best fixed window"}
-_COUNTS = (
-    "rows_clipped",
-    "rows_dropped",
-    "videos_skipped",
-    "videos_in_train_and_test",
-    "videos_in_val_and_test",
+_RECALL = "Rk@t: one of the first k answers overlaps the truth by IoU t."
+
+# Characters that would be read as markup.
+_MARKDOWN = re.compile(r"[\\`*_<>&~$!]|\](?=[(\[])")
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "#$%&_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 )
 
 
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Whatever the form, a cell stays plain text."""
+
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str]
+
+    def __str__(self) -> str:
+        return "\n".join([markdown(self.header, self.rows), *self.notes])
+
+    def as_markdown(self, title: str) -> str:
+        def plain(cell: str) -> str:
+            return _MARKDOWN.sub(r"\\\g<0>", " ".join(cell.split()))
+
+        body = markdown([*map(plain, self.header)], [[*map(plain, row)] for row in self.rows])
+        return f"{body}\n\n{plain(' '.join([title, *self.notes]))}\n"
+
+    def as_latex(self, title: str) -> str:
+        """A `table` that needs `\\usepackage{booktabs}`."""
+
+        def plain(cell: str) -> str:
+            return " ".join(cell.split()).translate(_LATEX)
+
+        def line(row: Sequence[str]) -> str:
+            text = " & ".join(map(plain, row))
+            # LaTeX would take a leading bracket or star for an argument of the line break above.
+            return "{}" * text.startswith(("[", "*")) + text + r" \\"
+
+        lines = [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{plain(' '.join([title, *self.notes]))}}}",
+            rf"\begin{{tabular}}{{{'l' * len(self.header)}}}",
+            *(r"\toprule", line(self.header), r"\midrule", *map(line, self.rows), r"\bottomrule"),
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+        return "\n".join(lines) + "\n"
+
+
+def of_comparison(
+    comparison: Comparison, metrics: Sequence[str] = METRICS, *, wide: bool = False
+) -> Table:
+    """A line for each split and row, with each split's control below. Empty columns are left out.
+
+    `wide` adds the change in R1@0.7, each seed's score and the training time.
+    """
+    compared = MAIN_METRICS if wide else MAIN_METRICS[:1]
+    header = ["split", "n", "model", *metrics, *(f"{name} change" for name in compared)]
+    header += ["R1@0.5 by seed", "training, s"] * wide
+
+    def extras(row: Row) -> list[str]:
+        changes = (
+            figures(row.difference, compared, "+.1f") if row.difference else [""] * len(compared)
+        )
+        seeds = " ".join(f"{score:.1f}" for score in row.by_seed) if len(row.by_seed) > 1 else ""
+        return [*changes, seeds, f"{row.training_seconds:.0f}"] if wide else changes
+
+    lines, every_row = [], [row for rows in comparison.splits.values() for row in rows.values()]
+    for split, rows in comparison.splits.items():
+        for name, row in rows.items():
+            lines.append([split, str(row.n), name, *figures(row, metrics), *extras(row)])
+            if row.paper:
+                lines.append([split, "", f"{name} (paper)", *figures(row.paper, metrics, ".2f")])
+        controlled = next((row for row in rows.values() if row.prior), None)
+        if controlled and controlled.prior and all(row.model != PRIOR for row in rows.values()):
+            lines.append([split, str(controlled.n), PRIOR, *figures(controlled.prior, metrics)])
+    lines = [line + [""] * (len(header) - len(line)) for line in lines]
+    filled = [k for k in range(len(header)) if any(line[k] for line in lines)]
+
+    notes = {
+        GENERATED: comparison.generated,
+        f"{_RECALL} {BRACKETS}": True,
+        f"{PRIOR} is the best fixed window.": any(row.prior for row in every_row),
+        f"There is no {PRIOR} control without training rows.": not any(
+            row.prior for row in every_row
+        ),
+        "A change is from the split's first row, on the same queries.": any(
+            row.difference for row in every_row
+        ),
+        "Seeds and folds are averaged.": any(len(row.runs) > 1 for row in every_row),
+        f"{VAL} chose the checkpoint, so its scores are optimistic.": any(
+            row.training_seconds for row in comparison.splits.get(VAL, {}).values()
+        ),
+    }
+    return Table(
+        [header[k] for k in filled],
+        [[line[k] for k in filled] for line in lines],
+        [note for note, applies in notes.items() if applies],
+    )
+
+
+def describe(results: Results) -> str:
+    """One run's table, and how much of its data was left out or leaked."""
+    table = of_comparison(Comparison.of_run(results)) if results.splits else "Nothing to score on."
+    counts = [f"{key.replace('_', ' ')}: {n}" for key, n in results.data.counts.items() if n]
+    return f"{table}\n{'; '.join(counts).capitalize()}." if counts else str(table)
+
+
+def figures(scores: Scores, metrics: Sequence[str], form: str = ".1f") -> list[str]:
+    """A cell for each metric, the main ones with their intervals. `"+.1f"` suits differences."""
+    cells = []
+    for name in metrics:
+        cell = f"{scores[name]:{form}}" if name in scores.means else ""
+        if name in MAIN_METRICS and scores.intervals:
+            low, high = scores.intervals[name]
+            cell += f" [{low:{form}}, {high:{form}}]"
+        cells.append(cell)
+    return cells
+
+
 def markdown(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Aligned text, which is also a Markdown table."""
     cells = [[str(cell).replace("|", "\\|") for cell in row] for row in (header, *rows)]
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     lines = (" | ".join(map(str.ljust, row, widths)) for row in cells)
     return "\n".join(f"| {line} |" for line in lines)
-
-
-def figures(
-    record: Mapping[str, Any], names: Sequence[str] = SHOWN, form: str = ".1f"
-) -> list[str]:
-    """A record's metrics, the main ones with their intervals. `form="+.1f"` suits differences."""
-    texts = []
-    for name in names:
-        text = f"{record[name]:{form}}"
-        if name in WITH_INTERVAL and "intervals" in record:
-            low, high = record["intervals"][name]
-            text += f" [{low:{form}}, {high:{form}}]"
-        texts.append(text)
-    return texts
-
-
-def describe(results: Mapping[str, Any]) -> str:
-    """A run's `results.json`: each test set beside its controls."""
-    rows = [
-        [split, record["n"], name, *figures(scores)]
-        for split, record in results["splits"].items()
-        for name, scores in [(results["model"]["name"], record), *record["controls"].items()]
-    ]
-    data = results["data"]
-    controls = {name for record in results["splits"].values() for name in record["controls"]}
-    left_out = [f"{name.replace('_', ' ')}: {data[name]}" for name in _COUNTS if data.get(name)]
-    lines = [
-        GENERATED if data["generated"] else "",
-        markdown(["split", "n", "model", *SHOWN], rows) if rows else "Nothing to score on.",
-        f"{_METRICS} {BRACKETS}" if rows else "",
-        *(f"`{name}` is {_CONTROLS[name]}." for name in _CONTROLS if name in controls),
-        "There is no `prior` control without training rows." if rows and not controls else "",
-        "`val` chose the checkpoint, so its scores are optimistic."
-        if "val" in results["splits"] and results["chosen_step"]
-        else "",
-        "; ".join(left_out).capitalize() + "." if left_out else "",
-    ]
-    return "\n".join(filter(None, lines))

@@ -79,5 +79,5 @@ def _lines(answer: Answer, name_videos: bool) -> Iterator[str]:
 
 
 def _printable(text: str) -> str:
-    """A terminal would obey control characters."""
+    """Escapes control characters, which a terminal would obey."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))

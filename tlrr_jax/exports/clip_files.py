@@ -8,8 +8,8 @@ from pathlib import Path
 from tlrr_jax import digests
 from tlrr_jax.inference.answers import Answer
 from tlrr_jax.outputs import Outputs
-from tlrr_jax.video.clips import cut
 from tlrr_jax.video.container import read_timeline
+from tlrr_jax.video.cutting import cut
 
 
 def cut_all(

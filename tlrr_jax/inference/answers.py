@@ -1,6 +1,7 @@
 """What `Localizer` takes and gives. Times are in seconds, on the whole video's clock."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from tlrr_jax.data_prep import recordings
 from tlrr_jax.encoders.text import check_sentences
 from tlrr_jax.errors import InputError
 from tlrr_jax.records import Rows
@@ -25,6 +27,10 @@ class Video:
     duration: float
     space: str
     path: Path | None = None  # The video file, if it came from one.
+
+    @functools.cached_property
+    def content(self) -> str:
+        return recordings.content_digest(self.rows)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +53,7 @@ class Moment:
     score: float  # What moments are ranked by, within a video and across videos.
     # The chance that the event is here and this span overlaps it at IoU 0.5.
     confidence: float | None = None
-    # The chance, from even odds, that the event is in this stretch of the video at all.
+    # The chance that the event is in this stretch at all, if half of those asked for are.
     presence: float | None = None
     supports: tuple[Support, ...] = ()  # Heaviest first.
 

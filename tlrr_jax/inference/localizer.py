@@ -13,7 +13,7 @@ from jaxtyping import Float
 
 from tlrr_jax import devices
 from tlrr_jax.configs.base import Config
-from tlrr_jax.data_prep import clipping
+from tlrr_jax.data_prep import clipping, recordings
 from tlrr_jax.encoders import catalog
 from tlrr_jax.encoders.text import Embedder, check_sentences
 from tlrr_jax.errors import InputError
@@ -92,8 +92,8 @@ class Localizer:
     ) -> Video:
         """A video file, cached by its content, or feature rows spread evenly over `duration`.
 
-        `name` is the id in answers; a training video of that id gives no supports. `space`
-        states the rows' feature space, to be checked against the run's.
+        `name` is the id in answers. A training video of that id or content gives no supports.
+        `space` states the rows' feature space, to be checked against the run's.
         """
         if isinstance(video, str | os.PathLike):
             path = Path(video).expanduser()
@@ -167,6 +167,8 @@ class Localizer:
             queries.append(Query(id_, video.id, sentence, (span,), video.duration))
         check_sentences([query.sentence for query in queries])
         queries, _ = clipping.clip_to_videos(queries)
+        contents = {name: video.content for name, video in videos.items()}
+        queries = recordings.identify(queries, contents, self.run.supports.recordings)
         run = self.run.with_supports(queries, lambda name: videos[name].rows)
         self._search = Search(run, self._search.window_seconds)
 
@@ -177,21 +179,7 @@ class Localizer:
     @functools.cached_property
     def extractor(self) -> Extractor:
         """Encodes video files as the run's training videos were encoded."""
-        features = self.run.model.features
-        if features.space not in catalog.FRAME_ENCODERS:
-            raise InputError(
-                f"The run reads features of width {features.width} in space {features.space!r}, "
-                f"but a video file gives {catalog.DEFAULT_FRAME_ENCODER!r} (or any of "
-                f"{', '.join(catalog.FRAME_ENCODERS)}). Pass the video's own features, with "
-                "--features FILE or as an array."
-            )
-        encoder = catalog.FRAME_ENCODERS[features.space]
-        one_model = encoder == catalog.TEXT_ENCODERS[features.space]
-        pin = self.run.embed.revisions.get(features.space) if one_model else None
-        extractor = Extractor(features.space, self._fps or features.fps, pin)
-        made = (encoder.width, features.space, extractor.fps, extractor.source.revision)
-        self.run.check_features(FeatureDescription(*made), "A video file")
-        return extractor
+        return Extractor.like(self.run.model.features, self.run.embed.revisions, self._fps)
 
     def _video(
         self, name: str, rows: Rows, duration: float, space: str | None, path: Path | None
@@ -204,5 +192,5 @@ class Localizer:
             raise TypeError(f"Expected what `encode` returns, not {type(video).__name__}.")
         count, width = video.rows.shape
         features = FeatureDescription(width, video.space, count / video.duration)
-        self.run.check_features(features, f"The video {video.id!r}")
+        catalog.check_features(features, self.run.model.features, f"The video {video.id!r}")
         return video

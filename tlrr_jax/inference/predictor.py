@@ -21,7 +21,7 @@ from tlrr_jax.run.trained import Run
 LoadVideos = Callable[[Sequence[str]], HostArrays]
 
 
-class Answers(NamedTuple):
+class RankedSpans(NamedTuple):
     """Ranked answers, best first. NaN pads a query that has fewer than others."""
 
     spans: Float[np.ndarray, "queries top 2"]  # In seconds.
@@ -57,45 +57,54 @@ class Predictor:
         rows: Int[np.ndarray, " batch"],
         text: HostArrays,
         durations: Float[np.ndarray, " batch"],
-        videos: Sequence[str],
+        recordings: Sequence[str],
         *,
         novel: bool = False,
     ) -> Candidates:
         """Scores up to `batch_size` sentences, each against its row of `encoded`, onto the host.
 
-        `videos` holds their ids, which keep a video's own moments from supporting it.
+        `recordings` names each row's video, so that its own labelled moments do not support it.
         """
         flags: Bool[np.ndarray, " batch"] = np.full(len(rows), novel)
-        sources = self.run.supports.sources(videos)
+        sources = self.run.supports.sources(recordings)
         queries = Queries._make((text, durations.astype(np.float32), sources, flags))
         placed = self._place((rows.astype(np.int32), queries))
-        found = _predict(self._graph, self._mesh, self._state, self._precomputed, encoded, *placed)
-        return jax.tree.map(lambda array: np.asarray(array)[: len(rows)], found)
+        candidates = _predict(
+            self._graph, self._mesh, self._state, self._precomputed, encoded, *placed
+        )
+        return jax.tree.map(lambda array: np.asarray(array)[: len(rows)], candidates)
 
-    def rank(self, found: Candidates, durations: Float[np.ndarray, " batch"], top: int) -> Answers:
+    def rank(
+        self, candidates: Candidates, durations: Float[np.ndarray, " batch"], top: int
+    ) -> RankedSpans:
         """The best `top` candidates that overlap no better one, in seconds."""
-        scores = np.asarray(found.scores, np.float64)
+        scores = np.asarray(candidates.scores, np.float64)
         if np.isnan(scores).any():
             raise FloatingPointError("The model gave scores that are not numbers.")
         # Suppression comes before rounding, which would decide its ties by the video's length.
-        fractions = np.sort(np.nan_to_num(np.asarray(found.spans)), axis=-1)
+        fractions = np.sort(np.nan_to_num(np.asarray(candidates.spans)), axis=-1)
         kept = spans.nms(fractions, scores, self.run.model.settings.nms, top)
         seconds = spans.to_seconds(fractions, durations)
         logits = scores
-        if found.confidence is not None:
-            logits = calibration.logit(np.asarray(found.confidence))
+        if candidates.confidence is not None:
+            logits = calibration.logit(np.asarray(candidates.confidence))
 
         def pick(values: np.ndarray) -> np.ndarray:
             picked = values[np.arange(len(kept))[:, None], kept]
             picked[kept < 0] = np.nan
             return picked
 
-        extras = (found.presence, found.supports, found.support_weights, found.presence_ceiling)
-        return Answers._make((pick(seconds), pick(scores), pick(logits), *extras))
+        extras = (
+            candidates.presence,
+            candidates.supports,
+            candidates.support_weights,
+            candidates.presence_ceiling,
+        )
+        return RankedSpans._make((pick(seconds), pick(scores), pick(logits), *extras))
 
     def answer(
         self, queries: Sequence[Query], load: LoadVideos, top: int, *, novel: bool = False
-    ) -> Answers:
+    ) -> RankedSpans:
         """Answers in the order given. Queries are batched by video, to share its encoding."""
         sentences = [query.sentence for query in queries]
         text = inputs.prepare_text(self.run.model, sentences, self.run.embed)
@@ -109,15 +118,15 @@ class Predictor:
                 first = video_of[batch[0]]
                 end = first + self.batch_size
                 encoded = self.encode(load(names[first:end].tolist()))
-            found = self.candidates(
+            candidates = self.candidates(
                 encoded,
                 video_of[batch] - first,
                 {name: array[batch] for name, array in text.items()},
                 durations[batch],
-                names[video_of[batch]].tolist(),
+                [queries[index].recording for index in batch],
                 novel=novel,
             )
-            parts.append(self.rank(found, durations[batch], top))
+            parts.append(self.rank(candidates, durations[batch], top))
         return jax.tree.map(lambda *arrays: np.concatenate(arrays)[np.argsort(order)], *parts)
 
     def _place(self, batch: PyTree) -> PyTree:
@@ -161,5 +170,5 @@ def _predict(
     gathered = jax.tree.map(lambda array: array[rows], encoded)
     gathered = jax.lax.with_sharding_constraint(gathered, devices.by_example(mesh))
     with jax.default_matmul_precision(_PRECISION):
-        found = nnx.merge(graph, state).predict(gathered, queries, precomputed)
-    return jax.lax.with_sharding_constraint(found, devices.replicated(mesh))
+        candidates = nnx.merge(graph, state).predict(gathered, queries, precomputed)
+    return jax.lax.with_sharding_constraint(candidates, devices.replicated(mesh))

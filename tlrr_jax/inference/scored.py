@@ -10,51 +10,52 @@ from jaxtyping import Float
 from tlrr_jax import spans
 from tlrr_jax.inference import windows
 from tlrr_jax.inference.answers import Moment, ScoreMap, Support, Video
-from tlrr_jax.inference.predictor import Answers, Predictor
+from tlrr_jax.inference.predictor import Predictor, RankedSpans
 from tlrr_jax.models.contract import Candidates
 from tlrr_jax.run.calibration import Scaling, logit
 
 _WINDOWS_PER_MOMENT = 4  # As many as can overlap at one place, and suppress each other's best.
 _MOMENTS_PER_WINDOW = 10
 _SUPPORTS_SHOWN = 5
-_ROUNDING = 0.005  # Of an IoU between spans in whole milliseconds: a window's ties stay ties.
+# Rounding spans to milliseconds can lift an IoU this far over the NMS threshold that it equalled.
+_ROUNDING = 0.005
 
 
 @dataclasses.dataclass(frozen=True)
-class Scored:
+class WindowScores:
     """One sentence against each window of one video. Scores are comparable across windows."""
 
     video: Video
     windows: windows.Windows
-    found: Candidates
+    candidates: Candidates
     presence: Float[np.ndarray, " windows"] | None
     predictor: Predictor
 
     @property
     def peak(self) -> float:
         """No moment scores higher."""
-        return float(np.max(self.found.scores))
+        return float(np.max(self.candidates.scores))
 
     def score_map(self) -> ScoreMap:
-        seconds = spans.to_seconds(np.asarray(self.found.spans), self.windows.durations)
+        seconds = spans.to_seconds(np.asarray(self.candidates.spans), self.windows.durations)
         seconds += self.windows.seconds[:, :1, None]
         confidence = None
-        if self.found.confidence is not None:
-            logits = logit(np.asarray(self.found.confidence))
+        if self.candidates.confidence is not None:
+            logits = logit(np.asarray(self.candidates.confidence))
             confidence = self._confidence(logits, self.presence)
-        scores = np.asarray(self.found.scores)
+        scores = np.asarray(self.candidates.scores)
         return ScoreMap(self.windows.seconds, seconds, scores, self.presence, confidence)
 
     def moments(self, top: int, min_confidence: float) -> list[Moment]:
         """NMS within the windows that can matter, then across them."""
-        peaks = np.asarray(self.found.scores).max(axis=1)
+        peaks = np.asarray(self.candidates.scores).max(axis=1)
         best = np.argsort(-np.nan_to_num(peaks, nan=np.inf), kind="stable")
         best = best if min_confidence else best[: _WINDOWS_PER_MOMENT * top]
-        each = max(_MOMENTS_PER_WINDOW, math.ceil(2 * top / len(best)))
+        per_window = max(_MOMENTS_PER_WINDOW, math.ceil(2 * top / len(best)))
         answers = self.predictor.rank(
-            jax.tree.map(lambda array: array[best], self.found),
+            jax.tree.map(lambda array: array[best], self.candidates),
             self.windows.durations[best],
-            min(each, max(top, _MOMENTS_PER_WINDOW), self.found.scores.shape[1]),
+            min(per_window, max(top, _MOMENTS_PER_WINDOW), self.candidates.scores.shape[1]),
         )
         seconds = (answers.spans + self.windows.seconds[best, :1, None]).round(3)
         seconds = np.minimum(np.nan_to_num(seconds), self.video.duration)
@@ -81,12 +82,12 @@ class Scored:
 
     def _confidence(self, logits: np.ndarray, presence: np.ndarray | None) -> np.ndarray | None:
         scaling = self.predictor.run.calibration.confidence
-        if scaling is None and self.found.confidence is None:
+        if scaling is None and self.candidates.confidence is None:
             return None
         chances = (scaling or Scaling())(logits)
         return chances if presence is None else chances * presence[:, None]
 
-    def _supports(self, answers: Answers, row: int) -> tuple[Support, ...]:
+    def _supports(self, answers: RankedSpans, row: int) -> tuple[Support, ...]:
         if answers.supports is None or answers.support_weights is None:
             return ()
         bank = self.predictor.run.supports.queries

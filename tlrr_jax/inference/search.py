@@ -14,16 +14,15 @@ from jaxtyping import PyTree
 from tlrr_jax.inference import windows
 from tlrr_jax.inference.answers import Video
 from tlrr_jax.inference.predictor import Predictor
-from tlrr_jax.inference.scored import Scored
+from tlrr_jax.inference.scored import WindowScores
 from tlrr_jax.models import inputs
 from tlrr_jax.models.contract import Candidates, HostArrays
-from tlrr_jax.readers.names import may_be_same, video_name
 from tlrr_jax.run.trained import Run
 
 # The only two batch sizes ever compiled, for up to `_FEW` (window, sentence) pairs and for more.
 _SMALL_BATCH, _LARGE_BATCH, _FEW = 2, 32, 8
 _PAIRS_HELD = 1024  # Of window and sentence, whose candidates are in memory together.
-# Most windows do not hold the event. Ranking from even odds would level all the likely ones.
+# The prior odds that a window holds the event. At 1, all likely windows would get a weight near 1.
 _WINDOW_ODDS = 0.1
 
 
@@ -44,7 +43,7 @@ class Search:
 
     def __call__(
         self, videos: Iterable[Video], text: HostArrays, count: int
-    ) -> Iterator[tuple[int, Scored]]:
+    ) -> Iterator[tuple[int, WindowScores]]:
         """Scores each of `count` prepared sentences, by its number, against each video."""
         group: list[Video] = []
         for video in videos:
@@ -58,11 +57,11 @@ class Search:
 
     def _score(
         self, videos: Sequence[Video], text: HostArrays, count: int
-    ) -> Iterator[tuple[int, Scored]]:
+    ) -> Iterator[tuple[int, WindowScores]]:
         planned = list(map(self._windows, videos))
         edges = np.cumsum([0, *map(len, planned)])
         durations = np.concatenate([each.durations for each in planned])
-        names = np.repeat(np.array(list(map(self._name, videos)), object), np.diff(edges))
+        names = np.repeat(np.array(list(map(self._recording, videos)), object), np.diff(edges))
         predictor = self._predictor(_SMALL_BATCH if edges[-1] * count <= _FEW else _LARGE_BATCH)
         size, batches = predictor.batch_size, self._encoded(videos, predictor)
 
@@ -81,11 +80,13 @@ class Search:
 
         together = max(_PAIRS_HELD // edges[-1], 1)
         for sentences in np.split(np.arange(count), range(together, count, together)):
-            found = _join([ask(sentences, k * size, each) for k, each in enumerate(batches)])
-            for video, own, rows in zip(videos, planned, itertools.pairwise(edges), strict=True):
+            candidates = _join([ask(sentences, k * size, each) for k, each in enumerate(batches)])
+            for video, of_video, rows in zip(
+                videos, planned, itertools.pairwise(edges), strict=True
+            ):
                 for column, sentence in enumerate(sentences.tolist()):
-                    part = jax.tree.map(operator.itemgetter((slice(*rows), column)), found)
-                    yield sentence, self._comparable(video, own, part, predictor)
+                    part = jax.tree.map(operator.itemgetter((slice(*rows), column)), candidates)
+                    yield sentence, self._comparable(video, of_video, part, predictor)
 
     def _windows(self, video: Video) -> windows.Windows:
         if video not in self._prepared:
@@ -93,11 +94,9 @@ class Search:
             self._prepared[video] = _Prepared(planned, {})
         return self._prepared[video].windows
 
-    def _name(self, video: Video) -> str:
-        """The bank's name for it. Of two videos called `clip`, the file's path tells which."""
-        path = video_name(str(video.path.absolute())) if video.path else video.id
-        known = self.run.supports.name_of(path) if may_be_same(video.id, path) else path
-        return video.id if known == path else known
+    def _recording(self, video: Video) -> str:
+        """Empty unless the run holds labels of this video, which must then not support it."""
+        return self.run.supports.recordings.find(video.id, video.content, video.duration) or ""
 
     def _predictor(self, batch_size: int) -> Predictor:
         if batch_size not in self._predictors:
@@ -111,25 +110,31 @@ class Search:
         if size not in kept:
             arrays = (
                 inputs.prepare_video(self.run.model, video.rows[start:end], duration)
-                for video, own in zip(videos, map(self._windows, videos), strict=True)
-                for (start, end), duration in zip(own.rows, own.durations.tolist(), strict=True)
+                for video, of_video in zip(videos, map(self._windows, videos), strict=True)
+                for (start, end), duration in zip(
+                    of_video.rows, of_video.durations.tolist(), strict=True
+                )
             )
             batches = iter(lambda: list(itertools.islice(arrays, size)), [])
             kept[size] = [predictor.encode(inputs.stack(batch)) for batch in batches]
         return kept[size]
 
     def _comparable(
-        self, video: Video, planned: windows.Windows, found: Candidates, predictor: Predictor
-    ) -> Scored:
+        self, video: Video, planned: windows.Windows, candidates: Candidates, predictor: Predictor
+    ) -> WindowScores:
         """A model ranks spans given that the event is there: weigh them by the chance of that."""
-        scores, weights = np.asarray(found.scores), planned.trust(np.asarray(found.spans))
+        scores, weights = np.asarray(candidates.scores), planned.trust(np.asarray(candidates.spans))
         presence = None
-        if found.presence is not None:
-            presence = self.run.calibration.presence_of(found.presence, found.presence_ceiling)
+        if candidates.presence is not None:
+            presence = self.run.calibration.presence_of(
+                candidates.presence, candidates.presence_ceiling
+            )
             evidence = _WINDOW_ODDS * np.maximum(presence, 1e-12)
             weights *= (evidence / (evidence + 1 - presence))[:, None]
         weighed = scores * np.where(scores < 0, 2 - weights, weights)
-        return Scored(video, planned, found._replace(scores=weighed), presence, predictor)
+        return WindowScores(
+            video, planned, candidates._replace(scores=weighed), presence, predictor
+        )
 
 
 def _join(parts: Sequence[Candidates]) -> Candidates:

@@ -17,7 +17,7 @@ _COLUMNS = own_rows.REQUIRED, own_rows.OPTIONAL
 def read(path: Path, *, durations: Path | None = None, videos: Collection[str] = ()) -> list[Query]:
     """A file's or folder's queries as written, unclipped and in order.
 
-    Ids are `SOURCE/VIDEO/k`: the file's name without its extension, the video, and how many of
+    Ids are `FILE/VIDEO/k`: the file's name without its extension, the video, and how many of
     that video's queries come before it in the file. `durations` is a Charades CSV or another
     annotation file, and overrides what `path` says. `videos` are ids known to exist.
     """
@@ -28,11 +28,11 @@ def read(path: Path, *, durations: Path | None = None, videos: Collection[str] =
     check_distinct(queries)
     if durations is None:
         return queries
-    known = read_durations(durations)
-    find = names.Finder(known)
+    by_video = read_durations(durations)
+    find = names.Finder(by_video)
     matches = {video: find(video) for video in {query.video for query in queries}}
     return [
-        dataclasses.replace(query, duration=known[match])
+        dataclasses.replace(query, duration=by_video[match])
         if (match := matches[query.video])
         else query
         for query in queries
@@ -44,10 +44,10 @@ def read_durations(path: Path) -> dict[str, float]:
         text = text_files.read_text(path)
         if formats.is_charades_table(text):
             return formats.charades_durations(text, path)
-    known = {query.video: query.duration for query in read(path) if query.duration is not None}
-    if not known:
+    by_video = {query.video: query.duration for query in read(path) if query.duration is not None}
+    if not by_video:
         raise InputError(f"{path} gives no video's duration.")
-    return known
+    return by_video
 
 
 def check_distinct(queries: Iterable[Query]) -> None:
@@ -61,7 +61,7 @@ def check_distinct(queries: Iterable[Query]) -> None:
 
 
 def _read_folder(folder: Path, videos: Collection[str]) -> list[Query]:
-    """Beside a file named `train`, a file's name is the split of rows that state none."""
+    """If one file is named `train`, each file's name is the split of its rows that state none."""
     paths = [
         path
         for path in folder.iterdir()
@@ -105,7 +105,7 @@ def _read_json(text: str, path: Path, videos: Collection[str]) -> list[Query]:
 
 def _durations_beside(path: Path) -> dict[str, float]:
     """Charades-STA's files leave durations to Charades' own tables."""
-    known: dict[str, float] = {}
+    by_video: dict[str, float] = {}
     for table in sorted(path.parent.glob(formats.CHARADES_TABLES)):
-        known |= read_durations(table)
-    return known
+        by_video |= read_durations(table)
+    return by_video

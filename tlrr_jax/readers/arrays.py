@@ -1,9 +1,10 @@
-"""Arrays of feature rows: reading one from a file without running code, and checking it."""
+"""Arrays from NumPy, PyTorch and pickle files, read without running code, and checked."""
 
 import contextlib
 import io
 import math
 import pickle
+import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,7 +14,6 @@ import numpy as np
 
 from tlrr_jax import limits
 from tlrr_jax.errors import InputError
-from tlrr_jax.readers import torch_file
 from tlrr_jax.records import Rows
 
 _NPY, _ZIP, _PICKLE = b"\x93NUMPY", b"PK\x03\x04", b"\x80"
@@ -96,8 +96,34 @@ def _load_archive(archive: zipfile.ZipFile, path: Path) -> np.ndarray:
         return _load_npy(file, path)
 
 
+def read_state_dict(path: Path) -> dict[str, np.ndarray]:
+    """What `torch.save` wrote, in float32 and without running its code. A bare tensor is ""."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file.")
+    try:
+        import torch
+    except ImportError:
+        raise InputError(f"Reading {path} needs PyTorch: pip install torch") from None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            stored = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise InputError(
+            f"{path} is not a PyTorch file of tensors alone. Anything else could run code, so it "
+            "is not loaded. Save `model.state_dict()` rather than the model."
+        ) from None
+    except Exception as error:  # PyTorch raises many types for a damaged file.
+        raise InputError(f"{path} is not a readable PyTorch file: {error!r}") from None
+
+    named = stored if isinstance(stored, dict) else {"": stored}
+    for name, value in named.items():
+        if not isinstance(value, torch.Tensor):
+            raise InputError(f"{path}: {name!r} is a {type(value).__name__}, not a tensor.")
+    return {str(name): value.detach().float().numpy() for name, value in named.items()}
+
+
 def _load_torch(path: Path) -> np.ndarray:
-    tensors = torch_file.read_state_dict(path)
+    tensors = read_state_dict(path)
     if "features" not in tensors and len(tensors) != 1:
         raise InputError(f"{path} must hold one tensor, but holds {list(tensors)[:5]}.")
     return tensors["features" if len(tensors) > 1 else next(iter(tensors))]
@@ -121,14 +147,14 @@ class _InertUnpickler(pickle.Unpickler):
 
 
 def _load_pickle(data: bytes, path: Path) -> np.ndarray:
-    found = _InertUnpickler(io.BytesIO(data)).load()
-    if isinstance(found, int):  # PyTorch's older format opens with a number.
+    loaded = _InertUnpickler(io.BytesIO(data)).load()
+    if isinstance(loaded, int):  # PyTorch's older format opens with a number.
         return _load_torch(path)
-    match type(found).__name__:
+    match type(loaded).__name__:
         case "_reconstruct":
-            _, shape, dtype, fortran, values = found.state
+            _, shape, dtype, fortran, values = loaded.state
         case "_frombuffer":
-            values, dtype, shape, order = found.arguments[:4]
+            values, dtype, shape, order = loaded.arguments[:4]
             fortran = order == "F"
         case _:
             raise _not_an_array(path)

@@ -12,23 +12,25 @@ from tlrr_jax.readers.text_files import shown
 
 _NUMBERS = (int, float)
 _CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]?\d(?:[.,]\d+)?)")
-_PLAIN = re.compile(r"\d{1,9}(\.\d\d?)?", re.ASCII)  # Most times, and beyond doubt.
+_PLAIN = re.compile(
+    r"\d{1,9}(\.\d\d?)?", re.ASCII
+)  # Most times look like this, and need no more checks.
 _UNIT = re.compile(r"(?<=[\d ])(s|secs?|seconds?)$")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
 # Thousands marks that cannot be taken for a decimal mark: 1,234.5 or 1.234,5 or 1 234.
 _GROUPED = re.compile(r"\d{1,3}(?:([ '\u2019])\d{3}(?:[.,]\d+)?|([.,])\d{3}(?!\2)[.,]\d+)")
-_EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")  # 1,234 is 1.234 or 1234.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _DECIMAL_MARK = re.compile(r"([.,])\d+$")
 
 
 def decimal_marks(values: Iterable[object]) -> set[str]:
-    """The marks that these values use beyond doubt, which settles what `1,234` means."""
+    """The decimal marks of the unambiguous values, which settle what `1,234` means."""
     texts = {_bare(value) for value in {value for value in values if isinstance(value, str)}}
     marks = (
         _DECIMAL_MARK.search(text)
         for text in texts
-        if ":" not in text and not _EITHER.fullmatch(text)
+        if ":" not in text and not _AMBIGUOUS.fullmatch(text)
     )
     return {mark[1] for mark in marks if mark}
 
@@ -48,7 +50,7 @@ def seconds(value: object, where: str, name: str, marks: Iterable[str] = ".") ->
         result = value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
     elif isinstance(value, str):
         text = _bare(value)
-        if (either := _EITHER.fullmatch(text)) and set(marks) != {either[1]}:
+        if (either := _AMBIGUOUS.fullmatch(text)) and set(marks) != {either[1]}:
             raise InputError(
                 f"{where}: {name} {value!r} could be {text.replace(',', '.')} or "
                 f"{text.replace(either[1], '')} seconds. Write times with one decimal mark "

@@ -22,7 +22,7 @@ class FolderStream:
         """`path` may also be one video's file."""
         self.path = path
         self.attributes: dict[str, Any] = {}
-        # A video is streams side by side, each of them files one after another.
+        # For each video, its streams (such as RGB and flow); for each stream, its files by time.
         self._videos: dict[str, list[list[Path]]] = {}
         self._folders: dict[str, Path] = {}
         if path.is_dir():

@@ -80,7 +80,7 @@ class Features:
         return stated or self.recorded_space or NO_SPACE
 
     def describe(self, width: int, space: str, rows_per_second: float) -> FeatureDescription:
-        """What the file records goes before what was measured."""
+        """The space and rate that the file records, or else the ones given."""
         rate = float(self.fps or rows_per_second)
         return FeatureDescription(width, self.recorded_space or space, rate, self._revision)
 
@@ -90,7 +90,7 @@ class Features:
         return [
             path
             for k, stream in enumerate(self._streams)
-            for path in stream.files(each[k] for each in ids)
+            for path in stream.files(by_stream[k] for by_stream in ids)
         ]
 
     def digest(self, videos: Collection[str]) -> str:

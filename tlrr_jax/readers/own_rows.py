@@ -21,10 +21,10 @@ _SPLIT_NAME = re.compile(r"\w[\w .+-]{0,63}")  # It becomes the name of a predic
 
 
 class Numbering:
-    """Gives a file's queries their ids, `SOURCE/VIDEO/k`."""
+    """Gives a file's queries their ids, `FILE/VIDEO/k`."""
 
-    def __init__(self, source: str) -> None:
-        self._source = source
+    def __init__(self, file_name: str) -> None:
+        self._file_name = file_name
         self._counts: Counter[str] = Counter()
 
     def __call__(self, video: str, stated: object = None) -> str:
@@ -34,10 +34,10 @@ class Numbering:
             head, _, number = stated.rpartition("/")
             if number.isdigit() and head.endswith(f"/{video}"):
                 return stated
-        return f"{self._source}/{video}/{self._counts[video] - 1}"
+        return f"{self._file_name}/{video}/{self._counts[video] - 1}"
 
 
-def read(table: Table, source: str, videos: Iterable[str] = ()) -> list[Query]:
+def read(table: Table, file_name: str, videos: Iterable[str] = ()) -> list[Query]:
     """`videos` are ids known to exist: no two of them are taken for names of one video."""
     marks = decimal_marks(table)
     written = [
@@ -45,7 +45,7 @@ def read(table: Table, source: str, videos: Iterable[str] = ()) -> list[Query]:
         for row in table.rows
     ]
     fullest = _fullest_names(written, set(map(names.video_name, videos)))
-    number = Numbering(source)
+    number = Numbering(file_name)
     queries = [
         _query(row, fullest[video], number, marks, table)
         for row, video in zip(table.rows, written, strict=True)
@@ -60,7 +60,7 @@ def read(table: Table, source: str, videos: Iterable[str] = ()) -> list[Query]:
 
 
 def decimal_marks(table: Table) -> set[str]:
-    """As the table's times use them, or else as goes with its delimiter."""
+    """The marks in the table's times. If they show none, `;` between columns means a comma."""
     marks = cells.decimal_marks(row.values.get(name) for row in table.rows for name in _TIMES)
     return marks or ({","} if table.delimiter == ";" else {"."})
 
@@ -110,10 +110,10 @@ def _query(row: Row, video: str, number: Numbering, marks: set[str], table: Tabl
     times = dict(zip(("start", "end"), span_of(row, marks), strict=True))
     if "duration" in values:
         times["duration"] = cells.duration(values["duration"], where, marks)
-    doubted = [name for name in times if cells.may_be_minutes(values[name], times[name])]
-    doubt = _minutes_doubt(row, doubted[0], times[doubted[0]], table) if doubted else ""
-    if table.cells and all(name in doubted or times.get(name) == 0 for name in _TIMES):
-        raise InputError(doubt)  # The duration would hide the fault, being stretched as well.
+    suspect = [name for name in times if cells.may_be_minutes(values[name], times[name])]
+    warning = _minutes_warning(row, suspect[0], times[suspect[0]], table) if suspect else ""
+    if table.letters and all(name in suspect or times.get(name) == 0 for name in _TIMES):
+        raise InputError(warning)  # The duration is misread too, so no later check would notice.
     return Query(
         id=number(video, values.get("id")),
         video=video,
@@ -122,13 +122,13 @@ def _query(row: Row, video: str, number: Numbering, marks: set[str], table: Tabl
         duration=times.get("duration"),
         split=_split(values["split"], where) if "split" in values else None,
         where=where,
-        doubt=doubt,
+        time_warning=warning,
     )
 
 
-def _minutes_doubt(row: Row, name: str, seconds: float, table: Table) -> str:
+def _minutes_warning(row: Row, name: str, seconds: float, table: Table) -> str:
     hours, minutes = divmod(int(seconds) // 60, 60)
-    cell = f", cell {table.cells[name]}{row.where.split()[-1]}" if table.cells else ""
+    cell = f", cell {table.letters[name]}{row.where.split()[-1]}" if table.letters else ""
     return (
         f"{row.where}{cell}: {name} is stored as {hours} h {minutes} min. Spreadsheets take a "
         f"typed {hours}:{minutes:02} for hours and minutes. Write it in seconds, or as "
@@ -177,7 +177,7 @@ def _share_durations(queries: list[Query]) -> list[Query]:
 
 
 def _share_spans(queries: list[Query]) -> list[Query]:
-    """Rows with the same video and sentence are true for each other. Train learns only train's."""
+    """Rows with the same video and sentence share their spans. A train row gets only train's."""
     groups: dict[tuple[str, str], dict[Span, bool]] = defaultdict(dict)
     for query in queries:
         group = groups[query.video, query.sentence]

@@ -22,19 +22,21 @@ class Prediction:
     video: str | None
     sentence: str | None
     spans: list[list[float]]  # Best first, each starting with its start and end.
-    from_moments: bool = False  # Gathered from a row a moment, so its place says nothing.
+    from_moments: bool = False  # Gathered from a table of moments, so not matched by position.
 
 
 def read(path: Path) -> list[Prediction]:
     """JSON with a ranking a query, or any table with a row a moment."""
     content = tables.load(path)
     if isinstance(content, str) and text_files.is_json(content):
-        found = _from_json(text_files.parse_json(content, path))
+        predictions = _from_json(text_files.parse_json(content, path))
     else:
-        found = _from_moments(tables.parse(content, path, *_COLUMNS)) if content.strip() else []
-    if not found:
+        predictions = (
+            _from_moments(tables.parse(content, path, *_COLUMNS)) if content.strip() else []
+        )
+    if not predictions:
         raise InputError(f"{path} holds no predictions.")
-    return found
+    return predictions
 
 
 def wording(sentence: str) -> str:
@@ -54,17 +56,17 @@ def _from_moments(table: tables.Table) -> list[Prediction]:
     marks = own_rows.decimal_marks(table)
     groups = defaultdict(list)
     for row in table.rows:
-        if row.values.keys() & {"video", "start", "end"}:  # `locate` found it in no video.
+        if row.values.keys() & {"video", "start", "end"}:  # Else `locate` found it nowhere.
             video, sentence = (cells.text(row.values.get(n), row.where, n) for n in _NAMES)
             groups[names.video_name(video), wording(sentence)].append(row)
-    found = []
+    predictions = []
     for (video, sentence), group in groups.items():
         moments = [row for row in group if row.values.keys() & {"start", "end"}]
         if any("score" in row.values for row in moments):
             moments.sort(key=lambda row: -cells.score(row.values.get("score"), row.where))
         spans = [list(own_rows.span_of(row, marks)) for row in moments]
-        found.append(Prediction(group[0].where, None, video, sentence, spans[:RANKS], True))
-    return found
+        predictions.append(Prediction(group[0].where, None, video, sentence, spans[:RANKS], True))
+    return predictions
 
 
 def _from_ranking(where: str, row: dict[str, Any]) -> Prediction:

@@ -21,7 +21,7 @@ def read(path: Path, kind: str) -> list[str]:
         content = _COMMENT.sub("", content)
     filled = tables.filled_cells(content, path)
     words = _words(filled, path)
-    # "word" is a noun like any other, unless it stands first, alone or above a table of counts.
+    # "word" may itself be a listed noun. It is a header if it stands first, alone or above counts.
     is_header = words[:1] == ["word"] and (
         len(_words(filled[:1], path)) == 1 or any(map(str.isdecimal, words))
     )

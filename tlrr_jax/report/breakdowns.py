@@ -11,11 +11,11 @@ from tlrr_jax.encoders.text import Embedder
 from tlrr_jax.evaluation import metrics
 from tlrr_jax.evaluation.intervals import bootstrap
 from tlrr_jax.models import fixed_window
-from tlrr_jax.records import Query, source_video
-from tlrr_jax.report.runs import Folder
+from tlrr_jax.records import Query
+from tlrr_jax.report.runs import RunFolder
 
 METRIC = "R1@0.5"
-PRIOR = "fixed window"
+CONTROL = "prior (fixed window)"
 _GROUPS = 5
 _CHUNK = 1024  # Test sentences compared with the training set at a time.
 
@@ -31,14 +31,17 @@ class Fold:
     hits: dict[str, PerQuery]
 
     @classmethod
-    def of(cls, rows: Mapping[str, Sequence[Folder]]) -> "Fold":
+    def of(cls, rows: Mapping[str, Sequence[RunFolder]]) -> "Fold":
         folders = [folder for seeds in rows.values() for folder in seeds]
-        queries = [query for test in folders[0].tests.values() for query in test.queries]
+        queries = [answer.query for answer in folders[0].answers]
         train = next(filter(None, (folder.training_queries for folder in folders)), ())
-        hits = {name: np.mean([_hits(run) for run in runs], axis=0) for name, runs in rows.items()}
+        hits = {
+            name: np.mean([metrics.of_answers(run.answers)[METRIC] for run in runs], axis=0)
+            for name, runs in rows.items()
+        }
         if train:
             window = fixed_window.predict(fixed_window.fit(train), queries, 1)
-            hits[PRIOR] = metrics.per_query(queries, window)[METRIC]
+            hits[CONTROL] = metrics.per_query(queries, window)[METRIC]
         return cls(queries, train, hits)
 
 
@@ -55,16 +58,16 @@ def by(folds: Sequence[Fold], quantity: Callable[[Fold], PerQuery]) -> Breakdown
     values = np.concatenate([quantity(fold) for fold in folds])
     names = [name for name in folds[0].hits if all(name in fold.hits for fold in folds)]
     hits = {name: np.concatenate([fold.hits[name] for fold in folds]) for name in names}
-    sources = np.array([source_video(query.video) for fold in folds for query in fold.queries])
+    recordings = np.array([query.recording for fold in folds for query in fold.queries])
     edges = np.quantile(values, np.arange(1, _GROUPS) / _GROUPS)
     numbers = np.searchsorted(edges, values)  # Equal values stay together.
     groups = [numbers == number for number in np.unique(numbers)]
 
     scores = defaultdict(list)
     for inside in groups:
-        own = {name: hit[inside] for name, hit in hits.items()}
-        for name, interval in bootstrap(own, sources[inside].tolist()).items():
-            scores[name].append([own[name].mean(), *interval])
+        in_group = {name: hit[inside] for name, hit in hits.items()}
+        for name, interval in bootstrap(in_group, recordings[inside].tolist()).items():
+            scores[name].append([in_group[name].mean(), *interval])
     return Breakdown(
         [(values[inside].min(), values[inside].max()) for inside in groups],
         [int(inside.sum()) for inside in groups],
@@ -86,16 +89,11 @@ def distance_to_training(fold: Fold, encoder: str) -> PerQuery:
     return np.maximum(1 - nearest, 0).round(4)
 
 
-def reliability(folders: Sequence[Folder], split: str) -> Float[np.ndarray, "bins 3"]:
+def reliability(folders: Sequence[RunFolder], split: str) -> Float[np.ndarray, "bins 3"]:
     """The runs' bins joined: mean stated confidence, real hit rate, and the share of answers."""
     totals: dict[float, np.ndarray] = defaultdict(lambda: np.zeros(3))
     for folder in folders:
-        for part in folder.results["splits"][split]["confidence"].get("reliability", []):
-            totals[part["confidence"][0]] += np.array([part["stated"], part["hit"], 1]) * part["n"]
+        for part in folder.results.splits[split].confidence.reliability or ():
+            totals[part.confidence[0]] += np.array([part.stated, part.hit, 1]) * part.n
     sums = np.array([totals[low] for low in sorted(totals)]).reshape(-1, 3)
     return np.column_stack([sums[:, :2] / sums[:, 2:], sums[:, 2] / sums[:, 2].sum()])
-
-
-def _hits(folder: Folder) -> PerQuery:
-    tests = folder.tests.values()
-    return np.concatenate([metrics.per_query(test.queries, test.ranked)[METRIC] for test in tests])

@@ -6,7 +6,7 @@ import numpy as np
 
 from tlrr_jax.evaluation import metrics
 from tlrr_jax.records import Query, Span
-from tlrr_jax.report.runs import Folder
+from tlrr_jax.report.runs import RunFolder
 
 _SHOWN = 3
 
@@ -20,25 +20,21 @@ class Example:
     support: Query | None
 
 
-def best_and_worst(folder: Folder, split: str) -> dict[str, list[Example]]:
+def best_and_worst(folder: RunFolder, split: str) -> dict[str, list[Example]]:
     """By IoU. Of equally bad answers, the most confident teach the most."""
-    test = folder.tests[split]
-    ious = metrics.per_query(test.queries, test.ranked)["mIoU"] / 100
-    confidence = np.array([row.get("confidence", 0) for row in test.details])
-    order = np.lexsort((-confidence, ious))
+    answers = folder.tests[split]
+    ious = metrics.of_answers(answers)["mIoU"] / 100
+    order = np.lexsort((-np.array([answer.confidence or 0 for answer in answers]), ious))
     train = {query.id: query for query in folder.training_queries}
 
     def example(index: int) -> Example:
-        details = test.details[index]
-        supports = [train.get(support["id"]) for support in details.get("supports", [])]
-        start, end = np.nan_to_num(test.ranked[index, 0]).tolist()
-        chance = details.get("confidence")
-        return Example(
-            test.queries[index], (start, end), ious[index], chance, next(iter(supports), None)
-        )
+        answer = answers[index]
+        support = train.get(answer.supports[0]["id"]) if answer.supports else None
+        start, end, *_ = answer.spans[0] if answer.spans else (0, 0)
+        return Example(answer.query, (start, end), ious[index], answer.confidence, support)
 
     def of_different_videos(indices: np.ndarray) -> list[Example]:
-        _, first = np.unique([test.queries[index].video for index in indices], return_index=True)
+        _, first = np.unique([answers[index].query.video for index in indices], return_index=True)
         return [example(index) for index in indices[np.sort(first)[:_SHOWN]]]
 
     worse, better = np.split(order, [len(order) // 2])

@@ -16,8 +16,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from tlrr_jax.evaluation.comparison import Comparison
 from tlrr_jax.records import SEEN
-from tlrr_jax.report.breakdowns import METRIC, PRIOR, Breakdown
+from tlrr_jax.report.breakdowns import CONTROL, METRIC, Breakdown
 from tlrr_jax.report.runs import test_sets
 
 _INK, _MUTED, _RULE, _SEEN = "#1b2430", "#5f6b7a", "#e4e7ec", "#c5cdd8"
@@ -25,7 +26,7 @@ _INK, _MUTED, _RULE, _SEEN = "#1b2430", "#5f6b7a", "#e4e7ec", "#c5cdd8"
 _PALETTE = ("#2457c5", "#d9730d", "#12876f", "#b8468c", "#56a9dd", "#8a6a1c", "#6b4fc8", "#1b2430")
 _BARS = ("#5b8def", "#eda45b", "#5bb8a4", "#d68bba")  # Light enough for the whiskers to show.
 _WIDTH, _HEIGHT = 4.6, 3.0  # Inches: a panel that a phone shows at nearly full size.
-_CONTROL: dict[str, Any] = {
+_CONTROL_MARK: dict[str, Any] = {
     "marker": "D",
     "markersize": 5,
     "linestyle": "",
@@ -37,10 +38,10 @@ Colours = Mapping[str, str]
 
 
 def colours(names: Iterable[str]) -> dict[str, str]:
-    return dict(zip(names, itertools.cycle(_PALETTE))) | {PRIOR: _MUTED}
+    return dict(zip(names, itertools.cycle(_PALETTE))) | {CONTROL: _MUTED}
 
 
-def seen_against_unseen(panels: Mapping[str, Mapping[str, Any]], metric: str = METRIC) -> Figure:
+def seen_against_unseen(panels: Mapping[str, Comparison], metric: str = METRIC) -> Figure:
     """The paper's Fig. 1: a panel for each title and its summary from `comparison.compare`.
 
     Each model has a bar for every test set, with its 95% interval and the fixed window's score.
@@ -48,9 +49,9 @@ def seen_against_unseen(panels: Mapping[str, Mapping[str, Any]], metric: str = M
     figure = Figure(layout="constrained")
     all_axes = figure.subplots(1, len(panels), squeeze=False)[0]
     limit = _limit(
-        max(row["intervals"][metric][1], row.get("prior", row)[metric])
+        max(row.intervals[metric][1], (row.prior or row)[metric])
         for summary in panels.values()
-        for rows in summary["splits"].values()
+        for rows in summary.splits.values()
         for row in rows.values()
     )
     lines = max(
@@ -64,14 +65,14 @@ def seen_against_unseen(panels: Mapping[str, Mapping[str, Any]], metric: str = M
 def breakdown(groups: Breakdown, colour: Colours, label: str, digits: int) -> Figure:
     figure, axes = _panel(label, f"{METRIC} (%)")
     places = np.arange(len(groups.counts))
-    models = [name for name in groups.scores if name != PRIOR]
+    models = [name for name in groups.scores if name != CONTROL]
     for number, name in enumerate(models):
         mean, low, high = groups.scores[name].T
         shifted = places + 0.3 * (number + 0.5 - len(models) / 2) / len(models)
         axes.vlines(shifted, low, high, color=colour[name], linewidth=1.2, alpha=0.45)
         axes.plot(shifted, mean, "o-", color=colour[name], markersize=4, clip_on=False)
-    if PRIOR in groups.scores:
-        axes.plot(places, groups.scores[PRIOR][:, 0], ".--", color=colour[PRIOR], linewidth=1)
+    if CONTROL in groups.scores:
+        axes.plot(places, groups.scores[CONTROL][:, 0], ".--", color=colour[CONTROL], linewidth=1)
     labels = [
         "\N{EN DASH}".join(dict.fromkeys(f"{end:.{digits}f}" for end in ends)) + f"\nn={count}"
         for ends, count in zip(groups.ranges, groups.counts, strict=True)
@@ -122,11 +123,9 @@ def svg(figure: Figure) -> str:
     return text[text.index("<svg") :]
 
 
-def _draw_bars(
-    axes: Axes, title: str, summary: Mapping[str, Any], metric: str, limit: int
-) -> float:
+def _draw_bars(axes: Axes, title: str, summary: Comparison, metric: str, limit: int) -> float:
     """Returns the panel's height, in lines."""
-    splits = {split: summary["splits"][split] for split in test_sets(summary["splits"])}
+    splits = {split: summary.splits[split] for split in test_sets(summary.splits)}
     others = itertools.cycle(_BARS)
     colour = {split: _SEEN if split == SEEN else next(others) for split in splits}
     line, controlled = 0.0, False
@@ -135,12 +134,12 @@ def _draw_bars(
             axes.text(0, line, part, va="center", color=_INK, fontsize=9.5, parse_math=False)
             line += 0.85
         for split, row in ((split, rows[name]) for split, rows in splits.items() if name in rows):
-            low, high = row["intervals"][metric]
+            low, high = row.intervals[metric]
             axes.barh(line, row[metric], 0.8, color=colour[split])
             axes.plot([low, high], [line, line], "|-", color=_INK, linewidth=1, markersize=5)
             axes.text(1.11 * limit, line, f"{row[metric]:.1f}", ha="right", va="center", color=_INK)
-            if "prior" in row:
-                axes.plot(row["prior"][metric], line, **_CONTROL)
+            if row.prior:
+                axes.plot(row.prior[metric], line, **_CONTROL_MARK)
                 controlled = True
             line += 0.92
         line += 0.45
@@ -149,11 +148,11 @@ def _draw_bars(
     axes.set(xlim=(0, 1.11 * limit), ylim=(line - 0.7, -0.6), yticks=[])
     axes.set_xticks(range(0, limit + 1, 10 if limit <= 60 else 20))
     axes.spines["bottom"].set_bounds(0, limit)
-    handles: list[Any] = [Patch(color=each) for each in colour.values()]
+    handles: list[Any] = [Patch(color=fill) for fill in colour.values()]
     labels = [textwrap.shorten(split, 30, placeholder="...") for split in splits]
     legend = axes.legend(
-        [*handles, *[Line2D([], [], **_CONTROL)] * controlled],
-        [*labels, *[PRIOR] * controlled],
+        [*handles, *[Line2D([], [], **_CONTROL_MARK)] * controlled],
+        [*labels, *[CONTROL] * controlled],
         loc="lower left",
         bbox_to_anchor=(0, 1),
         ncols=3,
@@ -166,7 +165,7 @@ def _draw_bars(
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
-    heading = ", ".join(filter(None, [title, "generated data" * summary["generated"]]))
+    heading = ", ".join(filter(None, [title, "generated data" * summary.generated]))
     legend_lines = len(splits) // 3 + 1
     axes.set_title(heading, loc="left", pad=8 + 14 * legend_lines, fontsize=10.5, parse_math=False)
     return line + legend_lines - 1 + bool(heading)

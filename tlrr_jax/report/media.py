@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from tlrr_jax.records import Span
-from tlrr_jax.video import clips, container, decoding
+from tlrr_jax.video import container, cutting, decoding
 
 LONGEST_CLIP = 60.0  # Seconds played of one moment.
 _ALL_CLIPS = 600.0  # Seconds, which keeps a page to some tens of megabytes.
@@ -69,7 +69,7 @@ class Media:
             file = Path(folder, "clip.mp4")
             for path, spans in self._played.items():
                 for start, end in spans:
-                    clips.cut(path, self._timeline(path), start, end, file, preview=True)
+                    cutting.cut(path, self._timeline(path), start, end, file, preview=True)
                     yield self.clip_at(path, start)[0], base64.b64encode(file.read_bytes()).decode()
 
 

@@ -3,17 +3,17 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from tlrr_jax.errors import InputError
 from tlrr_jax.evaluation import comparison, table
-from tlrr_jax.records import SEEN, UNSEEN, VAL
-from tlrr_jax.report import breakdowns, examples, figures, pages, runs, tables
-from tlrr_jax.report.runs import Folder, Rows
+from tlrr_jax.records import SEEN, UNSEEN
+from tlrr_jax.report import breakdowns, examples, figures, pages, runs
+from tlrr_jax.report.runs import RunFolder, RunsByRow
 from tlrr_jax.run import storage
 
 _log = logging.getLogger(__name__)
+_METRICS = ("R1@0.3", "R1@0.5", "R1@0.7", "R5@0.5", "R5@0.7", "mIoU")
 _CURVES = {"loss": "Training loss", "val/R1@0.5": "Validation R1@0.5 (%)"}
 
 Plots = dict[str, str]  # SVG by title.
@@ -23,10 +23,10 @@ Plots = dict[str, str]  # SVG by title.
 class Section:
     """The runs on one dataset, or on the folds of one."""
 
-    rows: Rows
+    rows: RunsByRow
 
     @functools.cached_property
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> comparison.Comparison:
         return comparison.compare(
             {
                 name: [[folder.path for folder in seeds] for seeds in folds]
@@ -35,14 +35,14 @@ class Section:
         )
 
     @functools.cached_property
-    def runs(self) -> dict[str, list[Folder]]:
+    def runs(self) -> dict[str, list[RunFolder]]:
         return {
             name: [folder for seeds in folds for folder in seeds]
             for name, folds in self.rows.items()
         }
 
     @property
-    def first(self) -> Folder:
+    def first(self) -> RunFolder:
         return next(iter(self.runs.values()))[0]
 
     @property
@@ -51,7 +51,7 @@ class Section:
 
     @property
     def tests(self) -> list[str]:
-        return runs.test_sets(self.summary["splits"])
+        return runs.test_sets(self.summary.splits)
 
     @property
     def colours(self) -> dict[str, str]:
@@ -60,7 +60,7 @@ class Section:
     @functools.cached_property
     def title(self) -> str:
         """The dataset, and what tells its variants apart."""
-        name = self.first.results["data"]["dataset"]
+        name = self.first.results.data.dataset
         if self.fold_count > 1:
             return f"{name}, {self.fold_count} folds"
         if self.first.run != self.first.path:
@@ -70,36 +70,24 @@ class Section:
             name = data.annotations.rstrip("/").rpartition("/")[2]
         return name if data.fold is None else f"{name}, fold {data.fold}"
 
-    @property
-    def notes(self) -> list[str]:
-        notes = [table.BRACKETS]
-        splits = self.summary["splits"]
-        if any("difference" in row for rows in splits.values() for row in rows.values()):
-            notes.append("A change is from the split's first row, on the same queries.")
-        if any(len(folders) > 1 for folders in self.runs.values()):
-            notes.append("Seeds and folds are averaged.")
-        if VAL in splits:
-            notes.append("val chose the checkpoint, so its scores are optimistic.")
-        return notes
-
-    def table_as(self, form: Callable[[Sequence[str], tables.Cells, str], str]) -> str:
-        caption = [f"{self.title}.", *[table.GENERATED] * self.summary["generated"], *self.notes]
-        return form(*tables.results(self.summary), " ".join(caption))
+    @functools.cached_property
+    def results(self) -> table.Table:
+        return table.of_comparison(self.summary, _METRICS)
 
     def bars(self) -> Plots:
         return {
             metric: figures.svg(figures.seen_against_unseen({"": self.summary}, metric))
-            for metric in table.WITH_INTERVAL
+            for metric in table.MAIN_METRICS
         }
 
     def breakdowns(self) -> Plots:
         folds = [
-            breakdowns.Fold.of({name: each[fold] for name, each in self.rows.items()})
+            breakdowns.Fold.of({name: by_fold[fold] for name, by_fold in self.rows.items()})
             for fold in range(self.fold_count)
         ]
         plots = {}
         if all(fold.train for fold in folds):
-            encoder = self.first.results["model"]["sentence_encoder"]
+            encoder = self.first.results.model["sentence_encoder"]
             distance = functools.partial(breakdowns.distance_to_training, encoder=encoder)
             try:
                 groups = breakdowns.by(folds, distance)
@@ -118,7 +106,9 @@ class Section:
     def calibration(self) -> Plots:
         plots = {}
         for split in self.tests:
-            bins = {name: breakdowns.reliability(each, split) for name, each in self.runs.items()}
+            bins = {
+                name: breakdowns.reliability(folders, split) for name, folders in self.runs.items()
+            }
             if any(map(len, bins.values())):
                 plots[split] = figures.svg(figures.calibration(bins, self.colours))
         return plots
@@ -132,25 +122,24 @@ class Section:
         return {split: examples.best_and_worst(self.runs[name][0], split) for split in splits}
 
 
-def sections(folders: Sequence[Folder], *, folds: bool = False) -> list[Section]:
+def sections(folders: Sequence[RunFolder], *, folds: bool = False) -> list[Section]:
     scored = [folder for folder in folders if folder.is_scored]
     return [Section(rows) for rows in runs.sections(scored, folds=folds)]
 
 
-def render(folders: Sequence[Folder], *, folds: bool = False) -> str:
-    unscored = {str(each.path): [each] for each in folders if not each.is_scored}
+def render(folders: Sequence[RunFolder], *, folds: bool = False) -> str:
+    unscored = {str(run.path): [run] for run in folders if not run.is_scored}
     return pages.render(
         "runs",
         sections=sections(folders, folds=folds),
         count=len(folders),
         unscored={name: figures.colours(unscored)[name] for name in unscored},
         unscored_curves=_curves(unscored),
-        tables=tables,
         generated_note=table.GENERATED,
     )
 
 
-def _curves(rows: Mapping[str, Sequence[Folder]]) -> Plots:
+def _curves(rows: Mapping[str, Sequence[RunFolder]]) -> Plots:
     histories = {name: [folder.history for folder in folders] for name, folders in rows.items()}
     colours = figures.colours(rows)
     drawn = {title: figures.curves(histories, key, "", colours) for key, title in _CURVES.items()}

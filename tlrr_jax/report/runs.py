@@ -4,56 +4,61 @@ import dataclasses
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from etils import epath
 
 from tlrr_jax import config
 from tlrr_jax.errors import InputError
-from tlrr_jax.evaluation import comparison
 from tlrr_jax.records import TRAIN, VAL, Query
 from tlrr_jax.run import storage
+from tlrr_jax.run.results import AnsweredQuery, Results, read_answers
 
-_SENSES = ("use_text", "use_video")
+_BLINDING_KEYS = ("use_text", "use_video")
 _RECIPE = ("train.steps", "train.batch_size", "train.learning_rate", "train.refit")
 
 
 @dataclasses.dataclass(frozen=True)
-class Folder:
+class RunFolder:
     """A run, finished or not, or what `--mode=eval --out` wrote about one."""
 
     path: epath.Path
-    results: dict[str, Any]  # Empty until the run has been scored.
+    stored_results: Results | None  # None until the run has been scored.
     run: epath.Path | None  # Holds the config, curves and training sentences.
+
+    @property
+    def results(self) -> Results:
+        assert self.stored_results is not None
+        return self.stored_results
 
     @property
     def is_scored(self) -> bool:
         """Reads the predictions, so that damaged ones are reported before anything is drawn."""
-        return bool(self.results and self.tests)
+        return bool(self.stored_results and self.tests)
 
     @functools.cached_property
     def settings(self) -> dict[str, Any]:
         """What tells this run from another of the same model and data, apart from the seed."""
         stored = config.flatten(storage.read_config(self.run)) if self.run else {}
         recipe = {key: stored[key] for key in _RECIPE if key in stored}
-        return self.results["model"] | recipe | {"labelled moments": self.results["supports"]}
+        return self.results.model | recipe | {"labelled moments": self.results.supports}
 
     @functools.cached_property
-    def tests(self) -> dict[str, comparison.Scored]:
-        splits = test_sets(self.results["splits"])
-        try:
-            return {split: comparison.read_split(self.path, split) for split in splits}
-        except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{self.path} has missing or damaged predictions: {error}") from None
+    def tests(self) -> dict[str, list[AnsweredQuery]]:
+        return {split: read_answers(self.path, split) for split in test_sets(self.results.splits)}
+
+    @property
+    def answers(self) -> list[AnsweredQuery]:
+        return [answer for answers in self.tests.values() for answer in answers]
 
     @functools.cached_property
     def training_queries(self) -> tuple[Query, ...]:
-        """Without those being scored, which a run with only `val` has also stored."""
+        """The run's labels, less the scored ones: with only `val`, its refit has those too."""
         if not self.run:
             return ()
         stored, _ = storage.read_supports(self.run)
-        scored = {(q.video, q.sentence) for test in self.tests.values() for q in test.queries}
+        scored = {(answer.query.video, answer.query.sentence) for answer in self.answers}
         return tuple(query for query in stored if (query.video, query.sentence) not in scored)
 
     @functools.cached_property
@@ -63,34 +68,34 @@ class Folder:
 
 
 # Runs by row name, fold and seed.
-Rows = dict[str, list[list[Folder]]]
+RunsByRow = dict[str, list[list[RunFolder]]]
 
 
-def find(paths: Sequence[str]) -> list[Folder]:
+def find(paths: Sequence[str]) -> list[RunFolder]:
     """Each path is a run, or a folder of runs such as a sweep's."""
-    found: list[epath.Path] = []
+    folders: list[epath.Path] = []
     for path in map(storage.folder_at, paths):
         if not path.is_dir():
             raise InputError(f"{path} is not a folder.")
         inside = [path] if _is_run(path) else _runs_in(path)
         if not inside:
             raise InputError(f"{path} is neither a run nor a folder of runs: no config.json there.")
-        found += inside
-    return [_read(path) for path in dict.fromkeys(found)]
+        folders += inside
+    return [_read(path) for path in dict.fromkeys(folders)]
 
 
-def sections(folders: Sequence[Folder], *, folds: bool = False) -> list[Rows]:
+def sections(folders: Sequence[RunFolder], *, folds: bool = False) -> list[RunsByRow]:
     """A section for each dataset, real ones first. With `folds`, one that averages over them."""
     by_data = defaultdict(list)
-    for folder in sorted(folders, key=lambda each: each.results["data"]["generated"]):
-        # The same files can give other queries, since carved validation depends on the seed.
-        asked = tuple(query.id for test in folder.tests.values() for query in test.queries)
-        by_data[folder.results["data"]["fingerprint"], asked].append(folder)
+    for folder in sorted(folders, key=lambda folder: folder.results.data.generated):
+        # The same files can give other queries, since the seed draws the validation videos.
+        asked = tuple(answer.query.id for answer in folder.answers)
+        by_data[folder.results.data.fingerprint, asked].append(folder)
     named = [_by_name(runs) for runs in by_data.values()]
     if not folds or not named:
         return [{name: [seeds] for name, seeds in rows.items()} for rows in named]
 
-    if len({folder.results["data"]["generated"] for folder in folders}) > 1:
+    if len({folder.results.data.generated for folder in folders}) > 1:
         raise InputError("--folds would average generated data with real data.")
     counts = [{name: len(seeds) for name, seeds in rows.items()} for rows in named]
     for other in counts:
@@ -102,7 +107,7 @@ def sections(folders: Sequence[Folder], *, folds: bool = False) -> list[Rows]:
     return [{name: [rows[name] for rows in named] for name in named[0]}]
 
 
-def test_sets(splits: Sequence[str]) -> list[str]:
+def test_sets(splits: Collection[str]) -> list[str]:
     """Validation stands in where there is no test set."""
     tests = [split for split in splits if split not in (TRAIN, VAL)]
     return tests or [split for split in splits if split == VAL]
@@ -124,35 +129,38 @@ def _is_run(path: epath.Path) -> bool:
     )
 
 
-def _read(path: epath.Path) -> Folder:
-    file = path / storage.RESULTS
-    results = storage.read_versioned(file) if file.exists() else {}
-    run = path if (path / storage.CONFIG).exists() else epath.Path(results.get("run", path))
+def _read(path: epath.Path) -> RunFolder:
+    results = Results.read(path) if (path / storage.RESULTS).exists() else None
+    run = epath.Path(results.run) if results and not (path / storage.CONFIG).exists() else path
     if not (run / storage.CONFIG).exists():
-        return Folder(path, results, None)
+        return RunFolder(path, results, None)
     storage.read_config(run)
-    return Folder(path, results, run)
+    return RunFolder(path, results, run)
 
 
-def _by_name(folders: Sequence[Folder]) -> dict[str, list[Folder]]:
-    """A row holds the seeds of one setting. A repeated seed is another run, and gets its own."""
-    rows: dict[str, list[Folder]] = defaultdict(list)
+def _by_name(folders: Sequence[RunFolder]) -> dict[str, list[RunFolder]]:
+    """A row holds the seeds of one setting. A repeated seed is another run, so another row."""
+    rows: dict[str, list[RunFolder]] = defaultdict(list)
     for folder in folders:
         name = _name(folder, folders)
-        if any(other.results["seed"] == folder.results["seed"] for other in rows[name]):
+        if any(other.results.seed == folder.results.seed for other in rows[name]):
             unique = sum(other.path.name == folder.path.name for other in folders) == 1
             name += f" ({folder.path.name if unique else folder.path})"
         rows[name].append(folder)
-    return {name: sorted(row, key=lambda each: each.results["seed"]) for name, row in rows.items()}
+    return {name: sorted(row, key=lambda folder: folder.results.seed) for name, row in rows.items()}
 
 
-def _name(folder: Folder, among: Sequence[Folder]) -> str:
+def _name(folder: RunFolder, among: Sequence[RunFolder]) -> str:
     """The model, and the settings in which its runs differ. A blind control always says so."""
-    own = folder.settings
-    alike = [other.settings for other in among if other.settings["name"] == own["name"]]
+    settings = folder.settings
+    alike = [other.settings for other in among if other.settings["name"] == settings["name"]]
     told = [
         f"{key}={value}"
-        for key, value in own.items()
-        if (not value if key in _SENSES else any(each.get(key, value) != value for each in alike))
+        for key, value in settings.items()
+        if (
+            not value
+            if key in _BLINDING_KEYS
+            else any(other.get(key, value) != value for other in alike)
+        )
     ]
-    return ", ".join([own["name"], *told])
+    return ", ".join([settings["name"], *told])

@@ -54,8 +54,8 @@ def by_model(
     keys: dict[str, Any] = {"model.standardize": False} if usual_features else {}
 
     def configured(base: Config, name: str) -> Config:
-        own = {key: value for key, value in (keys | given).items() if key in known[name]}
-        chosen = config.override(base, own | {"model.name": name})
+        applicable = {key: value for key, value in (keys | given).items() if key in known[name]}
+        chosen = config.override(base, applicable | {"model.name": name})
         building.settings_from(chosen.model)  # Refuses a bad value now, not hours in.
         return chosen
 

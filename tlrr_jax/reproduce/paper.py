@@ -20,9 +20,14 @@ class Target:
     )
 
 
+# Tables 1 to 3: (queries, videos) by preset and split.
+SPLIT_SIZES = {
+    "charades_unseen": {"train": (5525, 3366), "seen": (867, 486), "unseen": (1665, 1271)},
+    "anet_unseen": {"train": (5669, 3939), "seen": (710, 513), "unseen": (2553, 1993)},
+}
 SECONDS_PER_BATCH = {"scdm": 1.23, "tan2d": 1.30, "tlrr_nearest": 1.76}
 
-_ALL_OF_TRAIN = {"train.refit": True}  # As the paper trains on.
+_ALL_OF_TRAIN = {"train.refit": True}  # The paper trains on all of train, with none held out.
 _COUNTS = Target(
     "Tables 1 to 3: the Unseen splits", "counts", {"charades_unseen": (), "anet_unseen": ()}
 )

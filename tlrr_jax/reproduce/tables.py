@@ -6,11 +6,12 @@ from typing import Any
 
 from tlrr_jax import config
 from tlrr_jax.configs.base import Config
-from tlrr_jax.data_prep import datasets, manifests, summary
-from tlrr_jax.data_prep.corpus import load_corpus
+from tlrr_jax.data_prep import datasets, ingest, manifests, splitting
 from tlrr_jax.evaluation import comparison, table
+from tlrr_jax.evaluation.comparison import Comparison
 from tlrr_jax.records import TRAIN
 from tlrr_jax.reproduce import paper
+from tlrr_jax.run.results import Scores
 from tlrr_jax.training import sweep
 
 Records = dict[str, dict[str, Any]]
@@ -18,10 +19,11 @@ Grid = Mapping[str, Mapping[str, Config]]  # By preset and model.
 
 
 def count(bases: Mapping[str, Config]) -> Records:
+    """From the annotations alone, before faulty rows are dropped, as the paper counts."""
     return {
         preset: {
-            split: dataclasses.asdict(counts) | {"paper": summary.PAPER[preset][split]}
-            for split, counts in summary.of_dataset(base.data).items()
+            split: dataclasses.asdict(counts) | {"paper": paper.SPLIT_SIZES[preset][split]}
+            for split, counts in splitting.sizes(datasets.read(base.data)).items()
         }
         for preset, base in bases.items()
     }
@@ -50,7 +52,7 @@ def time(grid: Grid, *, with_paper: bool) -> Records:
     published = paper.SECONDS_PER_BATCH if with_paper else {}
     return {
         preset: {
-            name: timing.time_batch(chosen, load_corpus(chosen))
+            name: timing.time_batch(chosen, ingest.load_corpus(chosen.data, chosen.seed))
             | ({"paper": published[name]} if name in published else {})
             for name, chosen in models.items()
         }
@@ -77,14 +79,16 @@ def score(
     workdir: str,
     jobs: int,
     published: Mapping[tuple[str, str, str], Sequence[float | None]],
-) -> Records:
-    """A summary from `comparison.compare` for each preset, with `published` in its rows."""
+) -> dict[str, Comparison]:
+    """Trains what is missing, and compares each preset's models, with `published` in its rows."""
     runs = {
         (preset, name): [config.override(chosen, {"seed": seed}) for seed in seeds] or [chosen]
         for preset, models in grid.items()
         for name, chosen in models.items()
     }
-    folders = iter(sweep.train_all([each for key in runs for each in runs[key]], workdir, jobs))
+    folders = iter(
+        sweep.train_all([run for seeds in runs.values() for run in seeds], workdir, jobs)
+    )
     records = {
         preset: comparison.compare(
             {name: [[next(folders) for _ in runs[preset, name]]] for name in models}
@@ -92,33 +96,17 @@ def score(
         for preset, models in grid.items()
     }
     for (preset, split, name), scores in published.items():
-        if row := records[preset]["splits"].get(split, {}).get(name):
-            row["paper"] = dict(zip(paper.METRICS, scores, strict=True))
+        if name in (rows := records[preset].splits.get(split, {})):
+            given = {k: v for k, v in zip(paper.METRICS, scores, strict=True) if v is not None}
+            rows[name] = dataclasses.replace(rows[name], paper=Scores(given))
     return records
 
 
-def describe_scores(records: Records) -> str:
-    lines = []
-    for preset, record in records.items():
-        for split, rows in record["splits"].items():
-            first = next(iter(rows.values()))
-            own = [line for name, row in rows.items() for line in _score_lines(name, row)]
-            if "prior" in first and "prior" not in rows:
-                own.append(["prior", *table.figures(first["prior"], paper.METRICS), "", ""])
-            lines += [[preset, split, first["n"], *line] for line in own]
-    header = ["dataset", "split", "n", "model", *paper.METRICS]
-    header += ["R1@0.5 less the first row's", "training, s"]
-    note = f"{table.BRACKETS} `prior` is the best fixed window."
-    return "\n".join([table.markdown(header, lines), note])
-
-
-def _score_lines(name: str, row: Mapping[str, Any]) -> list[list[str]]:
-    change = table.figures(row["difference"], ["R1@0.5"], "+.1f") if "difference" in row else [""]
-    lines = [[name, *table.figures(row, paper.METRICS), *change, f"{row['training_seconds']:.0f}"]]
-    if "paper" in row:
-        scores = ["" if value is None else f"{value:.2f}" for value in row["paper"].values()]
-        lines.append([f"{name} (paper)", *scores, "", ""])
-    return lines
+def describe_scores(comparisons: Mapping[str, Comparison]) -> str:
+    return "\n\n".join(
+        f"{preset}\n{table.of_comparison(compared, paper.METRICS, wide=True)}"
+        for preset, compared in comparisons.items()
+    )
 
 
 def _listed(preset: str, kind: str) -> str:

@@ -1,8 +1,6 @@
 """Turns a model's scores into chances, by Platt scaling on validation answers."""
 
 import dataclasses
-import itertools
-from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -30,10 +28,10 @@ class Calibration:
     """None: never calibrated, for want of validation data or of a signal from the model."""
 
     confidence: Scaling | None = None  # That an answer reaches IoU 0.5, if the event is there.
-    presence: Scaling | None = None  # That the event is in the video, from even odds.
+    presence: Scaling | None = None  # That the event is in the video, if half of all asked for are.
 
     def presence_of(self, logits: ArrayLike, ceiling: ArrayLike | None) -> Float[np.ndarray, " n"]:
-        """A model's own logits mean little until they are calibrated: its ceiling then decides."""
+        """The calibrated chance, capped by the ceiling. If uncalibrated, the ceiling alone."""
         own = (self.presence or Scaling())(np.asarray(logits, np.float64))
         if ceiling is None:
             return own
@@ -48,32 +46,19 @@ def logit(chances: Float[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
 
 def fit(logits: Float[np.ndarray, " n"], outcomes: Bool[np.ndarray, " n"]) -> Scaling | None:
     """Logistic regression, or None if the outcomes are too few or do not rise with the logits."""
+    import scipy.optimize
+
     positives, negatives = outcomes.sum(), (~outcomes).sum()
     if min(positives, negatives) < _FEWEST_OF_EACH_OUTCOME or logits.std() < 1e-9:
         return None
     # Platt's softened targets keep the slope finite when the outcomes separate perfectly.
     targets = np.where(outcomes, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     inputs = np.stack([logits, np.ones_like(logits)], axis=1)
-    # Steps scaled by the curvature's upper bound always descend, unlike Newton's.
-    step = 4 * np.linalg.pinv(inputs)
-    coefficients = np.zeros(2)
-    for _ in range(500):
-        coefficients += step @ (targets - Scaling(*coefficients)(logits))
-    return Scaling(*coefficients.tolist()) if coefficients[0] > 0 else None
 
+    def loss_and_gradient(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        scaled = inputs @ coefficients
+        loss = np.mean(np.logaddexp(0, scaled) - targets * scaled)
+        return loss, (Scaling()(scaled) - targets) @ inputs / len(inputs)
 
-def reliability(
-    chances: Float[np.ndarray, " n"], outcomes: Bool[np.ndarray, " n"]
-) -> list[dict[str, Any]]:
-    """For each fifth of the scale: how many answers, their mean confidence and their hit rate."""
-    bins = np.minimum(chances * 5, 4).astype(int)
-    return [
-        {
-            "confidence": [round(low, 1), round(high, 1)],
-            "n": int(inside.sum()),
-            "stated": round(100 * float(chances[inside].mean()), 2),
-            "hit": round(100 * float(outcomes[inside].mean()), 2),
-        }
-        for index, (low, high) in enumerate(itertools.pairwise(np.linspace(0, 1, 6).tolist()))
-        if (inside := bins == index).any()
-    ]
+    fitted = scipy.optimize.minimize(loss_and_gradient, np.zeros(2), jac=True, tol=1e-9).x
+    return Scaling(*fitted.tolist()) if fitted[0] > 0 else None

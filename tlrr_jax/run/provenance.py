@@ -22,5 +22,5 @@ def environment() -> dict[str, Any]:
 
 
 def model_source(name: str) -> str:
-    """Changes with any edit of the model's file."""
+    """A digest of the model's file, which changes with any edit."""
     return digests.of_file(registry.find(name))[:16]

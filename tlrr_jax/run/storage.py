@@ -16,10 +16,9 @@ from tlrr_jax import fields, files
 from tlrr_jax.configs.base import Config
 from tlrr_jax.errors import InputError
 from tlrr_jax.records import FeatureDescription, Query
+from tlrr_jax.run import migrations
 
-FORMAT_VERSION = 2
-# By older format and model: the settings that it lacks, at the values that its runs behave by.
-_ADDED_SINCE = {(1, "tlrr"): {"zero_shot_share": 0.0}}
+FORMAT_VERSION = 3  # `migrations.py` says what older ones lack.
 
 CONFIG = "config.json"
 INPUTS = "inputs.json"
@@ -44,6 +43,7 @@ class TrainingData:
     fingerprint: str | None = None
     generated: bool = False
     video_seconds: float | None = None  # The median duration: the scale that the model knows.
+    first_validation_rule: bool = True  # As in formats 1 and 2; see `migrations`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +58,8 @@ class Inputs:
 
 def folder_at(path: str | os.PathLike[str]) -> epath.Path:
     """A local folder, made absolute, or a `gs://` address."""
-    return epath.Path(path) if files.is_remote(path) else epath.Path(path).expanduser().resolve()
+    folder = epath.Path(os.fspath(path))
+    return folder if files.is_remote(path) else folder.expanduser().resolve()
 
 
 def read_json(path: epath.Path) -> Any:
@@ -89,19 +90,19 @@ def read_config(folder: epath.Path) -> Config:
     """The config that the run was trained with, every default filled in."""
     stored = read_versioned(folder / CONFIG)
     with naming_damage(folder / CONFIG):
-        added = _ADDED_SINCE.get((stored.pop("format_version"), stored["model"]["name"]), {})
+        added = migrations.added_settings(stored.pop("format_version"), stored["model"]["name"])
         stored["model"] = added | stored["model"]
         config = fields.build(Config, stored)
-        if not isinstance(config.model["name"], str):
-            raise TypeError("model.name is not text")
+        if not all(isinstance(config.model.get(key, ""), str) for key in ("name", "preset")):
+            raise TypeError("model.name or model.preset is not text")
     return config
 
 
 def added_model_keys(folder: epath.Path, model: str) -> dict[str, Any]:
-    """The model's settings that are newer than this folder's run, at their values in effect."""
+    """The settings that the model gained after this folder's run began; see `migrations`."""
     if not (folder / CONFIG).exists():
         return {}
-    return _ADDED_SINCE.get((read_versioned(folder / CONFIG)["format_version"], model), {})
+    return migrations.added_settings(read_versioned(folder / CONFIG)["format_version"], model)
 
 
 def read_inputs(folder: epath.Path) -> Inputs:
@@ -119,16 +120,17 @@ def read_vocabulary(folder: epath.Path) -> list[str]:
 
 @contextlib.contextmanager
 def naming_damage(file: epath.Path) -> Iterator[None]:
-    """For a block that takes apart what the file held."""
+    """Within the block, a missing key or a wrong type becomes an error that names the file."""
     try:
         yield
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{file} is damaged: {error}") from None
 
 
-def split_file(folder: epath.Path, kind: str, split: str) -> epath.Path:
-    """`KIND/SPLIT.jsonl`. Users name splits, so `/` and the like are percent-encoded."""
-    return folder / kind / f"{urllib.parse.quote(split, safe=' ')}.jsonl"
+def answer_paths(folder: epath.Path, split: str) -> tuple[epath.Path, epath.Path]:
+    """A split's predictions and details. Users name splits, so `/` and the like are escaped."""
+    name = f"{urllib.parse.quote(split, safe=' ')}.jsonl"
+    return folder / PREDICTIONS / name, folder / DETAILS / name
 
 
 def write_tensors(file: epath.Path, arrays: Mapping[str, np.ndarray], record: object) -> None:
@@ -150,8 +152,8 @@ def write_supports(
     folder: epath.Path, queries: Sequence[Query], arrays: Mapping[str, np.ndarray]
 ) -> None:
     rows = [
-        [query.id, query.video, query.sentence, *query.spans[0], query.duration]
-        for query in queries
+        [q.id, q.video, q.sentence, *q.spans[0], q.duration, q.recording, q.content]
+        for q in queries
     ]
     write_tensors(folder / SUPPORTS, arrays, rows)
 
@@ -160,8 +162,18 @@ def read_supports(folder: epath.Path) -> tuple[tuple[Query, ...], dict[str, np.n
     """The run's labelled moments, and the arrays that its model keeps of them."""
     arrays, rows = read_tensors(folder / SUPPORTS)
     with naming_damage(folder / SUPPORTS):
-        queries = tuple(
-            Query(name, video, sentence, ((float(start), float(end)),), float(duration))
-            for name, video, sentence, start, end, duration in rows
-        )
-    return queries, arrays
+        return tuple(_support(*row) for row in rows), arrays
+
+
+def _support(
+    id_: str,
+    video: str,
+    sentence: str,
+    start: float,
+    end: float,
+    duration: float,
+    recording: str = "",  # These two are not in formats 1 and 2.
+    content: str | None = None,
+) -> Query:
+    spans = ((float(start), float(end)),)
+    return Query(id_, video, sentence, spans, float(duration), recording=recording, content=content)

@@ -1,19 +1,17 @@
 """A run's labelled moments, with what its model keeps of each to use it as a support."""
 
-import contextlib
 import dataclasses
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from tlrr_jax.errors import InputError
+from tlrr_jax.data_prep.recordings import KnownRecordings
 from tlrr_jax.models import inputs
 from tlrr_jax.models.contract import Bank, Embed, HostArrays, Model
-from tlrr_jax.readers import names
-from tlrr_jax.records import Query, VideoRows, source_video
+from tlrr_jax.records import Query, VideoRows
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,8 +21,8 @@ class Supports:
     queries: tuple[Query, ...] = ()
     text: HostArrays = dataclasses.field(default_factory=dict)
     moment: HostArrays = dataclasses.field(default_factory=dict)
-    # Rows taken out leave blanks in the bank, so that its compiled programs still serve.
-    blanks: int = 0
+    # Empty rows in place of those taken out. The bank keeps its shape, so nothing compiles again.
+    padding: int = 0
 
     @classmethod
     def build(
@@ -41,22 +39,15 @@ class Supports:
         text = inputs.prepare_text(model, [query.sentence for query in queries], embed)
         return cls(tuple(queries), text, inputs.stack(moments))
 
-    def without(self, scored: Sequence[Query], copies: Mapping[str, str] = {}) -> "Supports":
-        """A support never comes from the set being scored, nor from `copies` of its videos."""
-        videos = {query.video for query in scored}
-        firsts = {copies[video] for video in videos if video in copies}
-        copied = {video for video, first in copies.items() if first in firsts} - videos
-        pairs = {(self.name_of(query.video), query.sentence) for query in scored}
-        kept = [
-            k
-            for k, own in enumerate(self.queries)
-            if (own.video, own.sentence) not in pairs and own.video not in copied
-        ]
+    def without(self, scored: Sequence[Query]) -> "Supports":
+        """Takes out these queries, and their copies: a set being scored supports nothing."""
+        pairs = {(query.recording, query.sentence) for query in scored}
+        kept = [k for k, q in enumerate(self.queries) if (q.recording, q.sentence) not in pairs]
         return Supports(
             tuple(self.queries[index] for index in kept),
             {name: array[kept] for name, array in self.text.items()},
             {name: array[kept] for name, array in self.moment.items()},
-            self.blanks + len(self.queries) - len(kept),
+            self.padding + len(self.queries) - len(kept),
         )
 
     def __add__(self, other: "Supports") -> "Supports":
@@ -74,37 +65,30 @@ class Supports:
         if not (self.text or self.moment):
             return None
 
-        def padded(array: np.ndarray, blank: float = 0) -> np.ndarray:
-            blanks = np.full((self.blanks, *array.shape[1:]), blank, array.dtype)
-            return np.concatenate([array, blanks]) if self.blanks else array
+        def padded(array: np.ndarray, fill: float = 0) -> np.ndarray:
+            padding = np.full((self.padding, *array.shape[1:]), fill, array.dtype)
+            return np.concatenate([array, padding]) if self.padding else array
 
         arrays = (
             {name: padded(array) for name, array in self.text.items()},
             {name: padded(array) for name, array in self.moment.items()},
             padded(true_fractions(self.queries)[:, 0]),
             padded(np.array([query.seconds for query in self.queries], np.float32), 1),
-            padded(self.sources([query.video for query in self.queries]), -1),
+            padded(self.sources([query.recording for query in self.queries]), -1),
         )
         return Bank._make(arrays)
 
-    def sources(self, videos: Sequence[str]) -> Int[np.ndarray, " videos"]:
-        """Each video's recording on the bank's numbering, or -1."""
-        recordings = (source_video(self.name_of(video)) for video in videos)
+    def sources(self, recordings: Sequence[str]) -> Int[np.ndarray, " recordings"]:
+        """The numbers by which a model tells recordings apart. -1: the bank has none of it."""
         return np.array([self._numbers.get(recording, -1) for recording in recordings], np.int32)
 
-    def name_of(self, video: str) -> str:
-        """The bank's name for a video that it holds under an id, a file name or a path."""
-        with contextlib.suppress(InputError):  # It could be any of several: then it is none.
-            return self._find(video) or video
-        return video
-
     @functools.cached_property
-    def _find(self) -> names.Finder:
-        return names.Finder({query.video for query in self.queries})
+    def recordings(self) -> KnownRecordings:
+        return KnownRecordings(self.queries)
 
     @functools.cached_property
     def _numbers(self) -> dict[str, int]:
-        return {source_video(query.video): index for index, query in enumerate(self.queries)}
+        return {query.recording: index for index, query in enumerate(self.queries)}
 
 
 def true_fractions(queries: Sequence[Query]) -> Float[np.ndarray, "queries spans 2"]:

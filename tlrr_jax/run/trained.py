@@ -11,16 +11,17 @@ from etils import epath
 
 from tlrr_jax import files
 from tlrr_jax.configs.base import Config
-from tlrr_jax.encoders import catalog
+from tlrr_jax.data_prep.recordings import Expected
 from tlrr_jax.encoders.text import Embedder
 from tlrr_jax.errors import InputError
 from tlrr_jax.fields import build
 from tlrr_jax.models import building
 from tlrr_jax.models.contract import Model
 from tlrr_jax.models.weights import weights_of, with_weights
-from tlrr_jax.records import FeatureDescription, Query, VideoRows
+from tlrr_jax.records import Query, VideoRows
 from tlrr_jax.run import storage
 from tlrr_jax.run.calibration import Calibration
+from tlrr_jax.run.results import SplitResult
 from tlrr_jax.run.storage import TrainingData
 from tlrr_jax.run.supports import Supports
 
@@ -29,12 +30,12 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
-    """Where the weights stand."""
+    """How far training has come, and which step the weights are from."""
 
     finished: bool = True
     step: int = 0
     seconds: float = 0.0  # Spent training, compilation and validation included.
-    validation: dict[str, Any] | None = None  # The split record that chose `step`.
+    validation: SplitResult | None = None  # The scores that chose `step`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Run:
     data: TrainingData = dataclasses.field(default_factory=TrainingData)
     calibration: Calibration = dataclasses.field(default_factory=Calibration)
     outcome: Outcome = dataclasses.field(default_factory=Outcome)
-    # The libraries, devices and model code of the first step. Empty if that is not known.
+    # The libraries, devices and model code that training began with. Empty if that is not known.
     trained_with: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
@@ -88,7 +89,11 @@ class Run:
                 raise InputError(f"{file} has no {name} of shape {expected.shape}, as configured.")
         with storage.naming_damage(file):
             calibration = build(Calibration, record["calibration"])
-            outcome = build(Outcome, record["outcome"])
+            scores = record["outcome"].pop("validation")
+            outcome = dataclasses.replace(
+                build(Outcome, record["outcome"]),
+                validation=scores and SplitResult.from_json(scores),
+            )
         model = with_weights(self.model, jax.device_put(weights))
         return dataclasses.replace(self, model=model, calibration=calibration, outcome=outcome)
 
@@ -111,40 +116,32 @@ class Run:
         _write_supports(folder, self.supports)
 
     def save_weights(self, file: epath.Path) -> None:
+        scores = self.outcome.validation
         record = {
             "calibration": dataclasses.asdict(self.calibration),
-            "outcome": dataclasses.asdict(self.outcome),
+            "outcome": vars(self.outcome) | {"validation": scores and scores.to_json()},
         }
         storage.write_tensors(file, jax.device_get(weights_of(self.model)), record)
 
-    def check_features(self, features: FeatureDescription, origin: str) -> None:
-        """Refuses features of another width, space or encoder than the model was trained on."""
-        own = self.model.features
-        if (features.width, features.space) != (own.width, own.space):
-            raise InputError(
-                f"{origin} has features of width {features.width} in space {features.space!r}, "
-                f"but the run was trained on width {own.width} in space {own.space!r}."
-            )
-        encoder = catalog.FRAME_ENCODERS.get(own.space)
-        if catalog.are_other_weights(encoder, features.revision, own.revision):
-            raise InputError(
-                f"{origin} was encoded by revision {features.revision} of {own.space}, but the "
-                f"run's features by {own.revision}. Extract them with the same weights."
-            )
+    @property
+    def expects(self) -> Expected:
+        """For the ingest, when this run is scored on further data or given further supports."""
+        return Expected(self.model.features, self.embed.revisions, self.supports.recordings)
 
     def with_supports(self, queries: Sequence[Query], rows: VideoRows) -> "Run":
         """Adds labelled moments to the bank, without training. Those it holds are skipped."""
         if not self.model.uses_supports:
             raise InputError(f"The model {self.config.model['name']!r} does not use supports.")
-        held = {(query.video, query.sentence, query.spans[0]) for query in self.supports.queries}
-        given = {self.supports.name_of(query.video): query.video for query in queries}
-        renamed = (dataclasses.replace(q, video=self.supports.name_of(q.video)) for q in queries)
-        new = [each for each in renamed if (each.video, each.sentence, each.spans[0]) not in held]
+        held = {
+            (query.recording, query.sentence, query.spans[0]) for query in self.supports.queries
+        }
+        new = [q for q in queries if (q.recording, q.sentence, q.spans[0]) not in held]
         if not new:
             return self
-        added = Supports.build(self.model, new, lambda video: rows(given[video]), self.embed)
-        outcome = dataclasses.replace(self.outcome, validation=None)  # It was of the old bank.
-        return dataclasses.replace(self, supports=self.supports + added, outcome=outcome)
+        supports = self.supports + Supports.build(self.model, new, rows, self.embed)
+        # The validation scores were measured with the smaller bank.
+        outcome = dataclasses.replace(self.outcome, validation=None)
+        return dataclasses.replace(self, supports=supports, outcome=outcome)
 
 
 def _write_supports(folder: epath.Path, supports: Supports) -> None:

@@ -120,7 +120,7 @@ class Batches:
         described = (
             inputs.prepare_text(run.model, [query.sentence for query in queries], run.embed),
             np.array([query.seconds for query in queries], np.float32),
-            run.supports.sources(self._names),
+            run.supports.sources([query.recording for query in queries]),
             np.zeros(len(queries), bool),
         )
         asked, bank = Queries._make(described), run.supports.bank()

@@ -1,8 +1,8 @@
 """A whole experiment: claim the folder, train or resume, score every test set, write results."""
 
 import dataclasses
+import json
 import logging
-from typing import Any
 
 from etils import epath
 from jax.experimental import multihost_utils
@@ -10,17 +10,17 @@ from jax.sharding import Mesh
 
 from tlrr_jax import devices, files
 from tlrr_jax.configs.base import Config
-from tlrr_jax.data_prep import matching
+from tlrr_jax.data_prep import ingest
 from tlrr_jax.evaluation import scoring
 from tlrr_jax.inference.predictor import Predictor
 from tlrr_jax.models import building
+from tlrr_jax.outputs import Outputs
 from tlrr_jax.records import TRAIN, VAL, Corpus
-from tlrr_jax.run import provenance, storage
+from tlrr_jax.run import migrations, provenance, storage
+from tlrr_jax.run.results import Results, ScoredData, SplitResult, answer_files
 from tlrr_jax.run.trained import Run
 from tlrr_jax.training import stages, videos, workdir
 from tlrr_jax.training.plan import Plan, make_plan, new_run
-
-Results = dict[str, Any]
 
 _log = logging.getLogger(__name__)
 _INITIAL = "initial.safetensors"
@@ -28,74 +28,93 @@ _INITIAL = "initial.safetensors"
 _FREE_AT_EVALUATION = ("model.dtype", "model.map_conv", "model.nms", "model.decoding")
 
 
-def train(
-    config: Config, corpus: Corpus, path: str | None = None, *, parent: str = "runs"
-) -> tuple[epath.Path, Results]:
-    """Trains or resumes the run at `path`, or else in a folder of its own under `parent`."""
+def train(config: Config, corpus: Corpus, folder: epath.Path | None, parent: str) -> Results:
+    """Trains or resumes the run in `folder`, or else in a folder of its own under `parent`."""
     devices.cache_compilations()
     mesh = devices.make_mesh(config.train.parameter_shards)
-    if path:
-        added = storage.added_model_keys(storage.folder_at(path), config.model["name"])
+    if folder:
+        added = storage.added_model_keys(folder, config.model["name"])
         config = dataclasses.replace(config, model=added | config.model)
     plan = make_plan(config, corpus)
-    folder = storage.folder_at(path or f"{parent}/{workdir.name(plan.config, corpus.fingerprint)}")
+    folder = folder or storage.folder_at(parent) / workdir.name(plan.config, corpus.fingerprint)
     with workdir.locked(folder):
+        if (folder / storage.INPUTS).exists() and storage.read_inputs(
+            folder
+        ).data.first_validation_rule:
+            plan = make_plan(config, corpus, first_validation_rule=True)
         workdir.check_unused_or_same(folder, plan.config, corpus.fingerprint)
         workdir.check_same_code(folder, config.model["name"])
         weights = folder / storage.WEIGHTS
-        run = Run.load_inputs(folder).with_stored_weights(weights) if weights.exists() else None
+        run = _stored_run(plan, folder, weights) if weights.exists() else None
         if run is None or not run.outcome.finished:
             run = stages.fit(_starting_run(plan, folder), plan, folder, mesh)
             if devices.is_writer():
                 run.save_weights(weights)
         else:
             _log.info("%s is already trained, and is only scored again.", folder)
-        run = dataclasses.replace(run, config=plan.config)
-        return folder, _score_tests(run, folder, corpus, folder, mesh)
+        results, texts = _score(run, folder, corpus, folder, mesh)
+        for path, text in texts.items():
+            files.write_text(path, text)
+        return results
 
 
-def evaluate(
-    config: Config, corpus: Corpus, path: str, out: str | None
-) -> tuple[epath.Path, Results]:
-    """Scores a stored run. Only with `out` may the data differ from what it was trained on."""
+def evaluate(config: Config, folder: epath.Path, out: epath.Path, *, force: bool) -> Results:
+    """Scores a stored run. Its data and settings may differ only if `out` is another folder."""
     devices.cache_compilations()
-    folder = storage.folder_at(path)
     stored = storage.read_config(folder)
     if config.model["name"] == stored.model["name"]:
         settings = dataclasses.asdict(building.settings_from(config.model))
         config = dataclasses.replace(config, model=config.model | settings)
     workdir.refuse_differences(folder, stored, config, free=_FREE_AT_EVALUATION)
     run = dataclasses.replace(Run.load(folder, config.model), config=config)
-    run.check_features(corpus.features, str(config.data.features or config.data.dataset))
-    _note_another_rate(run, corpus)
-    target = storage.folder_at(out or path)
-    if target == folder:
+
+    # Rows without a split are all tested, except those of recordings that the run was trained on.
+    # In place, though, the split must be training's own. So it must with `data.labels`, where most
+    # videos that the run lacks are not test videos either.
+    trained = {query.recording for query in run.supports.queries}
+    splits_as_trained = trained and (
+        out == folder or (config.data.labels and config.data == stored.data)
+    )
+    corpus = ingest.load_corpus(
+        config.data, config.seed, run.expects, trained=None if splits_as_trained else trained
+    )
+    outputs = Outputs("train --mode=eval", force=force)
+    if out == folder:
         remedy = "To score it so, add --out=ANOTHER_FOLDER."
         workdir.refuse_other_data(folder, run.data.fingerprint, config, corpus.fingerprint, remedy)
         workdir.refuse_differences(folder, stored, config, remedy=remedy)
-    else:
-        workdir.check_unused_or_scored(target, folder)
-    return target, _score_tests(run, folder, corpus, target, devices.make_mesh())
-
-
-def _note_another_rate(run: Run, corpus: Corpus) -> None:
-    trained, given = run.model.features.rows_per_second, corpus.features.rows_per_second
-    if matching.is_another_rate(given, trained):
-        _log.warning(
-            "These features have %.2g rows a second, and the run's had %.2g. If they do not cover "
-            "their videos' whole duration, every answer is misplaced.",
-            *(given, trained),
+    elif devices.is_writer():
+        workdir.check_unused_or_scored(out, folder, force=force)
+        paths = (
+            path
+            for name in _splits_to_score(config, corpus)
+            for path in storage.answer_paths(out, name)
         )
+        outputs.check(*paths, out / storage.RESULTS)
+
+    results, texts = _score(run, folder, corpus, out, devices.make_mesh())
+    for path, text in texts.items():
+        (files.write_text if out == folder else outputs.write_text)(path, text)
+    if texts and out != folder:
+        for kind in (storage.PREDICTIONS, storage.DETAILS):
+            outputs.remove_others(out / kind, "*.jsonl", kept=texts)
+    return results
+
+
+def _stored_run(plan: Plan, folder: epath.Path, weights: epath.Path) -> Run:
+    run = Run.load_inputs(folder).with_stored_weights(weights)
+    queries = migrations.with_recordings(run.supports.queries, plan.train)
+    supports = dataclasses.replace(run.supports, queries=queries)
+    return dataclasses.replace(run, config=plan.config, supports=supports)
 
 
 def _starting_run(plan: Plan, folder: epath.Path) -> Run:
-    """The run at step 0. It is stored, since fitted values could come out otherwise elsewhere."""
+    """The run at step 0. It is stored, since another machine could fit slightly other values."""
     initial = folder / storage.CHECKPOINTS / _INITIAL
     resuming = initial.exists()
     multihost_utils.sync_global_devices("before the first write")
     if resuming:
-        run = Run.load_inputs(folder).with_stored_weights(initial)
-        return dataclasses.replace(run, config=plan.config)
+        return _stored_run(plan, folder, initial)
     run = new_run(plan)
     if devices.is_writer():
         run.save_inputs(folder)
@@ -103,54 +122,59 @@ def _starting_run(plan: Plan, folder: epath.Path) -> Run:
     return run
 
 
-def _score_tests(
-    run: Run, origin: epath.Path, corpus: Corpus, folder: epath.Path, mesh: Mesh
-) -> Results:
-    """Reads the test sets, for the first and only time, and writes the results to `folder`."""
+def _splits_to_score(config: Config, corpus: Corpus) -> list[str]:
     names = sorted(corpus.splits.keys() - {TRAIN}, key=lambda name: (name == VAL, name))
-    scored = [query for name in names for query in corpus.splits[name]]
-    tested = dataclasses.replace(run, supports=run.supports.without(scored, corpus.copies))
-    predictor = Predictor(tested, run.config.eval.batch_size, mesh)
-    if run.config.eval.on_train and TRAIN in corpus.splits:
-        names.append(TRAIN)
-    splits, labelled = {}, tested.supports.queries or corpus.splits.get(TRAIN, ())
-    for name in names:
+    return [*names, TRAIN] if config.eval.on_train and TRAIN in corpus.splits else names
+
+
+def _score(
+    run: Run, folder: epath.Path, corpus: Corpus, out: epath.Path, mesh: Mesh
+) -> tuple[Results, dict[epath.Path, str]]:
+    """The only place that reads the test sets. Also gives the files that this host must write."""
+    tested = [query for name, split in corpus.splits.items() if name != TRAIN for query in split]
+    supports = run.supports.without(tested)
+    predictor = Predictor(
+        dataclasses.replace(run, supports=supports), run.config.eval.batch_size, mesh
+    )
+    labelled = supports.queries or corpus.splits.get(TRAIN, ())
+    splits, texts = dict[str, SplitResult](), dict[epath.Path, str]()
+    for name in _splits_to_score(run.config, corpus):
         load = videos.loader(run.model, corpus.splits[name], corpus.rows)
-        splits[name] = scoring.score(predictor, name, corpus.splits[name], load, folder, labelled)
-    if not scored and folder == origin and run.outcome.validation:
+        splits[name], answers = scoring.score(predictor, corpus.splits[name], load, labelled)
+        texts |= answer_files(out, name, answers)
+    if not tested and out == folder and run.outcome.validation:
         splits[VAL] = run.outcome.validation  # From before the refit, which has seen these rows.
 
-    results = {"splits": splits, "run": str(origin), **_provenance(run, corpus)}
-    known = set(run.supports.sources([query.video for query in scored]).tolist()) - {-1}
-    if len(known) > corpus.counts["videos_in_train_and_test"]:
-        _log.warning("The run holds labels of %d scored videos, which flatters it.", len(known))
-        results["data"]["videos_in_train_and_test"] = len(known)
-    if devices.is_writer():
-        files.write_json(folder / storage.RESULTS, results)
-    return results
-
-
-def _provenance(run: Run, corpus: Corpus) -> Results:
-    """What is needed to trust the scores."""
-    return {
-        "format_version": storage.FORMAT_VERSION,
-        "model": run.config.model,
-        "seed": run.config.seed,
-        "steps": run.config.train.steps,
-        "chosen_step": run.outcome.step,
-        "finished": run.outcome.finished,
-        "training_seconds": round(run.outcome.seconds, 1),
-        "validation": run.outcome.validation,
-        "supports": len(run.supports.queries),
-        "data": {
-            "dataset": run.config.data.dataset,
-            "generated": corpus.generated,
-            "fingerprint": corpus.fingerprint,
-            "features": dataclasses.asdict(corpus.features),
-            "queries": {name: len(queries) for name, queries in corpus.splits.items()},
-            **corpus.counts,
-        },
-        "encoders": run.embed.revisions,
-        "trained_with": run.trained_with,
+    counts = dict(corpus.counts)
+    leaked = {query.recording for query in tested} & {q.recording for q in run.supports.queries}
+    if len(leaked) > counts["videos_in_train_and_test"]:
+        _log.warning("The run holds labels of %d scored videos, which flatters it.", len(leaked))
+        counts["videos_in_train_and_test"] = len(leaked)
+    sizes = {name: len(queries) for name, queries in corpus.splits.items()}
+    results = Results(
+        splits=splits,
+        run=str(folder),
+        model=run.config.model,
+        seed=run.config.seed,
+        steps=run.config.train.steps,
+        chosen_step=run.outcome.step,
+        finished=run.outcome.finished,
+        training_seconds=round(run.outcome.seconds, 1),
+        validation=run.outcome.validation,
+        supports=len(run.supports.queries),
+        data=ScoredData(
+            run.config.data.dataset,
+            corpus.generated,
+            corpus.fingerprint,
+            corpus.features,
+            sizes,
+            counts,
+        ),
+        encoders=run.embed.revisions,
+        trained_with=run.trained_with,
         **provenance.environment(),
-    }
+    )
+    texts[out / storage.RESULTS] = (
+        json.dumps(results.to_json(), indent=2, ensure_ascii=False) + "\n"
+    )
+    return results, texts if devices.is_writer() else {}

@@ -1,4 +1,4 @@
-"""What a config and a corpus come to: every default filled in, and which queries serve what."""
+"""The plan of a run: every default filled in, and which queries are fitted and which validate."""
 
 import dataclasses
 import logging
@@ -7,13 +7,13 @@ import numpy as np
 
 from tlrr_jax import spans
 from tlrr_jax.configs.base import Config
-from tlrr_jax.data_prep.corpus import carve
+from tlrr_jax.data_prep import splitting
 from tlrr_jax.encoders.text import Embedder
 from tlrr_jax.errors import InputError
 from tlrr_jax.models import building, inputs, registry
 from tlrr_jax.models.contract import Model
 from tlrr_jax.records import TRAIN, VAL, Corpus, Query
-from tlrr_jax.run import provenance
+from tlrr_jax.run import migrations, provenance
 from tlrr_jax.run.storage import TrainingData
 from tlrr_jax.run.supports import Supports, true_fractions
 from tlrr_jax.run.trained import Run
@@ -29,17 +29,29 @@ class Plan:
     corpus: Corpus
     shapes: Model  # Its settings and vocabulary; its weights are only shapes.
     train: tuple[Query, ...]
-    fit: tuple[Query, ...]  # `train`, less the validation carved from it.
+    fit: tuple[Query, ...]  # `train`, less the validation held out from it.
     validation: tuple[Query, ...]
+    first_validation_rule: bool
 
     @property
-    def carved(self) -> bool:
+    def is_held_out(self) -> bool:
+        """Whether validation comes out of the training set, for want of a `val` split."""
         return bool(self.validation) and VAL not in self.corpus.splits
 
 
-def make_plan(config: Config, corpus: Corpus) -> Plan:
+def make_plan(config: Config, corpus: Corpus, *, first_validation_rule: bool = False) -> Plan:
+    """With `first_validation_rule`, plans as runs of formats 1 and 2 did, so that they resume."""
     name, train = config.model["name"], corpus.splits.get(TRAIN, ())
-    shapes = _shapes(config, corpus, train)
+    fit, validation = train, corpus.splits.get(VAL, ())
+    if train and not validation:
+        rule = (
+            migrations.first_validation if first_validation_rule else splitting.holdout_validation
+        )
+        validation = rule(train, config.train.validation_share, config.seed)
+        held_out = {query.id for query in validation}
+        fit = tuple(query for query in train if query.id not in held_out)
+
+    shapes = _shapes(config, corpus, train if first_validation_rule else fit)
     recipe = shapes.recipe(max(len(train), 1))
     untested = not corpus.splits.keys() - {TRAIN, VAL}
     defaults = {
@@ -65,16 +77,13 @@ def make_plan(config: Config, corpus: Corpus) -> Plan:
             f"train.accumulate={settings.accumulate} does not divide the batch of "
             f"{settings.batch_size}."
         )
-    fit, validation = train, corpus.splits.get(VAL, ())
-    if train and not validation:
-        fit, validation = carve(train, settings.validation_share, config.seed)
-        if not settings.steps and not untested:
-            fit = train  # No step is chosen, so validation only calibrates.
-    return Plan(config, corpus, shapes, train, fit, validation)
+    if not settings.steps and not untested:
+        fit = train  # No step is chosen, so validation only calibrates.
+    return Plan(config, corpus, shapes, train, fit, validation, first_validation_rule)
 
 
 def new_run(plan: Plan) -> Run:
-    """The run before its first step. What is fitted rather than trained never sees validation."""
+    """The run before its first step. Nothing in its model comes from the validation queries."""
     config, corpus, shapes, embed = plan.config, plan.corpus, plan.shapes, Embedder()
     name = config.model["name"]
     model = building.new_model(
@@ -87,17 +96,17 @@ def new_run(plan: Plan) -> Run:
     )
     everything = [query for queries in corpus.splits.values() for query in queries]
     if plan.train:
-        _warn_of_a_coarse_grid(model, plan.train)
+        _warn_of_a_coarse_grid(model, plan.fit)
         inputs.initialize(model, plan.fit, corpus.rows, embed)
     # Embeds all training sentences in one go, and pins every encoder that the model uses.
     inputs.prepare_text(model, [query.sentence for query in plan.train or everything[:1]], embed)
-    seconds = float(np.median([query.seconds for query in plan.train or everything]))
+    seconds = float(np.median([query.seconds for query in plan.fit or everything]))
     return Run(
         config,
         model,
         embed,
         Supports.build(model, plan.train, corpus.rows, embed),
-        TrainingData(corpus.fingerprint, corpus.generated, seconds),
+        TrainingData(corpus.fingerprint, corpus.generated, seconds, plan.first_validation_rule),
         trained_with=provenance.environment() | {"model_source": provenance.model_source(name)},
     )
 

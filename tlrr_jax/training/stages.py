@@ -7,12 +7,13 @@ import statistics
 from etils import epath
 from jax.sharding import Mesh
 
-from tlrr_jax import devices
+from tlrr_jax import devices, files
 from tlrr_jax.evaluation import confidence, metrics, scoring
 from tlrr_jax.inference.predictor import Predictor
 from tlrr_jax.models.weights import Weights, with_weights
 from tlrr_jax.records import VAL
 from tlrr_jax.run import storage
+from tlrr_jax.run.results import answer_files
 from tlrr_jax.run.trained import Outcome, Run
 from tlrr_jax.training import loop
 from tlrr_jax.training.batches import Batches
@@ -36,14 +37,14 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
         return Predictor(run, plan.config.eval.batch_size, mesh)
 
     def validate(weights: Weights, step: int, score_to_beat: float) -> dict[str, float]:
-        answers = predictor(_holding(selecting, weights)).answer(
-            held_out, videos, top=1, novel=plan.carved
+        answers = predictor(_with_weights(selecting, weights)).answer(
+            held_out, videos, top=1, novel=plan.is_held_out
         )
         means = metrics.means(metrics.per_query(held_out, answers.spans))
         values = {name: means[name] for name in _CHOSEN_BY}
         score = statistics.fmean(values.values())
         if score > score_to_beat and devices.is_writer():
-            live = _holding(start, weights, Outcome(finished=False, step=step))
+            live = _with_weights(start, weights, Outcome(finished=False, step=step))
             live.save_weights(folder / storage.WEIGHTS)
         return values | {"score": score}
 
@@ -61,29 +62,33 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
             mesh,
         )
         step = progress.best_step or progress.step
-        run = _holding(selecting, weights, Outcome(step=step, seconds=progress.seconds))
+        run = _with_weights(selecting, weights, Outcome(step=step, seconds=progress.seconds))
         del batches
 
     if held_out:
         run = dataclasses.replace(
-            run, calibration=confidence.calibrate(predictor(run), held_out, videos, plan.carved)
+            run,
+            calibration=confidence.calibrate(predictor(run), held_out, videos, plan.is_held_out),
         )
-        record = scoring.score(
-            predictor(run), VAL, held_out, videos, folder, run.supports.queries, novel=plan.carved
+        scores, answers = scoring.score(
+            predictor(run), held_out, videos, run.supports.queries, novel=plan.is_held_out
         )
-        run = dataclasses.replace(run, outcome=dataclasses.replace(run.outcome, validation=record))
+        run = dataclasses.replace(run, outcome=dataclasses.replace(run.outcome, validation=scores))
+        if devices.is_writer():
+            for path, text in answer_files(folder, VAL, answers).items():
+                files.write_text(path, text)
 
-    if settings.steps and settings.refit and plan.carved:
+    if settings.steps and settings.refit and plan.is_held_out:
         _log.info("Refitting on all %d queries for %d steps.", len(plan.train), run.outcome.step)
         batches = Batches(start, plan.train, videos, mesh, run.outcome.step)
         weights, progress = loop.train(
             start, batches, run.outcome.step, None, folder, "refit", mesh
         )
         seconds = run.outcome.seconds + progress.seconds
-        run = _holding(run, weights, dataclasses.replace(run.outcome, seconds=seconds))
+        run = _with_weights(run, weights, dataclasses.replace(run.outcome, seconds=seconds))
     return dataclasses.replace(run, supports=start.supports)
 
 
-def _holding(run: Run, weights: Weights, outcome: Outcome | None = None) -> Run:
+def _with_weights(run: Run, weights: Weights, outcome: Outcome | None = None) -> Run:
     model = with_weights(run.model, weights)
     return dataclasses.replace(run, model=model, outcome=outcome or run.outcome)

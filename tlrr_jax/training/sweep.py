@@ -12,9 +12,10 @@ from etils import epath
 
 from tlrr_jax import config
 from tlrr_jax.configs.base import Config
-from tlrr_jax.data_prep.corpus import load_corpus
 from tlrr_jax.errors import InputError
+from tlrr_jax.models import registry
 from tlrr_jax.run import storage
+from tlrr_jax.training import api
 
 _log = logging.getLogger(__name__)
 
@@ -46,6 +47,8 @@ def train_all(configs: Sequence[Config], workdir: str, jobs: int) -> list[epath.
     """Trains or resumes each config in a folder of its own under `workdir`."""
     if jobs < 1:
         raise InputError("--jobs must be at least 1.")
+    for chosen in configs:
+        registry.find(chosen.model["name"])  # A mistyped name stops it now, not hours in.
     if jobs == 1:
         return _collect(map(_train, configs, itertools.repeat(workdir)), len(configs))
     context = multiprocessing.get_context("spawn")  # JAX does not survive a fork.
@@ -65,10 +68,7 @@ def _collect(finished: Iterable[str], count: int) -> list[epath.Path]:
 
 
 def _train(chosen: Config, workdir: str) -> str:
-    corpus = load_corpus(chosen)
-    from tlrr_jax.training import experiment
-
-    return os.fspath(experiment.train(chosen, corpus, parent=workdir)[0])
+    return os.fspath(api.train(chosen, parent=workdir))
 
 
 def _claim(slots: "multiprocessing.SimpleQueue[int]", jobs: int) -> None:

@@ -1,7 +1,6 @@
 """Claims a run folder: one trainer at a time, and never over a run of another model or data."""
 
 import contextlib
-import hashlib
 import json
 import logging
 import os
@@ -11,7 +10,7 @@ from typing import Any
 import filelock
 from etils import epath
 
-from tlrr_jax import config, devices, files
+from tlrr_jax import config, devices, digests, files
 from tlrr_jax.configs.base import Config
 from tlrr_jax.errors import InputError
 from tlrr_jax.models import registry
@@ -33,7 +32,7 @@ _LOCK = ".lock"
 def name(resolved: Config, fingerprint: str) -> str:
     """A folder name for this run alone, so that the same command resumes it."""
     identity = json.dumps([_identity(resolved), fingerprint], sort_keys=True)
-    digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
+    digest = digests.of_bytes(identity.encode())[:8]
     return f"{resolved.data.dataset}-{resolved.model['name']}-{digest}"
 
 
@@ -74,18 +73,19 @@ def check_same_code(folder: epath.Path, model: str) -> None:
     remedy = "To train the new code, delete that folder or use another --workdir."
     if model not in registry.BUILT_IN:
         raise InputError(f"{changed} {remedy} --mode=eval scores the old weights.")
-    _log.warning("%s %s", changed, remedy)  # A release may do that, and keeps its runs valid.
+    _log.warning("%s %s", changed, remedy)  # A new release changes files, but not their meaning.
 
 
-def check_unused_or_scored(out: epath.Path, run: epath.Path) -> None:
-    """Results may replace only the same run's earlier ones."""
-    if (out / storage.RESULTS).exists():
+def check_unused_or_scored(out: epath.Path, run: epath.Path, *, force: bool) -> None:
+    """An evaluation never replaces a run's own results, nor unless forced, another run's."""
+    if (out / storage.CONFIG).exists():
+        raise InputError(f"{out} holds a run. Name another --out.")
+    if (out / storage.RESULTS).exists() and not force:
         results = storage.read_json(out / storage.RESULTS)
-        taken = not isinstance(results, dict) or results.get("run") != str(run)
-    else:
-        taken = False
-    if taken or (out / storage.CONFIG).exists():
-        raise InputError(f"{out} holds other results or a run. Name another --out.")
+        if not isinstance(results, dict) or results.get("run") != str(run):
+            raise InputError(
+                f"{out / storage.RESULTS} holds other results. Name another --out, or add --force."
+            )
 
 
 def refuse_differences(

@@ -9,7 +9,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import filelock
 import numpy as np
@@ -19,7 +19,7 @@ import tqdm
 from tlrr_jax import digests, files, limits
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError
-from tlrr_jax.records import Rows
+from tlrr_jax.records import FeatureDescription, Rows
 
 if TYPE_CHECKING:
     from tlrr_jax.encoders.frame_tower import FrameTower
@@ -53,6 +53,36 @@ class Extractor:
         self.fps = float(fps)
         self._loaded: tuple[Preprocessing, FrameTower] | None = None
         self._loading = threading.Lock()
+
+    @classmethod
+    def of_space(cls, space: str | None) -> Self:
+        """For `data.feature_space`, which may be unset."""
+        if space is not None and space not in catalog.FRAME_ENCODERS:
+            raise InputError(
+                f"No encoder turns videos into the feature space {space!r}. Leave "
+                f"data.feature_space unset, or choose from: {', '.join(catalog.FRAME_ENCODERS)}."
+            )
+        return cls(space or catalog.DEFAULT_FRAME_ENCODER)
+
+    @classmethod
+    def like(
+        cls, features: FeatureDescription, pins: Mapping[str, catalog.Pin], fps: float | None = None
+    ) -> Self:
+        """Encodes as a run's training videos were encoded. `pins` are its text encoders'."""
+        if features.space not in catalog.FRAME_ENCODERS:
+            raise InputError(
+                f"The run reads features of width {features.width} in space {features.space!r}, "
+                f"but a video file gives {catalog.DEFAULT_FRAME_ENCODER!r} (or any of "
+                f"{', '.join(catalog.FRAME_ENCODERS)}). Pass the video's own features, with "
+                "--features FILE or as an array."
+            )
+        encoder = catalog.FRAME_ENCODERS[features.space]
+        is_one_model = encoder == catalog.TEXT_ENCODERS[features.space]
+        pin = pins.get(features.space) if is_one_model else None
+        extractor = cls(features.space, fps or features.fps, pin)
+        made = (encoder.width, features.space, extractor.fps, extractor.source.revision)
+        catalog.check_features(FeatureDescription(*made), features, "A video file")
+        return extractor
 
     def __call__(self, path: Path) -> Extracted:
         with _frame_counter(path.name) as bar:
@@ -124,7 +154,7 @@ class Extractor:
 
 
 class _UnreadableError(InputError):
-    """One video's fault, so that the others can go on."""
+    """A fault of one video alone, after which the others are still encoded."""
 
 
 @contextlib.contextmanager
@@ -136,7 +166,7 @@ def _blaming_the_video() -> Iterator[None]:
 
 
 def _frame_counter(description: str, bar_format: str | None = None) -> tqdm.tqdm:
-    """Its total grows as videos are opened, so a share is shown for a single video only."""
+    """The total grows as videos are opened, so a percentage makes sense for one video only."""
     return tqdm.tqdm(
         total=0,
         desc=description,
@@ -213,16 +243,10 @@ def extract_to_file(
     return failed
 
 
-def features_for(
-    videos: Mapping[str, Path], space: str | None, fps: float, *, skip_unreadable: bool
+def cached_feature_file(
+    videos: Mapping[str, Path], extractor: Extractor, *, skip_unreadable: bool
 ) -> Path:
-    """The cached feature file of these videos."""
-    if space is not None and space not in catalog.FRAME_ENCODERS:
-        raise InputError(
-            f"No encoder turns videos into the feature space {space!r}. Leave data.feature_space "
-            f"unset, or choose from: {', '.join(catalog.FRAME_ENCODERS)}."
-        )
-    extractor = Extractor(space or catalog.DEFAULT_FRAME_ENCODER, fps)
+    """A feature file of these videos in the cache, made unless it is there."""
     stamps = [(id_, stamp(path)) for id_, path in videos.items() if os.access(path, os.R_OK)]
     key = (_CACHE_FORMAT, stamps, extractor.source.name, extractor.source.revision, extractor.fps)
     out = files.cache_folder("features") / f"{digests.of_value(key)}.h5"

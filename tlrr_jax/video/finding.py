@@ -68,7 +68,7 @@ def _listings(folder: Path) -> Iterator[list[Path]]:
     searched = [folder.resolve()]
 
     def is_new(below: Path) -> bool:
-        """A link may lead into or above what is searched anyway."""
+        """False for a link into or above a folder that is searched anyway."""
         if not below.is_symlink():
             return True
         real = below.resolve()

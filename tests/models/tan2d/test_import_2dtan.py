@@ -5,7 +5,7 @@ import pytest
 
 from tlrr_jax.inference.predictor import Predictor
 from tlrr_jax.models.cells import valid_cells
-from tlrr_jax.readers.torch_file import read_state_dict
+from tlrr_jax.readers.arrays import read_state_dict
 from tlrr_jax.run.trained import Run
 
 torch = pytest.importorskip("torch")

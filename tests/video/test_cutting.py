@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from tests.video.frames import thumbnails
-from tlrr_jax.video import clips
+from tlrr_jax.video import cutting
 from tlrr_jax.video.container import read_timeline
 
 
@@ -29,7 +29,7 @@ def add_sound(silent, path, offset):
 def test_a_clip_starts_on_time_with_its_sound(write_video, tmp_path, offset):
     silent = write_video(tmp_path / "silent.mkv", np.arange(100) / 10, offset=offset, bf="0")
     path = add_sound(silent, tmp_path / "loud.mkv", offset)
-    clips.cut(path, read_timeline(path), 3.25, 6.0, tmp_path / "clip.mp4")
+    cutting.cut(path, read_timeline(path), 3.25, 6.0, tmp_path / "clip.mp4")
 
     assert read_timeline(tmp_path / "clip.mp4").duration == pytest.approx(2.75, abs=0.1)
     told = [np.mean(image) / 20 for image in thumbnails(tmp_path / "clip.mp4", [0, 2.5])]
@@ -41,7 +41,7 @@ def test_a_clip_starts_on_time_with_its_sound(write_video, tmp_path, offset):
 
 def test_a_silent_rotated_clip_shorter_than_a_frame(write_video, tmp_path):
     path = write_video(tmp_path / "a.mp4", [0, 1, 2], setup=lambda s: s.set_display_rotation(90))
-    clips.cut(path, read_timeline(path), 1.2, 1.5, tmp_path / "clip.mp4")
+    cutting.cut(path, read_timeline(path), 1.2, 1.5, tmp_path / "clip.mp4")
     (image,) = thumbnails(tmp_path / "clip.mp4", [0], height=64)
     assert image.size == (48, 64) and np.mean(image) == pytest.approx(20, abs=4)
 
@@ -50,6 +50,6 @@ def test_a_preview_is_small(write_video, tmp_path):
     path = write_video(
         tmp_path / "a.mp4", np.arange(50) / 50, lambda _: np.zeros((96, 960, 3), "u1")
     )
-    clips.cut(path, read_timeline(path), 0, 1, tmp_path / "clip.mp4", preview=True)
+    cutting.cut(path, read_timeline(path), 0, 1, tmp_path / "clip.mp4", preview=True)
     with av.open(str(tmp_path / "clip.mp4")) as clip:
         assert [(f.width, f.height) for f in clip.decode(video=0)] == [(480, 48)] * 15
