@@ -57,6 +57,8 @@ class EvalConfig:
     batch_size: Annotated[int, Range(1)] = 32
     top: Annotated[int, Range(5)] = 10  # Spans kept per query. R@5 needs five.
     on_train: bool = False  # Also score the training set.
+    # Also ask each sentence of every video in its test set, and report detection mAP.
+    every_occurrence: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

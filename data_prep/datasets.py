@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
@@ -28,6 +29,7 @@ class Dataset:
     frozen: bool = False  # Split by the manifest of the same name.
     # For a split by activity: reads each query's activities from the dataset's other files.
     labels: Callable[[Sequence[Query], Sequence[Path]], list[set[str]]] | None = None
+    reader: Callable[[Path], list[Query]] | None = None  # If no other dataset has its format.
 
     @property
     def folder(self) -> str:
@@ -65,6 +67,30 @@ def _activitynet_activities(queries: Sequence[Query], paths: Sequence[Path]) -> 
         raise InputError(f"{paths[0]} does not list each video's activities: {error}") from None
 
 
+def _thumos_classes(queries: Sequence[Query], paths: Sequence[Path]) -> list[set[str]]:
+    """A query's class is its sentence. Every cliff dive is labelled as a dive too."""
+    return [{query.sentence.removeprefix("cliff ")} for query in queries]
+
+
+def _read_thumos(path: Path) -> list[Query]:
+    """THUMOS14's folder has `ClassName_val.txt` for each class, with lines of `VIDEO START END`."""
+    if not path.is_dir():
+        return annotations.read(path)
+    rows = [
+        tables.Row(
+            f"{file}:{number}",
+            dict(zip(own_rows.REQUIRED, [*line.split(), sentence], strict=False)),
+        )
+        for file in sorted(path.glob("*_val.txt"))
+        if (sentence := " ".join(re.findall("[A-Z][a-z]*", file.stem)).lower()) != "ambiguous"
+        for number, line in enumerate(text_files.read_text(file).split("\n"), 1)
+        if line.strip()
+    ]
+    if not rows:
+        raise InputError(f"{path} holds no files such as BaseballPitch_val.txt.")
+    return own_rows.read(tables.Table(rows), "validation")
+
+
 _CHARADES = Dataset(downloads.CHARADES_STA, downloads.CHARADES_VIDEOS)
 _ANET = Dataset(downloads.ACTIVITYNET_CAPTIONS, downloads.ACTIVITYNET_VIDEOS)
 DATASETS = {
@@ -82,6 +108,12 @@ DATASETS = {
         (*_ANET.files, downloads.ACTIVITYNET_LABELS), _ANET.videos, labels=_activitynet_activities
     ),
     "anet_cg": Dataset(downloads.ACTIVITYNET_CG, _ANET.videos, "activitynet_cg"),
+    "thumos": Dataset(
+        (downloads.THUMOS_VALIDATION,),
+        downloads.THUMOS_VIDEOS,
+        labels=_thumos_classes,
+        reader=_read_thumos,
+    ),
     "tacos": Dataset(downloads.TACOS, downloads.TACOS_VIDEOS),
     "qvhighlights": Dataset(
         (downloads.QVHIGHLIGHTS_TRAIN, downloads.QVHIGHLIGHTS_VAL), downloads.QVHIGHLIGHTS_VIDEOS
@@ -108,7 +140,7 @@ def read(data: DataConfig, videos: Collection[str] = ()) -> list[Query]:
         dataclasses.replace(query, split=file.split)
         for file, path in paths.items()
         if file.split
-        for query in annotations.read(path)
+        for query in (dataset.reader or annotations.read)(path)
     ]
     if dataset.labels:
         labels = dataset.labels(queries, [path for file, path in paths.items() if not file.split])

@@ -33,7 +33,7 @@ class File:
 
     def within(self, folder: Path) -> Path | None:
         paths = (folder / name for name in (self.other_name, self.name) if name)
-        return next(filter(Path.is_file, paths), None)
+        return next(filter(Path.exists, paths), None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,6 +113,15 @@ QVHIGHLIGHTS_VIDEOS = Videos(
     ("CLIP and SlowFast folders: https://github.com/jayleicn/moment_detr", _LIGHTHOUSE),
 )
 
+THUMOS_VIDEOS = Videos("thumos", (), ())
+
+THUMOS_VALIDATION = File(
+    "validation.jsonl",
+    TRAIN,
+    "a row a moment; or in its place the folder `annotation`, from the validation set's temporal "
+    "annotations at http://crcv.ucf.edu/THUMOS14/",
+    other_name="annotation",
+)
 CHARADES_STA = (
     _at(
         f"{_TAN}/Charades-STA",

@@ -81,7 +81,7 @@ def test_a_table_of_moments_scores_as_its_rankings_do(score, tlrr, tmp_path):
         return tlrr("score", tmp_path / "truth.jsonl", tmp_path / "found.csv", "--json")
 
     result = table(MOMENTS)
-    assert json.loads(result.out) == expected
+    assert json.loads(result.out).items() >= expected.items()  # And detection mAP.
     assert "1 pairs of video and sentence have no truth" in result.err
     not_found = table(MOMENTS.replace("0,2;two;a;14;20", ";two;a;;"))
     assert json.loads(not_found.out)["R1@0.5"] == pytest.approx(100 / 3, abs=1e-3)

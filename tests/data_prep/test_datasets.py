@@ -146,3 +146,26 @@ def test_a_folder_that_the_user_names_is_not_downloaded_into(served):
     (served / "sta.txt").write_bytes(CONTENT)
     with pytest.raises(InputError, match="needs these annotations in mine/"):
         datasets.read(DataConfig("charades", annotations="mine"))
+
+
+def test_thumos_own_files_are_read_and_whole_classes_held_out(tmp_path):
+    (tmp_path / "annotation").mkdir()
+    classes = [
+        "Ambiguous",
+        "CliffDiving",
+        "Diving",
+        "GolfSwing",
+        "HighJump",
+        "Shotput",
+        "PoleVault",
+    ]
+    for name in classes:
+        lines = (f"{name}{k}  1.5 4.0\r\n" for k in range(6))
+        (tmp_path / "annotation" / f"{name}_val.txt").write_text("".join(lines))
+    held_out = []
+    for fold in range(4):
+        queries = datasets.read(DataConfig("thumos", str(tmp_path), fold=fold))
+        train, unseen = ({q.sentence for q in queries if q.split == s} for s in ("train", "unseen"))
+        assert train.isdisjoint(unseen) and ("diving" in unseen) == ("cliff diving" in unseen)
+        held_out += unseen
+    assert len(held_out) == 6 and "golf swing" in held_out

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from tlrr_jax import spans
 from tlrr_jax.evaluation.intervals import bootstrap
@@ -53,7 +53,7 @@ def _values(queries: Sequence[Query], ranked: Ranked, strict: bool) -> PerQuery:
     }
     truths = np.array([len(query.spans) for query in queries])
     precisions = {
-        threshold: _average_precision(overlaps, truths, threshold, strict)
+        threshold: _query_precision(overlaps, truths, threshold, strict)
         for threshold in _AP_THRESHOLDS
     }
     values |= {
@@ -80,13 +80,13 @@ def summarize(queries: Sequence[Query], ranked: Ranked, *, strict: bool = False)
     return Scores(means(values), bootstrap(values, [query.recording for query in queries]))
 
 
-def _average_precision(
+def _query_precision(
     overlaps: Float[np.ndarray, "queries ranks truths"],
     truths: np.ndarray,
     threshold: float,
     strict: bool,
 ) -> Float[np.ndarray, " queries"]:
-    """Each answer claims its best unclaimed true span; precision is interpolated as in VOC."""
+    """Each answer claims its best unclaimed true span."""
     queries, ranks, _ = overlaps.shape
     rows = np.arange(queries)
     unclaimed = np.ones_like(overlaps[:, 0])
@@ -96,6 +96,13 @@ def _average_precision(
         match = available.argmax(axis=1)
         hits[:, rank] = spans.is_hit(available[rows, match], threshold, strict=strict)
         unclaimed[rows, match] *= ~hits[:, rank]
-    precision = hits.cumsum(axis=1) / np.arange(1, ranks + 1)
-    interpolated = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
-    return (interpolated * hits).sum(axis=1) / np.maximum(truths, 1)
+    return average_precision(hits, truths)
+
+
+def average_precision(
+    hits: Bool[np.ndarray, "*queries ranks"], truths: np.ndarray | int
+) -> Float[np.ndarray, "*queries"]:
+    """The area under a ranking's precision-recall curve, interpolated as in PASCAL VOC."""
+    precision = hits.cumsum(axis=-1) / np.arange(1, hits.shape[-1] + 1)
+    interpolated = np.maximum.accumulate(precision[..., ::-1], axis=-1)[..., ::-1]
+    return (interpolated * hits).sum(axis=-1) / np.maximum(truths, 1)

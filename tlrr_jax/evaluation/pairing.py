@@ -111,7 +111,7 @@ def _check_used(pairs: Pairs, predictions: Sequence[Prediction], example: Query)
         )
     if unused := [prediction for prediction in predictions if prediction not in used]:
         _log.info(
-            "%d pairs of video and sentence have no truth, and are not scored (%s).",
+            "%d pairs of video and sentence have no truth: only detection mAP counts them (%s).",
             len(unused),
             unused[0].where,
         )

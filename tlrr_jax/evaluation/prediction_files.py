@@ -7,8 +7,9 @@ from pathlib import Path
 
 from tlrr_jax.data_prep import clipping
 from tlrr_jax.errors import InputError
-from tlrr_jax.evaluation import metrics, pairing
-from tlrr_jax.readers import annotations, predictions, text_files
+from tlrr_jax.evaluation import detection, metrics, pairing
+from tlrr_jax.limits import RANKS
+from tlrr_jax.readers import annotations, names, predictions, text_files
 from tlrr_jax.readers.predictions import Prediction
 from tlrr_jax.records import Query
 from tlrr_jax.run import storage
@@ -25,8 +26,13 @@ def score(
     strict: bool = False,
     clip: bool = True,
     subset: bool = False,
+    detections: bool = False,
 ) -> tuple[int, Scores, dict[str, int]]:
-    """The number of queries scored, their scores, and the counts of rows clipped and dropped."""
+    """The number of queries scored, their scores, and the counts of rows clipped and dropped.
+
+    `detections` says that every sentence was asked of every video, so that a query without a
+    prediction is a miss. A table with answers in other videos than the truth's says so itself.
+    """
     predicted = predictions.read(predictions_path)
     videos = {prediction.video for prediction in predicted if prediction.video}
     truth = annotations.read(truth_path, durations=durations, videos=videos)
@@ -39,21 +45,46 @@ def score(
     truth = [_as_in_run(query, details.get(query.id)) for query in truth if query.split in splits]
     queries, counts = clipping.clip_to_videos(truth, clip=clip)
 
-    if missing := [query for query in queries if query.id not in matched]:
+    is_table = predicted[0].from_moments
+    if detections and not is_table:
+        raise InputError(f"{predictions_path}: --detections needs a table with a row a moment.")
+    detections |= is_table and len(set(matched.values())) < len(predicted)
+    missing = [query for query in queries if query.id not in matched]
+    if missing and not detections:
         raise InputError(
             f"{predictions_path} has no prediction for {len(missing)} of {len(queries)} queries, "
             f"such as {missing[0].id!r} ({missing[0].where}). To score only the others, add "
-            "--subset."
+            "--subset. If a search found nothing for them, add --detections."
         )
-    _check_seconds(queries, matched)
+    if missing:
+        _log.info(
+            "%d of %d queries have no prediction, and count as misses.", len(missing), len(queries)
+        )
+    _check_seconds([query for query in queries if query.id in matched], matched)
     if clip and (untimed := sum(query.duration is None for query in queries)):
         _log.warning(
             "%s gives no duration for %d queries, whose truth is therefore not clipped. "
             "Published scores may differ; add --durations.",
             *(truth_path, untimed),
         )
-    ranked = metrics.pad([matched[query.id].spans for query in queries])
-    return len(queries), metrics.summarize(queries, ranked, strict=strict), counts
+    rankings = [matched[q.id].spans[:RANKS] if q.id in matched else [] for q in queries]
+    scores = metrics.summarize(queries, metrics.pad(rankings), strict=strict)
+    if is_table:
+        scores.means.update(_detection_scores(queries, predicted, strict))
+    return len(queries), scores, counts
+
+
+def _detection_scores(
+    queries: Sequence[Query], predicted: Sequence[Prediction], strict: bool
+) -> dict[str, float]:
+    find = names.Finder({query.video for query in queries})
+    found = (
+        detection.Detection(video, str(prediction.sentence), *span)
+        for prediction in predicted
+        for video in [find(str(prediction.video)) or str(prediction.video)]
+        for span in prediction.spans
+    )
+    return detection.mean_average_precision(queries, found, strict=strict)
 
 
 def _run_details(file: Path) -> dict[str, dict]:
@@ -76,7 +107,7 @@ def _as_in_run(query: Query, details: dict | None) -> Query:
 def _check_seconds(queries: Sequence[Query], matched: Mapping[str, Prediction]) -> None:
     """A spreadsheet's times may not be seconds, and would then score 0 without a word."""
     answered = [(query, answer) for query in queries if (answer := matched[query.id]).spans]
-    longest = max(end for query in queries for _, end in query.spans)
+    longest = max(end for query in queries for _, end in query.spans) if queries else 0
     outside = [
         answer
         for query, answer in answered

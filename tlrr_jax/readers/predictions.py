@@ -54,6 +54,7 @@ def _from_json(items: Sequence[tuple[str, dict[str, Any]]]) -> list[Prediction]:
 def _from_moments(table: tables.Table) -> list[Prediction]:
     """Rows rank by their score, or else in their order. One with no times says "not found"."""
     marks = own_rows.decimal_marks(table)
+    places = {row.where: float(place) for place, row in enumerate(table.rows)}
     groups = defaultdict(list)
     for row in table.rows:
         if row.values.keys() & {"video", "start", "end"}:  # Else `locate` found it nowhere.
@@ -63,9 +64,12 @@ def _from_moments(table: tables.Table) -> list[Prediction]:
     for (video, sentence), group in groups.items():
         moments = [row for row in group if row.values.keys() & {"start", "end"}]
         if any("score" in row.values for row in moments):
-            moments.sort(key=lambda row: -cells.score(row.values.get("score"), row.where))
-        spans = [list(own_rows.span_of(row, marks)) for row in moments]
-        predictions.append(Prediction(group[0].where, None, video, sentence, spans[:RANKS], True))
+            scores = [cells.score(row.values.get("score"), row.where) for row in moments]
+        else:
+            scores = [-places[row.where] for row in moments]
+        spans = [[*own_rows.span_of(row, marks), s] for row, s in zip(moments, scores, strict=True)]
+        spans.sort(key=lambda span: -span[2])
+        predictions.append(Prediction(group[0].where, None, video, sentence, spans, True))
     return predictions
 
 
