@@ -1,6 +1,6 @@
 """The two TFDS builders. Importing this module imports TFDS, which takes a second.
 
-Rows and queries are datasets of their own, so that an edited sentence or a new split of the same
+Features and queries are separate datasets, so that an edited sentence or a new split of the same
 videos does not copy the features again. Each config is named by a fingerprint of its content.
 """
 
@@ -10,17 +10,14 @@ import hashlib
 import io
 import logging
 import math
-import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
 import tqdm
-from array_record.python.array_record_module import ArrayRecordWriter
-from tensorflow_datasets.core import writer
 
 from tlrr_jax.data_prep import store
 from tlrr_jax.errors import InputError
@@ -30,27 +27,15 @@ Examples = Iterator[tuple[str, dict[str, Any]]]
 Shards = dict[str, list[Callable[[], Examples]]]
 
 _SHARD_BYTES = 128 * 2**20  # TFDS keeps a shard in memory while it writes it.
-_MOST_SHARDS = 512  # A reader keeps each one open.
-
-
-class _PlainWriter(writer.ExampleWriter):
-    """Features hardly compress, and are read several times faster as they are."""
-
-    def write(self, path: Any, examples: Iterable[tuple[Any, bytes]]) -> None:
-        records = ArrayRecordWriter(os.fspath(path), "group_size:1,uncompressed")
-        try:
-            for _, example in examples:
-                records.write(example)
-        finally:
-            records.close()
+_MOST_SHARDS = 512  # A reader keeps every shard open, and the system limits open files.
 
 
 class _LocalInfo(tfds.core.DatasetInfo):
     def initialize_from_bucket(self) -> None:
-        """TFDS would look in its public bucket in spite of `try_download_gcs`."""
+        """Does nothing. TFDS would look in its public bucket, even without `try_download_gcs`."""
 
 
-class _Builder(tfds.core.dataset_builder.ShardBasedBuilder):
+class _Builder(tfds.core.ShardBasedBuilder):
     VERSION = tfds.core.Version(store.VERSION)
 
     def __init__(self, data_dir: Path, config: str) -> None:
@@ -62,13 +47,11 @@ class _Builder(tfds.core.dataset_builder.ShardBasedBuilder):
             )
 
     def build(self) -> None:
+        """TFDS writes to a temporary folder, and renames it once the dataset is complete."""
         with _quiet():
             self.download_and_prepare(
                 download_config=tfds.download.DownloadConfig(try_download_gcs=False)
             )
-
-    def _example_writer(self) -> writer.ExampleWriter:
-        return _PlainWriter(self.info.file_format)
 
 
 class TlrrVideos(_Builder):
@@ -84,8 +67,8 @@ class TlrrVideos(_Builder):
         source_bytes: int,
     ) -> None:
         self._durations, self._rows, self._source_bytes = durations, rows, source_bytes
-        self._first = next(iter(durations))
-        self._width = rows(self._first).shape[1]
+        self._first_video = next(iter(durations))
+        self._width = rows(self._first_video).shape[1]
         super().__init__(data_dir, config)
 
     def _info(self) -> tfds.core.DatasetInfo:
@@ -121,7 +104,7 @@ class TlrrVideos(_Builder):
             if rows.shape[1] != self._width:
                 raise InputError(
                     f"The features of {video!r} have width {rows.shape[1]}, but those of "
-                    f"{self._first!r} have width {self._width}."
+                    f"{self._first_video!r} have width {self._width}."
                 )
             self.info.metadata["row_counts"].append(len(rows))
             digest = hashlib.sha256(rows.data).hexdigest()[:16]
@@ -151,8 +134,8 @@ class TlrrQueries(_Builder):
 
     def _shard_iterators_per_split(self, dl_manager: Any) -> Shards:
         return {
-            _split_name(name, k): [functools.partial(self._examples, queries)]
-            for k, (name, queries) in enumerate(self._splits.items())
+            _split_name(name, position): [functools.partial(self._examples, queries)]
+            for position, (name, queries) in enumerate(self._splits.items())
         }
 
     def _examples(self, queries: Sequence[Query]) -> Examples:
@@ -163,7 +146,7 @@ class TlrrQueries(_Builder):
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    """TFDS prints that it is downloading, and warns of every config that it does not list."""
+    """Silences TFDS, which announces a download and warns of configs not in `BUILDER_CONFIGS`."""
     logger = logging.getLogger("absl")
     level = logger.level
     logger.setLevel(logging.ERROR)
@@ -175,14 +158,14 @@ def _quiet() -> Iterator[None]:
 
 
 def _float64(shape: tuple[int | None, ...]) -> tfds.features.Tensor:
-    """As bytes, because TFDS otherwise rounds to float32."""
+    """A float64 feature. It is stored as bytes, because TFDS otherwise rounds to float32."""
     return tfds.features.Tensor(
         shape=shape, dtype=np.float64, encoding=tfds.features.Encoding.BYTES
     )
 
 
 def _to_float16(rows: Rows) -> tuple[Rows, float]:
-    """Rows that float16 would turn into infinity or zero are first scaled by a power of two."""
+    """The rows in float16, and the power of two that they were divided by to fit its range."""
     peak = float(max(rows.max(), -rows.min()))
     if peak == 0 or 2**-8 <= peak <= float(np.finfo(np.float16).max):
         return np.ascontiguousarray(rows, np.float16), 1.0
@@ -191,5 +174,5 @@ def _to_float16(rows: Rows) -> tuple[Rows, float]:
 
 
 def _split_name(name: str, position: int) -> str:
-    """TFDS reserves `all`, and reads other characters as slices."""
+    """A split name that TFDS accepts. It reserves `all`, and parses punctuation as slicing."""
     return name if re.fullmatch(r"(?!all$)[a-z]\w*", name, re.ASCII) else f"Split{position}"

@@ -1,4 +1,4 @@
-"""The TFDS folder: builds a dataset once, whole or not at all, and reads rows back."""
+"""The TFDS folder: builds each dataset once, and reads videos' features back from it."""
 
 import json
 import shutil
@@ -17,16 +17,17 @@ from tlrr_jax.records import Query, Rows, VideoRows
 if TYPE_CHECKING:
     from etils import epath
 
-VERSION = "1.0.0"  # Raise it when the same files would give other rows.
-_WRITTEN_LAST = "dataset_info.json"  # A bucket cannot rename a folder, so this marks it whole.
+VERSION = "1.0.0"  # Raise it when a change makes the same input files give another dataset.
+# A bucket cannot rename a folder atomically, so a copy is complete once it has this file.
+_WRITTEN_LAST = "dataset_info.json"
 
 
 class StoredVideos:
-    """`VideoRows` that reads from TFDS when asked, from any thread."""
+    """A `VideoRows` that reads each video from TFDS on demand. It is thread-safe."""
 
     def __init__(self, folder: Path, videos: Sequence[str]) -> None:
         self._folder = folder
-        self._positions = {video: k for k, video in enumerate(videos)}
+        self._positions = {video: position for position, video in enumerate(videos)}
         self._lock = threading.Lock()
         self._source: Any = None
         metadata = json.loads((folder / "metadata.json").read_text(encoding="utf-8"))
@@ -46,8 +47,12 @@ class StoredVideos:
 
 
 class Store:
+    """The TFDS datasets at `place`, which is a folder, a bucket, or None for the cache folder.
+
+    Datasets are always built and read on a local disk. A bucket holds copies for other machines.
+    """
+
     def __init__(self, place: str | None) -> None:
-        """A bucket is a mirror of the local cache, where datasets are built and read."""
         self._bucket = place if place and files.is_remote(place) else None
         is_local = place and not self._bucket
         self._root = Path(str(place)).expanduser() if is_local else files.cache_folder("tfds")
@@ -55,58 +60,60 @@ class Store:
     def videos(
         self, config: str, durations: Mapping[str, float], rows: VideoRows, source_bytes: int
     ) -> StoredVideos:
-        def build(data_dir: Path) -> None:
+        def build() -> None:
             from tlrr_jax.data_prep.builders import TlrrVideos
 
             TlrrVideos(
-                data_dir, config, durations=durations, rows=rows, source_bytes=source_bytes
+                self._root, config, durations=durations, rows=rows, source_bytes=source_bytes
             ).build()
 
-        return StoredVideos(self._built("tlrr_videos", config, build), list(durations))
+        return StoredVideos(self._dataset_folder("tlrr_videos", config, build), list(durations))
 
     def queries(
         self, config: str, splits: Mapping[str, Sequence[Query]], stored: StoredVideos
     ) -> None:
-        def build(data_dir: Path) -> None:
+        def build() -> None:
             from tlrr_jax.data_prep.builders import TlrrQueries
 
-            TlrrQueries(data_dir, config, splits=splits, videos=stored.name).build()
+            TlrrQueries(self._root, config, splits=splits, videos=stored.name).build()
 
-        self._built("tlrr_queries", config, build)
+        self._dataset_folder("tlrr_queries", config, build)
 
-    def _built(self, name: str, config: str, build: Callable[[Path], None]) -> Path:
-        relative = f"{name}/{config}/{VERSION}"
-        folder = self._root / relative
+    def _dataset_folder(self, name: str, config: str, build: Callable[[], None]) -> Path:
+        """The dataset's local folder. A missing one is fetched from the bucket, or else built."""
+        folder = self._root / name / config / VERSION
         if self._bucket is None:
-            self._make(relative, build)
+            self._create_once(folder, build)
             return folder
         from etils import epath
 
-        mirror = epath.Path(self._bucket) / relative
+        mirror = epath.Path(self._bucket) / name / config / VERSION
+
+        def fetch() -> None:
+            with files.atomic_path(folder) as scratch:
+                _copy(mirror, epath.Path(scratch))
+
         if (mirror / _WRITTEN_LAST).exists():
-            self._make(relative, lambda data_dir: _copy(mirror, epath.Path(data_dir) / relative))
+            self._create_once(folder, fetch)
         else:
-            self._make(relative, build)
+            self._create_once(folder, build)
             _copy(epath.Path(folder), mirror)
         return folder
 
-    def _make(self, relative: str, build: Callable[[Path], None]) -> None:
-        folder = self._root / relative
+    def _create_once(self, folder: Path, create: Callable[[], None]) -> None:
+        """Calls `create` unless `folder` exists. It must make the folder appear atomically.
+
+        TFDS does that, but takes no lock, and never removes what a killed build left behind.
+        """
         if folder.exists():
             return
-        # A fixed name, so that the next build clears what a killed one left.
-        scratch = self._root / f".incomplete-{folder.parent.name}"
         try:
             with filelock.FileLock(self._root / ".locks" / folder.parent.name):
                 if folder.exists():
                     return
-                shutil.rmtree(scratch, ignore_errors=True)
-                try:
-                    build(scratch)
-                    folder.parent.mkdir(parents=True, exist_ok=True)
-                    (scratch / relative).rename(folder)
-                finally:
-                    shutil.rmtree(scratch, ignore_errors=True)
+                for leftover in folder.parent.glob("*incomplete*"):
+                    shutil.rmtree(leftover, ignore_errors=True)
+                create()
         except OSError as error:
             raise InputError(f"Cannot write a dataset to {self._root}: {error}") from None
 

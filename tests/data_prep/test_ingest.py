@@ -21,7 +21,7 @@ ONES = np.ones((15, 4))
 
 
 def stored(data):
-    return [path for path in Path(data.cache).rglob("*") if ".locks" not in path.parts]
+    return list(Path(data.cache).glob("tlrr_*/*/*"))
 
 
 def test_tfds_loads_what_was_built_without_a_network(own_data, monkeypatch, capsys):
@@ -137,14 +137,14 @@ def test_a_warm_start_reads_no_features_until_they_change(own_data, monkeypatch)
 def test_processes_that_build_at_once_agree(own_data):
     data = own_data(TWO)
     code = (
-        "import sys; from tlrr_jax.data_prep.prepare import DataConfig, prepare;"
+        "import sys; from tlrr_jax.data_prep.ingest import DataConfig, prepare;"
         f"corpus = prepare({data!r}, 0);"
         "print(corpus.fingerprint, corpus.rows('b').sum(), 'jax' in sys.modules)"
     )
     with ThreadPoolExecutor() as pool:
         outputs = set(pool.map(subprocess.check_output, [[sys.executable, "-c", code]] * 2))
     assert outputs == {f"{prepare(data, 0).fingerprint} 60.0 False\n".encode()}
-    assert not list(Path(data.cache).glob(".incomplete*"))
+    assert not list(Path(data.cache).rglob("*incomplete*"))
 
 
 def test_a_second_machine_fetches_from_the_mirror(own_data, tmp_path, monkeypatch):
