@@ -1,4 +1,4 @@
-"""The mesh, where arrays live on it, joining several hosts, and the compilation cache."""
+"""The device mesh and its shardings, joining several hosts, and the compilation cache."""
 
 import math
 from collections.abc import Sequence
@@ -6,27 +6,28 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import PyTree
+from jaxtyping import Bool, PyTree
 
 from tlrr_jax import files
 from tlrr_jax.errors import InputError
 
 _AXES = _DATA, _PARAMETERS = "data", "parameters"
-_SMALLEST_SHARDED = 1024  # Elements; smaller arrays cost more to gather than to copy.
+# An array with fewer elements is replicated: gathering its shards would cost more than it saves.
+_SMALLEST_SHARDED = 1024
 
 
 def cache_compilations() -> None:
-    """Keeps compiled programs between processes, unless JAX was told of another place."""
+    """Turns on JAX's compilation cache in our cache folder, unless it already has a folder."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = files.cache_folder("xla")
-        folder.mkdir(0o700, parents=True, exist_ok=True)  # What it holds is run as code.
+        folder.mkdir(0o700, parents=True, exist_ok=True)  # Private, as its files are run as code.
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def join_hosts(coordinator: str | None, processes: int | None, process: int | None) -> None:
-    """Joins by address, or with none, lets JAX ask Slurm or the TPU's metadata server."""
-    # JAX's service would swallow SIGTERM even where the training loop is not listening.
+    """Connects this process to the others. With no address, JAX detects Slurm or a TPU pod."""
+    # JAX's preemption service catches SIGTERM, which could then not end a process outside training.
     jax.config.update("jax_enable_preemption_service", False)
     if coordinator is None:
         jax.distributed.initialize()
@@ -41,17 +42,23 @@ def join_hosts(coordinator: str | None, processes: int | None, process: int | No
 
 
 def is_writer() -> bool:
-    """One host writes results and shows progress."""
+    """Whether this is the one host that writes results and shows progress."""
     return jax.process_index() == 0
 
 
 def make_mesh(parameter_shards: int = 1, devices: Sequence[jax.Device] | None = None) -> Mesh:
+    """A mesh of (data, parameters) axes, over all hosts' devices unless some are given."""
     devices = devices or jax.devices()
     if len(devices) % parameter_shards:
         raise InputError(
             f"train.parameter_shards={parameter_shards} does not divide {len(devices)} device(s)."
         )
     return Mesh(np.array(devices).reshape(-1, parameter_shards), _AXES)
+
+
+def is_local(mesh: Mesh) -> Bool[np.ndarray, " devices"]:
+    """Which devices are this host's, in the order in which `by_example` gives them rows."""
+    return np.array([device.process_index == jax.process_index() for device in mesh.devices.flat])
 
 
 def replicated(mesh: Mesh) -> NamedSharding:
@@ -74,7 +81,7 @@ def by_parameter(mesh: Mesh, shape: tuple[int, ...]) -> NamedSharding:
 
 
 def round_up(rows: int, mesh: Mesh) -> int:
-    """The fewest rows, at least `rows`, that all devices share equally."""
+    """Rounds `rows` up to a multiple of the device count."""
     return math.ceil(rows / mesh.size) * mesh.size
 
 

@@ -1,53 +1,56 @@
-"""Training batches. Their order is a function of seed and step, so the step is the read position.
+"""Training batches. Their order depends only on seed and step, so resuming needs only the step.
 
-Sentences and spans stay on the devices, and so do videos that fit: a step is then sent nothing
-but indices. Larger sets stream their videos through Grain, each host reading its own rows.
+Sentences and spans stay on the devices, and so do the videos if they fit: a step is then sent only
+indices. Videos that do not fit stream from disk, each host reading its own share of a batch.
 """
 
+import collections
 import functools
 import math
 import operator
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from flax import nnx
 from jax.sharding import Mesh
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from tlrr_jax import devices
 from tlrr_jax.models import inputs
-from tlrr_jax.models.contract import Arrays, Bank, Batch, Model, Queries
+from tlrr_jax.models.contract import Arrays, Bank, Batch, HostArrays, Model, Queries
 from tlrr_jax.records import Query
 from tlrr_jax.run.supports import true_fractions
 from tlrr_jax.run.trained import Run
 from tlrr_jax.training.videos import PreparedVideos
 
-_PREFETCH = 4
-# Queries consult the bank together, as many as make this many pairs with its supports.
-_PAIRS, _FEWEST_TOGETHER, _MOST_TOGETHER = 2**22, 32, 256
+_READER_THREADS, _BATCHES_AHEAD = 2, 4
+# `Model.consult` compares each query with every support, so its memory grows with the number of
+# pairs. Queries go in chunks of about this many pairs, within these limits on a chunk's size.
+_PAIRS_PER_CHUNK, _SMALLEST_CHUNK, _LARGEST_CHUNK = 2**22, 32, 256
 
 
 class Tables(NamedTuple):
-    """The whole training set, on every device."""
+    """The whole training set, copied to every device."""
 
     queries: Queries
-    spans: Array
-    video_rows: Int[Array, " queries"]
-    videos: Arrays | None  # None if they stream.
+    spans: Float[Array, "queries spans 2"]
+    video_rows: Int[Array, " queries"]  # Each query's row in `videos`.
+    videos: Arrays | None  # None if the videos stream.
     bank: Bank | None
 
 
 class Selection(NamedTuple):
-    """What one step is sent."""
+    """What the host sends for one step: the batch's rows of the tables."""
 
     indices: Int[np.ndarray, " batch"]
-    videos: Arrays | None = None  # If they stream; padded to a multiple of the device count.
+    videos: Arrays | None = None  # Streamed videos, padded to a multiple of the device count.
 
 
 def gather(tables: Tables, selection: Selection) -> Batch:
-    """The batch, under `jax.jit`."""
+    """Assembles the batch on the devices. It runs inside the jitted step."""
     queries, spans, video_rows = jax.tree.map(
         lambda array: array[selection.indices], (tables.queries, tables.spans, tables.video_rows)
     )
@@ -59,36 +62,36 @@ def gather(tables: Tables, selection: Selection) -> Batch:
 
 
 def indices_at(seed: int, step: int, batch_size: int, examples: int) -> Int[np.ndarray, " batch"]:
-    """The step's slice of an endless row of shuffled epochs."""
-    epochs, places = np.divmod(step * batch_size + np.arange(batch_size), examples)
+    """The examples of one step. Shuffled epochs follow each other, and a batch may span two."""
+    epochs, positions = np.divmod(step * batch_size + np.arange(batch_size), examples)
     parts = [
-        _shuffled(seed, epoch, examples)[places[epochs == epoch]]
+        _shuffled(seed, epoch, examples)[positions[epochs == epoch]]
         for epoch in range(epochs[0], epochs[-1] + 1)
     ]
     return np.concatenate(parts)
 
 
 @functools.lru_cache(maxsize=4)
-def _shuffled(seed: int, epoch: int, examples: int) -> np.ndarray:
+def _shuffled(seed: int, epoch: int, examples: int) -> Int[np.ndarray, " examples"]:
     return np.random.default_rng([seed, epoch]).permutation(examples)
 
 
-def _consulted(
+def _consult_bank(
     model: Model, queries: Queries, bank: Bank, rows: Int[np.ndarray, " used"]
-) -> dict[str, Any]:
-    """`Model.consult` for these rows, and zeros for the others."""
+) -> HostArrays:
+    """The results of `Model.consult` for the queries in `rows`, and zeros for the others."""
     graph, state = nnx.split(model)
     state, bank = jax.device_put((state, bank))
-    size = min(max(_PAIRS // len(bank.spans), _FEWEST_TOGETHER), _MOST_TOGETHER)
-    found: dict[str, np.ndarray] = {}
+    size = min(max(_PAIRS_PER_CHUNK // len(bank.spans), _SMALLEST_CHUNK), _LARGEST_CHUNK)
+    results: HostArrays = {}
     for start in range(0, len(rows), size):
-        chunk = np.resize(rows[start : start + size], size)
-        part = _consult(graph, state, jax.tree.map(operator.itemgetter(chunk), queries), bank)
-        for name, array in part.items():
-            if name not in found:
-                found[name] = np.zeros((len(queries.novel), *array.shape[1:]), array.dtype)
-            found[name][chunk] = array
-    return found
+        chunk = np.resize(rows[start : start + size], size)  # One shape compiles once.
+        arrays = _consult(graph, state, jax.tree.map(operator.itemgetter(chunk), queries), bank)
+        for name, array in arrays.items():
+            if name not in results:
+                results[name] = np.zeros((len(queries.novel), *array.shape[1:]), array.dtype)
+            results[name][chunk] = array
+    return results
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -97,9 +100,10 @@ def _consult(graph: nnx.GraphDef, state: nnx.State, queries: Queries, bank: Bank
 
 
 class Batches:
-    """The first `steps` batches of `queries` less `held_out`.
+    """The first `steps` batches, drawn from those of `queries` that are not in `held_out`.
 
-    The tables keep all the queries, so that both stages compile once.
+    The tables also keep the held-out queries. Training and refitting then have tables of the same
+    shapes, and share one compiled step.
     """
 
     def __init__(
@@ -113,56 +117,60 @@ class Batches:
     ) -> None:
         assert run.config.train.batch_size is not None
         self._seed, self._batch_size = run.config.seed, run.config.train.batch_size
-        self._names = [query.video for query in queries]
+        self._video_names = [query.video for query in queries]
         self._videos, self._mesh = videos, mesh
-        held = {query.id for query in held_out}
-        self._drawn = np.flatnonzero([query.id not in held for query in queries]).astype(np.int32)
-        described = (
+        held_out_ids = {query.id for query in held_out}
+        is_trained_on = [query.id not in held_out_ids for query in queries]
+        self._training_rows = np.flatnonzero(is_trained_on).astype(np.int32)
+        columns = (
             inputs.prepare_text(run.model, [query.sentence for query in queries], run.embed),
             np.array([query.seconds for query in queries], np.float32),
-            run.supports.sources(self._names),
+            run.supports.sources(self._video_names),
             np.zeros(len(queries), bool),
         )
-        asked, bank = Queries._make(described), run.supports.bank()
+        query_table, bank = Queries._make(columns), run.supports.bank()
         if bank is not None:
-            # In a large set, most queries are never drawn.
-            first_steps = range(min(steps, math.ceil(len(self._drawn) / self._batch_size)))
-            used = np.unique([self._indices(step) for step in first_steps])
-            asked = asked._replace(text={**asked.text, **_consulted(run.model, asked, bank, used)})
+            # A short run on a large set never draws most queries, so those skip this costly work.
+            steps_per_epoch = math.ceil(len(self._training_rows) / self._batch_size)
+            rows = np.unique([self._indices(step) for step in range(min(steps, steps_per_epoch))])
+            text = {**query_table.text, **_consult_bank(run.model, query_table, bank, rows)}
+            query_table = query_table._replace(text=text)
         tables = (
-            asked,
+            query_table,
             true_fractions(queries),
-            videos.positions(self._names),
+            videos.positions(self._video_names),
             videos.resident,
             bank,
         )
         self.tables: Tables = devices.put(Tables._make(tables), devices.replicated(mesh))
 
     def between(self, start: int, stop: int) -> Iterator[Selection]:
+        """The selections of steps `start` to `stop - 1`."""
         if self._videos.resident is not None:
             return (Selection(self._indices(step)) for step in range(start, stop))
-        import grain
+        return _prefetched(self._read, range(start, stop))
 
-        steps = grain.MapDataset.range(start, stop).map(self._read)
-        options = grain.ReadOptions(num_threads=2, prefetch_buffer_size=_PREFETCH)
-        return iter(steps.to_iter_dataset(options))
-
-    def _indices(self, step: int) -> np.ndarray:
-        return self._drawn[indices_at(self._seed, step, self._batch_size, len(self._drawn))]
+    def _indices(self, step: int) -> Int[np.ndarray, " batch"]:
+        rows = self._training_rows
+        return rows[indices_at(self._seed, step, self._batch_size, len(rows))]
 
     def _read(self, step: int) -> Selection:
+        """Reads the videos that this host's devices need for one step."""
         indices = self._indices(step)
         padded = np.resize(indices, devices.round_up(len(indices), self._mesh))
+        local_indices = padded.reshape(self._mesh.size, -1)[devices.is_local(self._mesh)].ravel()
+        local_videos = self._videos([self._video_names[index] for index in local_indices])
         sharding = devices.by_example(self._mesh)
-        shares = sharding.addressable_devices_indices_map(padded.shape)
-        parts: list[Arrays] = [
-            jax.device_put(self._videos([self._names[index] for index in padded[share]]), device)
-            for device, share in shares.items()
-        ]
-        videos: Arrays = {
-            name: jax.make_array_from_single_device_arrays(
-                (len(padded), *array.shape[1:]), sharding, [part[name] for part in parts]
-            )
-            for name, array in parts[0].items()
-        }
-        return Selection(indices, videos)
+        return Selection(indices, jax.make_array_from_process_local_data(sharding, local_videos))
+
+
+def _prefetched(read: Callable[[int], Selection], steps: range) -> Iterator[Selection]:
+    """Yields `read(step)` in order, while threads read the next few steps."""
+    pending: collections.deque[Future[Selection]] = collections.deque()
+    with ThreadPoolExecutor(_READER_THREADS) as pool:
+        for step in steps:
+            pending.append(pool.submit(read, step))
+            if len(pending) > _BATCHES_AHEAD:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

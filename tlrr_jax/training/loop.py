@@ -16,6 +16,7 @@ import jax
 import numpy as np
 from etils import epath
 from jax.sharding import Mesh
+from jaxtyping import Array, Int
 from tqdm import tqdm
 
 from tlrr_jax import devices
@@ -30,11 +31,13 @@ from tlrr_jax.training.step import Report, initial_state, make_step
 _log = logging.getLogger(__name__)
 _CURVE_POINTS = 100
 
-# (weights, step, score to beat) -> metrics, among them the "score" that checkpoints are chosen by.
+# (weights, step, best score so far) -> metrics. The weights with the highest "score" are kept.
 Validate = Callable[[Weights, int, float], dict[str, float]]
 
 
 class Signal(enum.IntEnum):
+    """What a host asks of all hosts. Each step returns the highest request, so all act together."""
+
     CONTINUE = 0
     SAVE = 1
     STOP = 2
@@ -42,7 +45,7 @@ class Signal(enum.IntEnum):
 
 @dataclasses.dataclass
 class Progress:
-    """What a checkpoint holds beside arrays."""
+    """The loop's own state, which a checkpoint stores as JSON under these fields' names."""
 
     step: int = 0
     best_step: int = 0
@@ -61,108 +64,113 @@ def train(
     stage: str,
     mesh: Mesh,
 ) -> tuple[Weights, Progress]:
-    """Trains or resumes up to `steps`. Returns the best weights; without `validate`, the last."""
+    """Trains or resumes up to `steps`. Returns the best weights, or the last if none validate."""
     settings = run.config.train
     assert settings.steps is not None and settings.learning_rate is not None
-    # The schedule is that of the full length, so that a refit retraces the chosen part of it.
+    # A refit stops early, at the best step, but must see the same learning rates on the way. So the
+    # schedule spans the configured steps, not `steps`.
     optimizer = run.model.optimizer(settings.learning_rate, settings.steps)
     averaging = run.model.recipe(len(run.supports.queries)).averaging
     step = make_step(run.model, optimizer, averaging, settings.accumulate, mesh)
     state = initial_state(run.model, optimizer, averaging, run.config.seed, mesh)
-    best, progress = _copy(state.weights(), mesh), Progress()
-    curve_steps = _spread(_CURVE_POINTS, steps)
-    validation_steps = _spread(settings.validations, steps) if validate else set()
+    best_weights, progress = _replicated_copy(state.weights(), mesh), Progress()
+    curve_steps = _evenly_spaced(_CURVE_POINTS, steps)
+    validation_steps = _evenly_spaced(settings.validations, steps) if validate else set()
 
     with contextlib.ExitStack() as stack:
         checkpoints = Checkpoints(folder / storage.CHECKPOINTS / stage)
         stack.callback(checkpoints.close)
-        if restored := checkpoints.restore((state, best)):
-            (state, best), progress = restored[0], Progress(**restored[1])
+        if restored := checkpoints.restore((state, best_weights)):
+            (state, best_weights), progress = restored[0], Progress(**restored[1])
             _log.info("Resuming %s from step %d of %d.", stage, progress.step, steps)
         curves = stack.enter_context(Curves(folder, stage, progress.history, progress.step))
-        bar = stack.enter_context(_bar(stage, steps, progress.step))
-        stopping = stack.enter_context(_catching_termination())
+        bar = stack.enter_context(_progress_bar(stage, steps, progress.step))
+        sigterm = stack.enter_context(_catching_sigterm())
         signals = {value: _signal_array(value, mesh) for value in Signal}
-        started, saved = time.monotonic() - progress.seconds, time.monotonic()
-        unread: list[Report] = []
+        start_time, save_time = time.monotonic() - progress.seconds, time.monotonic()
+        pending_reports: list[Report] = []
 
         for selection in batches.between(progress.step, steps):
-            due = time.monotonic() - saved >= settings.checkpoint_seconds
-            sent = Signal.STOP if stopping.is_set() else Signal.SAVE if due else Signal.CONTINUE
-            state, report = step(state, batches.tables, selection, signals[sent])
+            is_due = time.monotonic() - save_time >= settings.checkpoint_seconds
+            request = Signal.SAVE if is_due else Signal.CONTINUE
+            request = Signal.STOP if sigterm.is_set() else request
+            state, report = step(state, batches.tables, selection, signals[request])
             progress.step += 1
             bar.update()
 
-            # Reports are read one step late, so that the devices stay busy.
-            agreed = _read(unread, progress)
-            unread.append(report)
-            if agreed or progress.step in curve_steps or progress.step in validation_steps:
-                agreed = max(agreed, _read(unread, progress))
+            # The host waits for the previous step's report, not this one's, so that the devices
+            # stay busy. It catches up only when it has to log, validate or save.
+            decision = _await_report(pending_reports, progress)
+            pending_reports.append(report)
+            if decision or progress.step in curve_steps or progress.step in validation_steps:
+                decision = max(decision, _await_report(pending_reports, progress))
             if progress.step in curve_steps:
                 loss, progress.losses = statistics.fmean(progress.losses), []
                 curves.add(progress.step, {"loss": loss})
                 bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
             if validate and progress.step in validation_steps:
-                weights = _copy(state.weights(), mesh)
+                weights = _replicated_copy(state.weights(), mesh)
                 metrics = validate(jax.device_get(weights), progress.step, progress.best_score)
                 curves.add(progress.step, {f"val/{name}": metrics[name] for name in metrics})
                 if metrics["score"] > progress.best_score:
-                    best, progress.best_step = weights, progress.step
+                    best_weights, progress.best_step = weights, progress.step
                     progress.best_score = metrics["score"]
-            if agreed or progress.step == steps:
-                progress.seconds = time.monotonic() - started
-                checkpoints.save(progress.step, (state, best), dataclasses.asdict(progress))
+            if decision or progress.step == steps:
+                progress.seconds = time.monotonic() - start_time
+                checkpoints.save(progress.step, (state, best_weights), dataclasses.asdict(progress))
                 curves.flush()
-                saved = time.monotonic()
-            if agreed == Signal.STOP:
+                save_time = time.monotonic()
+            if decision == Signal.STOP:
                 _log.warning("Stopped at step %d. The same command resumes.", progress.step)
                 raise SystemExit(128 + signal.SIGTERM)
-        if stopping.is_set():
+        if sigterm.is_set():
             raise SystemExit(128 + signal.SIGTERM)
 
-    return jax.device_get(best if validate else _copy(state.weights(), mesh)), progress
+    weights = best_weights if validate else _replicated_copy(state.weights(), mesh)
+    return jax.device_get(weights), progress
 
 
-def _read(reports: list[Report], progress: Progress) -> Signal:
-    """Waits for a step's report, if one is outstanding."""
+def _await_report(reports: list[Report], progress: Progress) -> Signal:
+    """Waits for the pending report, if any, records its loss and returns the hosts' decision."""
     if not reports:
         return Signal.CONTINUE
-    loss, agreed = jax.device_get(reports.pop())
+    loss, decision = jax.device_get(reports.pop())
     if not math.isfinite(loss):
         raise FloatingPointError(
             f"The loss or its gradient is not finite, near step {progress.step}. Checkpoints from "
             "before are kept. A lower train.learning_rate may help."
         )
     progress.losses.append(float(loss))
-    return Signal(int(agreed))
+    return Signal(int(decision))
 
 
-def _spread(count: int, steps: int) -> set[int]:
-    """Up to `count` evenly spaced steps, the last among them."""
+def _evenly_spaced(count: int, steps: int) -> set[int]:
+    """Up to `count` evenly spaced steps, ending with step `steps`."""
     return {math.ceil(steps * (index + 1) / count) for index in range(count)}
 
 
-def _copy(weights: Weights, mesh: Mesh) -> Weights:
-    """Whole on every device, and safe from the step, which reuses the state's buffers."""
-    return jax.jit(_unchanged, out_shardings=devices.replicated(mesh))(weights)
+def _replicated_copy(weights: Weights, mesh: Mesh) -> Weights:
+    """A full copy on every device, which survives when the step donates the state's buffers."""
+    return jax.jit(_identity, out_shardings=devices.replicated(mesh))(weights)
 
 
-def _unchanged(weights: Weights) -> Weights:
+def _identity(weights: Weights) -> Weights:
     return weights
 
 
-def _signal_array(value: Signal, mesh: Mesh) -> jax.Array:
-    """This host's entries of a per-device array. Other hosts fill theirs as they see fit."""
+def _signal_array(value: Signal, mesh: Mesh) -> Int[Array, " devices"]:
+    """An entry per device. This host sets only those of its own devices to `value`."""
     return devices.put(np.full(mesh.size, value, np.int32), devices.by_example(mesh))
 
 
-def _bar(stage: str, steps: int, done: int) -> tqdm:
-    hidden = None if devices.is_writer() else True  # None: shown on a terminal only.
+def _progress_bar(stage: str, steps: int, done: int) -> tqdm:
+    hidden = None if devices.is_writer() else True  # With None, tqdm shows on a terminal only.
     return tqdm(desc=stage, total=steps, initial=done, unit="step", leave=False, disable=hidden)
 
 
 @contextlib.contextmanager
-def _catching_termination() -> Iterator[threading.Event]:
+def _catching_sigterm() -> Iterator[threading.Event]:
+    """Within the block, SIGTERM sets the yielded event instead of ending the process."""
     received = threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield received  # Python delivers signals to the main thread alone.

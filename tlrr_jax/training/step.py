@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from flax import nnx
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from tlrr_jax import devices
 from tlrr_jax.models.contract import Bank, Batch, Model
@@ -17,21 +17,26 @@ from tlrr_jax.training.batches import Selection, Tables, gather
 
 
 class State(NamedTuple):
+    """The arrays that a checkpoint holds. It stores them under these fields' names."""
+
     step: Int[Array, ""]
-    key: Int[Array, " 2"]  # The seed's key data: an input, so that all seeds share one program.
+    # The random key's data. As state, not a constant, it lets all seeds share one compiled step.
+    key: UInt32[Array, " 2"]
     params: Weights
-    variables: Weights  # Fitted values and batch statistics.
+    variables: Weights  # What gradients do not train: fitted values and batch statistics.
     optimizer: optax.OptState
-    average: Weights | None  # Of `params`, where the recipe asks for it.
+    average: Weights | None  # A moving average of `params`, if the model's recipe asks for one.
 
     def weights(self) -> Weights:
-        """What the model predicts with."""
+        """The weights to predict with: the moving average, where there is one."""
         return self.variables | (self.average or self.params)
 
 
 class Report(NamedTuple):
-    loss: Float[Array, ""]  # NaN also when only the gradient is not finite.
-    signal: Int[Array, ""]  # The highest that any host sent, so that all act at the same step.
+    """What a step sends back to every host."""
+
+    loss: Float[Array, ""]  # NaN if the gradient is not finite.
+    signal: Int[Array, ""]  # The highest `loop.Signal` that any host sent with this step.
 
 
 Step = Callable[[State, Tables, Selection, Int[Array, " devices"]], tuple[State, Report]]
@@ -40,15 +45,16 @@ Step = Callable[[State, Tables, Selection, Int[Array, " devices"]], tuple[State,
 def initial_state(
     model: Model, optimizer: optax.GradientTransformation, averaging: float, seed: int, mesh: Mesh
 ) -> State:
-    def start(params: Weights, variables: Weights, key: Array) -> State:
+    """The state before the first step, sharded over the mesh."""
+
+    def build(params: Weights, variables: Weights, key: Array) -> State:
         average = params if averaging else None
         return State(jnp.zeros((), int), key, params, variables, optimizer.init(params), average)
 
-    arguments = jax.device_get(
-        (*_split(model), jax.random.key_data(jax.random.key(seed))),
-    )
-    shardings = _shardings(jax.eval_shape(start, *arguments), mesh)
-    return jax.jit(start, out_shardings=shardings)(*arguments)
+    key = jax.random.key_data(jax.random.key(seed))
+    arguments = jax.device_get((*_params_and_variables(model), key))
+    shardings = _shardings(jax.eval_shape(build, *arguments), mesh)
+    return jax.jit(build, out_shardings=shardings)(*arguments)
 
 
 def make_step(
@@ -58,12 +64,19 @@ def make_step(
     micro_batches: int,
     mesh: Mesh,
 ) -> Step:
+    """The jitted training step. It donates the state, whose arrays are invalid after the call.
+
+    Args:
+        averaging: the share of the steps so far that the weights' moving average remembers, or 0.
+        micro_batches: the number of parts that a batch is split into, to accumulate gradients.
+    """
+
     def loss_of(
         params: Weights, variables: Weights, batch: Batch, bank: Bank | None, key: PRNGKeyArray
     ) -> tuple[Array, Weights]:
-        current = with_weights(model, params | variables)
+        weighted_model = with_weights(model, params | variables)
         batch = jax.lax.with_sharding_constraint(batch, devices.by_example(mesh))
-        return current.loss(batch, bank, key), _split(current)[1]
+        return weighted_model.loss(batch, bank, key), _params_and_variables(weighted_model)[1]
 
     def gradients(state: State, batch: Batch, bank: Bank | None) -> tuple[Array, Weights, Weights]:
         key = jax.random.fold_in(jax.random.wrap_key_data(state.key), state.step)
@@ -74,7 +87,7 @@ def make_step(
             )
             return loss, variables, grads
 
-        def add(carry: tuple, part: tuple[Batch, PRNGKeyArray]) -> tuple[tuple, Array]:
+        def accumulate(carry: tuple, part: tuple[Batch, PRNGKeyArray]) -> tuple[tuple, Array]:
             variables, total = carry
             (loss, variables), grads = differentiate(
                 state.params, variables, part[0], bank, part[1]
@@ -84,22 +97,22 @@ def make_step(
         parts = jax.tree.map(
             lambda array: array.reshape(micro_batches, -1, *array.shape[1:]), batch
         )
-        start = (state.variables, optax.tree.zeros_like(state.params))
+        carry = (state.variables, optax.tree.zeros_like(state.params))
         keys = jax.random.split(key, micro_batches)
-        (variables, grads), losses = jax.lax.scan(add, start, (parts, keys))
+        (variables, grads), losses = jax.lax.scan(accumulate, carry, (parts, keys))
         return losses.mean(), variables, grads
 
     def step(
         state: State, tables: Tables, selection: Selection, signals: Array
     ) -> tuple[State, Report]:
         loss, variables, grads = gradients(state, gather(tables, selection), tables.bank)
-        updates, moments = optimizer.update(grads, state.optimizer, state.params)
+        updates, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
         params = optax.apply_updates(state.params, updates)
         average = None
         if averaging:
             rate = 1 / (1 + averaging * state.step)
             average = optax.incremental_update(params, state.average, rate)
-        state = State(state.step + 1, state.key, params, variables, moments, average)
+        state = State(state.step + 1, state.key, params, variables, optimizer_state, average)
         loss = jnp.where(jnp.isfinite(optax.tree.sum(grads)), loss, jnp.nan)
         return (
             jax.lax.with_sharding_constraint(state, _shardings(state, mesh)),
@@ -109,7 +122,7 @@ def make_step(
     return jax.jit(step, donate_argnums=0)
 
 
-def _split(model: Model) -> tuple[Weights, Weights]:
+def _params_and_variables(model: Model) -> tuple[Weights, Weights]:
     return weights_of(model, nnx.Param), weights_of(model, nnx.Not(nnx.Param))
 
 

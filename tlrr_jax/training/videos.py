@@ -1,4 +1,4 @@
-"""Videos as a model wants them, prepared once: in memory if they fit, else in a scratch file."""
+"""Videos in the form that a model takes them, from its `prepare_video`."""
 
 import os
 import tempfile
@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Sequence
 
 import numpy as np
+from jaxtyping import Int
 from tqdm import tqdm
 
 from tlrr_jax import files
@@ -16,7 +17,7 @@ from tlrr_jax.records import Query, VideoRows
 
 
 def loader(model: Model, queries: Sequence[Query], rows: VideoRows) -> LoadVideos:
-    """Prepares these queries' videos as they are asked for, keeping none."""
+    """A function that prepares these queries' videos on every call, and keeps none."""
     durations = {query.video: query.seconds for query in queries}
     return lambda videos: inputs.stack(
         [inputs.prepare_video(model, rows(video), durations[video]) for video in videos]
@@ -24,6 +25,12 @@ def loader(model: Model, queries: Sequence[Query], rows: VideoRows) -> LoadVideo
 
 
 class PreparedVideos:
+    """A `LoadVideos` that prepares each video once, because training reads it many times.
+
+    Up to `resident_bytes`, the videos stay in memory as `resident`. A larger set goes to a scratch
+    file, and `resident` is None.
+    """
+
     def __init__(
         self, model: Model, queries: Sequence[Query], rows: VideoRows, resident_bytes: float
     ) -> None:
@@ -31,12 +38,12 @@ class PreparedVideos:
         videos = list(dict.fromkeys(query.video for query in queries))
         self._positions = {video: position for position, video in enumerate(videos)}
         self._example = load(videos[:1])
-        self._bytes_each = sum(array.nbytes for array in self._example.values())
+        self._bytes_per_video = sum(array.nbytes for array in self._example.values())
         self.resident: HostArrays | None = None
-        if self._bytes_each * len(videos) <= resident_bytes:
+        if self._bytes_per_video * len(videos) <= resident_bytes:
             self.resident = self._empty(len(videos))
         else:
-            # Not the system's temporary folder, which may itself be memory.
+            # The system's temporary folder will not do, as it may be held in memory.
             (folder := files.cache_folder("scratch")).mkdir(parents=True, exist_ok=True)
             self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
             weakref.finalize(self, self._file.close)
@@ -49,7 +56,8 @@ class PreparedVideos:
                 else:
                     self.resident[name][position] = array[0]
 
-    def positions(self, videos: Sequence[str]) -> np.ndarray:
+    def positions(self, videos: Sequence[str]) -> Int[np.ndarray, " videos"]:
+        """Each video's row in `resident`, or its record in the scratch file."""
         return np.array([self._positions[video] for video in videos], np.int32)
 
     def __call__(self, videos: Sequence[str]) -> HostArrays:
@@ -59,7 +67,8 @@ class PreparedVideos:
         batch = self._empty(len(videos))
         for row, position in enumerate(positions.tolist()):
             buffers = [array[row : row + 1].view(np.uint8).data for array in batch.values()]
-            os.preadv(self._file.fileno(), buffers, position * self._bytes_each)
+            # `preadv` moves no file position, so several threads can read at once.
+            os.preadv(self._file.fileno(), buffers, position * self._bytes_per_video)
         return batch
 
     def _empty(self, count: int) -> HostArrays:
