@@ -4,16 +4,18 @@
   python benchmarks/extraction.py                   random weights, frames in memory; no network
 
 Both sides get the same decoder, weights and frames, and take turns. The peer's default is float32.
+`benchmarks.accelerator` calls `time_random_frames`, whose peer is plain PyTorch.
 """
 
 import argparse
+import functools
 import itertools
 import json
 import os
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +23,11 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs
 
 import jax
 import numpy as np
+import safetensors.numpy
 import safetensors.torch
 import torch
-import transformers
+from torch import Tensor
+from torch.nn import functional
 
 from tlrr_jax.encoders import catalog
 from tlrr_jax.encoders.frame_tower import FrameTower
@@ -31,20 +35,50 @@ from tlrr_jax.encoders.frame_tower import FrameTower
 NAME = catalog.DEFAULT_FRAME_ENCODER
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 PEER_BATCH = 128 if DEVICE == "cuda" else 8
+DEFAULT_FRAMES = 1024 if DEVICE == "cuda" else 24
+DTYPES = ("float32", "bfloat16")
+# SigLIP's base model. Sizes are in pixels, and WIDTH is that of a token.
+WIDTH, HEADS, LAYERS, PATCH, SIDE = 768, 12, 12, 16, 224
+
 Frames = Callable[[], Iterable[Any]]
+Encode = Callable[[], np.ndarray]  # Encodes all the frames to unit vectors.
 
 
-def random_model(folder: str) -> catalog.Source:
-    model = transformers.SiglipVisionModel(transformers.SiglipVisionConfig())
-    tensors = {
-        f"vision_model.{name.removeprefix('vision_model.')}": tensor
-        for name, tensor in model.state_dict().items()
+def random_model(folder: str, layers: int = LAYERS, side: int = SIDE) -> catalog.Source:
+    """Writes a SigLIP frame tower with random weights, in the files that the hub would serve."""
+    square, norm = (WIDTH, WIDTH), (WIDTH,)
+    mlp = {"mlp.fc1": (4 * WIDTH, WIDTH), "mlp.fc2": (WIDTH, 4 * WIDTH)}
+    block = {f"self_attn.{name}_proj": square for name in ("q", "k", "v", "out")}
+    block |= mlp | {"layer_norm1": norm, "layer_norm2": norm}
+    head = mlp | {"attention.out_proj": square, "layernorm": norm}
+    modules = {"embeddings.patch_embedding": (WIDTH, 3, PATCH, PATCH), "post_layernorm": norm}
+    modules |= {f"head.{name}": shape for name, shape in head.items()}
+    for layer in range(layers):
+        modules |= {f"encoder.layers.{layer}.{name}": shape for name, shape in block.items()}
+    shapes = {
+        "embeddings.position_embedding.weight": ((side // PATCH) ** 2, WIDTH),
+        "head.probe": (1, 1, WIDTH),
+        "head.attention.in_proj_weight": (3 * WIDTH, WIDTH),
+        "head.attention.in_proj_bias": (3 * WIDTH,),
     }
-    safetensors.torch.save_file(tensors, Path(folder, catalog.WEIGHTS))
-    Path(folder, "config.json").write_text(json.dumps({"model_type": "siglip"}))
+    for name, shape in modules.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+
+    random, tensors = np.random.default_rng(0), {}
+    for name, shape in shapes.items():
+        is_norm_scale = name.endswith("weight") and len(shape) == 1
+        noise = 0.02 * random.standard_normal(shape, np.float32)
+        tensors[f"vision_model.{name}"] = noise + is_norm_scale
+    safetensors.numpy.save_file(tensors, Path(folder, catalog.WEIGHTS))
+    config = {"model_type": "siglip", "vision_config": {"num_hidden_layers": layers}}
+    Path(folder, "config.json").write_text(json.dumps(config))
     normalisation = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
     Path(folder, "preprocessor_config.json").write_text(json.dumps(normalisation))
     return catalog.resolve(NAME, catalog.FRAME_ENCODERS, {"model": folder})
+
+
+def random_frames(count: int, side: int = SIDE) -> Frames:
+    return np.random.default_rng(0).integers(0, 256, (count, side, side, 3), np.uint8).__iter__
 
 
 def decoded(folder: Path, count: int) -> Iterable[Any]:
@@ -59,7 +93,7 @@ def decoded(folder: Path, count: int) -> Iterable[Any]:
     return itertools.islice(itertools.chain.from_iterable(map(frames, paths)), count)
 
 
-def ours(source: catalog.Source, dtype: str, frames: Frames, resize: bool) -> Callable[[], Any]:
+def ours(source: catalog.Source, dtype: str, frames: Frames, resize: bool) -> Encode:
     tower = FrameTower(source, np.dtype(dtype))
     if not resize:
         return lambda: np.concatenate(list(tower(frames())))
@@ -69,25 +103,126 @@ def ours(source: catalog.Source, dtype: str, frames: Frames, resize: bool) -> Ca
     return lambda: np.concatenate(list(tower(map(preprocessing, frames()))))
 
 
-def peer(source: catalog.Source, dtype: str, frames: Frames, resize: bool) -> Callable[[], Any]:
+def transformers_peer(source: catalog.Source, dtype: str, frames: Frames, resize: bool) -> Encode:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     folder = source.file(catalog.WEIGHTS).parent
     model = transformers.SiglipVisionModel.from_pretrained(folder, dtype=dtype).to(DEVICE)
     processor = transformers.SiglipImageProcessorPil.from_pretrained(folder)
 
-    @torch.inference_mode()
-    def encode() -> np.ndarray:
-        stream, rows = iter(frames()), []
-        while batch := list(itertools.islice(stream, PEER_BATCH)):
-            if resize:
-                pixels = processor(batch, return_tensors="pt").pixel_values.to(DEVICE)
-            else:
-                pixels = (
-                    torch.from_numpy(np.stack(batch)).to(DEVICE).permute(0, 3, 1, 2) / 127.5 - 1
-                )
-            rows.append(model(pixels.to(model.dtype)).pooler_output)
-        return torch.nn.functional.normalize(torch.cat(rows).float()).cpu().numpy()
+    def encode_batch(batch: list[Any]) -> Tensor:
+        if resize:
+            pixels = processor(batch, return_tensors="pt").pixel_values.to(DEVICE)
+        else:
+            pixels = _normalised(torch.from_numpy(np.stack(batch)).to(DEVICE))
+        return model(pixels.to(model.dtype)).pooler_output
 
-    return encode
+    return functools.partial(_in_batches, encode_batch, frames)
+
+
+def plain_peer(source: catalog.Source, dtype: str, frames: Frames, *, compiled: bool) -> Encode:
+    """SigLIP's frame tower in PyTorch alone, with fused attention and pinned host memory."""
+    stored = safetensors.torch.load_file(source.file(catalog.WEIGHTS), DEVICE)
+    weights = {
+        name.removeprefix("vision_model."): tensor.to(getattr(torch, dtype))
+        for name, tensor in stored.items()
+    }
+    layers = sum(name.endswith("layer_norm1.weight") for name in weights)
+
+    def parameters(name: str) -> tuple[Tensor, Tensor]:
+        return weights[f"{name}.weight"], weights[f"{name}.bias"]
+
+    def linear(x: Tensor, name: str) -> Tensor:
+        return functional.linear(x, *parameters(name))
+
+    def norm(x: Tensor, name: str) -> Tensor:
+        return functional.layer_norm(x, (WIDTH,), *parameters(name), eps=1e-6)
+
+    def mlp(x: Tensor, name: str) -> Tensor:
+        return linear(functional.gelu(linear(x, f"{name}.fc1"), approximate="tanh"), f"{name}.fc2")
+
+    def attention(projections: list[Tensor], name: str) -> Tensor:
+        query, key, value = (x.unflatten(-1, (HEADS, -1)).transpose(1, 2) for x in projections)
+        mixed = functional.scaled_dot_product_attention(query, key, value)
+        return linear(mixed.transpose(1, 2).flatten(2), f"{name}.out_proj")
+
+    def tower(images: Tensor) -> Tensor:
+        kernel, bias = parameters("embeddings.patch_embedding")
+        x = functional.conv2d(_normalised(images).to(kernel.dtype), kernel, bias, stride=PATCH)
+        x = x.flatten(2).transpose(1, 2) + weights["embeddings.position_embedding.weight"]
+        for layer in range(layers):
+            block = f"encoder.layers.{layer}"
+            tokens = norm(x, f"{block}.layer_norm1")
+            projections = [linear(tokens, f"{block}.self_attn.{name}_proj") for name in "qkv"]
+            x = x + attention(projections, f"{block}.self_attn")
+            x = x + mlp(norm(x, f"{block}.layer_norm2"), f"{block}.mlp")
+        x = norm(x, "post_layernorm")
+        # The tokens are pooled by one learned query, the probe, which attends to them.
+        sources = (weights["head.probe"].expand(len(x), -1, -1), x, x)
+        kernels = weights["head.attention.in_proj_weight"].chunk(3)
+        biases = weights["head.attention.in_proj_bias"].chunk(3)
+        projections = [functional.linear(sources[i], kernels[i], biases[i]) for i in range(3)]
+        x = attention(projections, "head.attention")
+        return (x + mlp(norm(x, "head.layernorm"), "head.mlp"))[:, 0]
+
+    model = torch.compile(tower, dynamic=False) if compiled else tower
+
+    def encode_batch(batch: list[np.ndarray]) -> Tensor:
+        # From pinned memory, the copy does not make the host wait for the previous batch.
+        shape = (len(batch), *batch[0].shape)
+        images = torch.empty(shape, dtype=torch.uint8, pin_memory=DEVICE == "cuda")
+        np.stack(batch, out=images.numpy())
+        return model(images.to(DEVICE, non_blocking=True))
+
+    return functools.partial(_in_batches, encode_batch, frames)
+
+
+def _normalised(images: Tensor) -> Tensor:
+    """From bytes of shape (batch, side, side, 3) to -1..1 of shape (batch, 3, side, side)."""
+    return images.permute(0, 3, 1, 2) / 127.5 - 1
+
+
+@torch.inference_mode()
+def _in_batches(encode_batch: Callable[[list[Any]], Tensor], frames: Frames) -> np.ndarray:
+    stream, vectors = iter(frames()), []
+    while batch := list(itertools.islice(stream, PEER_BATCH)):
+        vectors.append(encode_batch(batch))
+    return functional.normalize(torch.cat(vectors).float()).cpu().numpy()
+
+
+def take_turns(encoders: Mapping[Any, Encode], repeats: int) -> dict[Any, dict[str, Any]]:
+    """Each encoder's `vectors`, `first_pass` in seconds, and later passes' `seconds` a frame."""
+    vectors, seconds = {}, {key: list[float]() for key in encoders}
+    for _, (key, encode) in itertools.product(range(1 + repeats), encoders.items()):
+        start = time.perf_counter()
+        vectors[key] = encode()
+        seconds[key].append(time.perf_counter() - start)
+    return {
+        key: {
+            "vectors": vectors[key],
+            "first_pass": first_pass,
+            "seconds": [duration / len(vectors[key]) for duration in later_passes],
+        }
+        for key, (first_pass, *later_passes) in seconds.items()
+    }
+
+
+def time_random_frames(small: bool) -> dict[tuple[str, str], dict[str, Any]]:
+    """Times ours and plain PyTorch, by (side, dtype). On a GPU, PyTorch is also compiled."""
+    layers, side, count = (1, 2 * PATCH, 4) if small else (LAYERS, SIDE, DEFAULT_FRAMES)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False  # Float32 is true float32 on our side too.
+    with tempfile.TemporaryDirectory() as folder:
+        source, frames = random_model(folder, layers, side), random_frames(count, side)
+        encoders = {}
+        for dtype in DTYPES:
+            encoders["ours", dtype] = ours(source, dtype, frames, resize=False)
+            encoders["eager", dtype] = plain_peer(source, dtype, frames, compiled=False)
+            if DEVICE == "cuda":
+                encoders["compiled", dtype] = plain_peer(source, dtype, frames, compiled=True)
+        return take_turns(encoders, repeats=5)
 
 
 def main() -> None:
@@ -95,45 +230,39 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--videos", type=Path)
-    parser.add_argument("--frames", type=int, default=1024 if DEVICE == "cuda" else 24)
+    parser.add_argument("--frames", type=int, default=DEFAULT_FRAMES)
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     if (DEVICE == "cpu") != (jax.default_backend() == "cpu"):
         parser.error(f"PyTorch runs on {DEVICE}, but JAX on {jax.default_backend()}.")
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
 
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["TLRR_CACHE"] = scratch  # So that the first pass includes compilation.
+        os.environ["TLRR_CACHE"] = scratch  # An empty cache makes the first pass compile.
         if args.videos:
             source = catalog.resolve(NAME, catalog.FRAME_ENCODERS)
             frames: Frames = lambda: decoded(args.videos, args.frames)  # noqa: E731
         else:
-            source = random_model(scratch)
-            pixels = np.random.default_rng(0).integers(0, 256, (args.frames, 224, 224, 3), np.uint8)
-            frames = pixels.__iter__
-        sides = {"ours": ours, "transformers": peer}
+            source, frames = random_model(scratch), random_frames(args.frames)
+        sides = {"ours": ours, "transformers": transformers_peer}
         encoders = {
             (side, dtype): sides[side](source, dtype, frames, bool(args.videos))
-            for side, dtype in itertools.product(sides, ("float32", "bfloat16"))
+            for side, dtype in itertools.product(sides, DTYPES)
         }
-        rows, seconds = {}, {key: list[float]() for key in encoders}
-        for _, (key, encode) in itertools.product(range(1 + args.repeats), encoders.items()):
-            start = time.perf_counter()
-            rows[key] = encode()
-            seconds[key].append(time.perf_counter() - start)
+        results = take_turns(encoders, args.repeats)
 
     default = "transformers", "float32"
-    count = len(rows[default])
-    rates = {key: [count / each for each in times[1:]] for key, times in seconds.items()}
-    median = {key: statistics.median(each) for key, each in rates.items()}
-    print(f"{count} frames on {jax.devices()[0].device_kind}, median of {args.repeats} passes")
+    expected = results[default]["vectors"]
+    rates = {key: [1 / seconds for seconds in results[key]["seconds"]] for key in results}
+    median = {key: statistics.median(rates[key]) for key in rates}
+    device = jax.devices()[0].device_kind
+    print(f"{len(expected)} frames on {device}, median of {args.repeats} passes")
     print("| | frames/s | range | x default | x same dtype | least cosine | first pass, s |")
     for key, rate in median.items():
+        cosine = (results[key]["vectors"] * expected).sum(axis=1).min()
         print(
             f"| {', '.join(key)} | {rate:.1f} | {min(rates[key]):.1f} to {max(rates[key]):.1f} "
             f"| {rate / median[default]:.2f} | {rate / median['transformers', key[1]]:.2f} "
-            f"| {(rows[key] * rows[default]).sum(axis=1).min():.5f} | {seconds[key][0]:.1f} |"
+            f"| {cosine:.5f} | {results[key]['first_pass']:.1f} |"
         )
 
 

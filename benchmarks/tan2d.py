@@ -7,6 +7,7 @@ in a process of its own, without a compilation cache, and is timed while no othe
 """
 
 import argparse
+import contextlib
 import dataclasses
 import importlib
 import multiprocessing
@@ -44,10 +45,10 @@ ROWS = {
 
 
 class Result(NamedTuple):
-    seconds: list[float]  # Of each call, per query.
-    first_call: float | None  # Seconds beyond a later call's: compilation and precomputation.
+    seconds: list[float]  # The time per query of each call.
+    first_call: float | None  # Its extra seconds, for compilation and precomputation.
     peak_bytes: int
-    output: np.ndarray  # Of the first call.
+    output: np.ndarray  # What the first call returned.
 
     @property
     def median(self) -> float:
@@ -55,7 +56,7 @@ class Result(NamedTuple):
 
 
 class _Worker:
-    """One case's progress, in its own process. The steps are called in order."""
+    """The state of one case, in its own process. The methods are called in the order below."""
 
     case: Case
     program: Program
@@ -83,7 +84,7 @@ class _Worker:
 
     @classmethod
     def measure(cls, budget: float) -> Result:
-        """Of the program's fastest form."""
+        """Times each form of the program for `budget` seconds, and reports the fastest."""
         times = min((cls._repeat(call, budget) for call in cls.program.calls), key=np.median)
         resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return Result(
@@ -107,41 +108,48 @@ class _Worker:
 def measure(cases: list[Case], budget: float) -> list[Result]:
     """The cases start and compile together, but tune and run one at a time."""
     context = multiprocessing.get_context("spawn")
-    workers = [ProcessPoolExecutor(1, context) for _ in cases]
-    for started in [w.submit(_Worker.build, case) for w, case in zip(workers, cases, strict=True)]:
-        started.result()
-    for worker in workers:
-        worker.submit(_Worker.tune).result()
-    for started in [worker.submit(_Worker.compile) for worker in workers]:
-        started.result()
-    results = []
-    for worker, case in zip(workers, cases, strict=True):
-        with worker:
+    with contextlib.ExitStack() as stack:
+        workers = {case: stack.enter_context(ProcessPoolExecutor(1, context)) for case in cases}
+        for future in [worker.submit(_Worker.build, case) for case, worker in workers.items()]:
+            future.result()
+        for worker in workers.values():
+            worker.submit(_Worker.tune).result()
+        for future in [worker.submit(_Worker.compile) for worker in workers.values()]:
+            future.result()
+        results = []
+        for case, worker in workers.items():
             results.append(worker.submit(_Worker.measure, budget).result())
-        print(f"{case}: {_milliseconds(results[-1])} ms a query", file=sys.stderr)
+            worker.shutdown()  # The next case gets its memory.
+            print(f"{case}: {milliseconds(results[-1].seconds)} ms a query", file=sys.stderr)
     return results
 
 
-def _milliseconds(result: Result) -> str:
+def milliseconds(seconds: list[float]) -> str:
+    """The median, followed by the 10th and 90th percentiles."""
     low, middle, high = (
         np.format_float_positional(1e3 * value, 3, fractional=False, trim="-")
-        for value in np.quantile(result.seconds, [0.1, 0.5, 0.9])
+        for value in np.quantile(seconds, [0.1, 0.5, 0.9])
     )
     return f"{middle} ({low} to {high})"
 
 
+def score_difference(case: Case, ours: Result, peer: Result) -> float | None:
+    """The largest difference between the two sides' scores, if they run the same model."""
+    if case.model != "tan2d" or case.task != "inference":
+        return None
+    return float(np.abs(ours.output[: len(peer.output)] - peer.output).max())
+
+
 def _table_row(title: str, case: Case, ours: Result, peer: Result) -> str:
-    difference = ""
-    if case.model == "tan2d" and case.task == "inference":
-        difference = f"{np.abs(ours.output[: len(peer.output)] - peer.output).max():.0e}"
+    difference = score_difference(case, ours, peer)
     cells = [
         title,
-        _milliseconds(peer),
-        _milliseconds(ours),
+        milliseconds(peer.seconds),
+        milliseconds(ours.seconds),
         f"**{peer.median / ours.median:.1f}x**",
         " / ".join(f"{result.peak_bytes / 2**30:.1f}" for result in (peer, ours)),
         " / ".join(f"{result.first_call or 0:.0f}" for result in (peer, ours)),
-        difference,
+        "" if difference is None else f"{difference:.0e}",
     ]
     return f"| {' | '.join(cells)} |"
 
@@ -176,8 +184,8 @@ def main() -> None:
     cases = list(dict.fromkeys(case for pair in pairs.values() for case in pair))
     results: dict[Case, Result] = {}
     for start in range(0, len(cases), args.jobs):
-        wave = cases[start : start + args.jobs]
-        results.update(zip(wave, measure(wave, args.seconds), strict=True))
+        group = cases[start : start + args.jobs]
+        results.update(zip(group, measure(group, args.seconds), strict=True))
 
     for dataset in args.datasets:
         print(

@@ -2,7 +2,7 @@
 
     python -m benchmarks.tan2d_bfloat16 RUN
 
-Answers every query of the run's own data, training ones aside, once in each precision.
+It answers the run's validation and test queries once in each precision.
 """
 
 import argparse

@@ -10,13 +10,15 @@ WORD_WIDTH, VOCABULARY = 300, 1000
 
 
 class Dataset(NamedTuple):
-    features: int
+    """The sizes of a dataset, and of the 2D-TAN that was published for it."""
+
+    features: int  # The width of a row.
     clips: int
     kernel: int
     depth: int
-    words: tuple[int, int]  # The fewest and most in a sentence.
-    seconds: float  # Of a typical video.
-    shortest_share: float  # Of its video that a moment covers.
+    words: tuple[int, int]  # The fewest and the most words in a sentence.
+    seconds: float  # The duration of a typical video.
+    shortest_share: float  # The least share of its video that a moment covers.
     supports: int  # The size of the training set.
 
 
@@ -24,31 +26,33 @@ DATASETS = {
     "charades": Dataset(4096, 16, 5, 8, (4, 10), 30.0, 0.15, 12_404),
     "activitynet": Dataset(500, 64, 9, 4, (5, 25), 120.0, 0.04, 37_417),
     "tacos": Dataset(4096, 128, 5, 8, (4, 16), 290.0, 0.01, 9_790),
+    "tiny": Dataset(16, 8, 3, 2, (2, 4), 30.0, 0.15, 64),  # Only to test the benchmarks.
 }
 
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    model: str  # One of ours, or "pytorch".
+    model: str  # The name of one of our models, or "pytorch" for the peer.
     task: Literal["inference", "training"] = "inference"
     dtype: str = "float32"
     batch: int = 32
     dataset: str = "charades"
     width: int = 512
     map_conv: str = "auto"
+    sentence_encoder: str = "minilm"  # With random weights. "generated" costs next to nothing.
 
 
 class Program(NamedTuple):
-    """Calls return once the device is done. Inference returns scores, and training the loss."""
+    """A case, ready to time. A call waits for the device, and returns the scores or the loss."""
 
     calls: list[Callable[[], Any]]  # Forms of the same work, of which the fastest counts.
     peak_device_bytes: Callable[[], int | None]
-    compiles: bool = True  # In the first call of the first form.
+    compiles: bool = True  # Whether the first call of `calls[0]` compiles.
     tune: Callable[[], Any] | None = None  # A first call that needs the device to itself.
 
 
 def examples(case: Case) -> dict[str, np.ndarray]:
-    """A smaller batch is the start of a larger one."""
+    """One batch. Examples are seeded one by one, so a smaller batch is a prefix of a larger."""
     dataset = DATASETS[case.dataset]
 
     def example(seed: int) -> dict[str, np.ndarray]:
@@ -63,7 +67,7 @@ def examples(case: Case) -> dict[str, np.ndarray]:
         }
 
     batch = [example(seed) for seed in range(case.batch)]
-    return {name: np.stack([each[name] for each in batch]) for name in batch[0]}
+    return {name: np.stack([item[name] for item in batch]) for name in batch[0]}
 
 
 def word_vectors() -> np.ndarray:
@@ -71,7 +75,11 @@ def word_vectors() -> np.ndarray:
 
 
 def official_weights(case: Case) -> dict[str, np.ndarray]:
-    """Scaled to keep activations near 1: at the default, gradients are slow subnormal numbers."""
+    """Random weights in the layout of an official checkpoint.
+
+    They keep activations near 1. With PyTorch's default scale, gradients shrink to subnormal
+    numbers, which a CPU handles slowly.
+    """
     dataset, width, random = DATASETS[case.dataset], case.width, np.random.default_rng(0)
     taps = (dataset.kernel,) * 2
     layers = {

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 import optax
 import safetensors.numpy
-import tokenizers
 from flax import nnx
 
 from benchmarks import tan2d_cases
@@ -38,22 +37,24 @@ def program(case: Case) -> Program:
     ]
     embedder = Embedder()
     model = _model(case, labelled, embedder)
-    embed = _random_minilm() if model.uses_supports else embedder.encode
+    uses_minilm = model.uses_supports and case.sentence_encoder == "minilm"
+    embed = _random_minilm() if uses_minilm else embedder.encode
     if case.model == "tlrr":
         videos = inputs.stack([model.prepare_video(rows, seconds) for rows in examples["rows"]])
     else:
         videos = {"rows": examples["rows"]}  # Already sampled, as PyTorch's are.
     bank = _bank(case, model, labelled, examples, embed) if model.uses_supports else None
-    about = (np.full(case.batch, seconds), np.full(case.batch, -1), np.zeros(case.batch, bool))
-    weights, videos, bank, about = jax.device_put((weights_of(model), videos, bank, about))
+    # The fields of `Queries` after the text: durations, no recording in the bank, and not novel.
+    metadata = (np.full(case.batch, seconds), np.full(case.batch, -1), np.zeros(case.batch, bool))
+    weights, videos, bank, metadata = jax.device_put((weights_of(model), videos, bank, metadata))
 
-    def peak() -> int | None:
+    def peak_bytes() -> int | None:
         return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
 
     if case.task == "training":
-        queries = Queries(model.prepare_text(sentences, embed), *about)
+        queries = Queries(model.prepare_text(sentences, embed), *metadata)
         batch = jax.device_put(Batch(videos, queries, examples["spans"][:, None]))
-        return Program([_training(model, weights, batch, bank)], peak)
+        return Program([_training(model, weights, batch, bank)], peak_bytes)
 
     @jax.jit
     def precompute(weights: Any, bank: Bank | None) -> Any:
@@ -61,26 +62,30 @@ def program(case: Case) -> Program:
 
     @jax.jit
     def predict(weights: Any, precomputed: Any, videos: Any, queries: Queries) -> jax.Array:
-        current = with_weights(model, weights)
-        return current.predict(current.encode_video(videos), queries, precomputed).scores
+        weighted_model = with_weights(model, weights)
+        return weighted_model.predict(
+            weighted_model.encode_video(videos), queries, precomputed
+        ).scores
 
     precomputed = []
 
     def call() -> np.ndarray:
-        with jax.default_matmul_precision("highest"):  # As `Predictor` has it.
-            if not precomputed:  # In the first call, so that it counts as compilation.
+        with jax.default_matmul_precision("highest"):  # `Predictor` uses the same.
+            if not precomputed:  # The first call does this, so that it counts as compilation.
                 precomputed.append(precompute(weights, bank))
-            queries = Queries(model.prepare_text(sentences, embed), *about)
+            queries = Queries(model.prepare_text(sentences, embed), *metadata)
             return np.asarray(predict(weights, precomputed[0], videos, queries))
 
-    return Program([call], peak)
+    return Program([call], peak_bytes)
 
 
 def _model(case: Case, labelled: list[Query], embedder: Embedder) -> Model:
     dataset, model_class = DATASETS[case.dataset], registry.model_class(case.model)
     keys = {**model_class.presets.get(case.dataset, {}), "dtype": case.dtype}
+    keys["sentence_encoder"] = case.sentence_encoder
     if case.model != "tlrr":
         keys |= {"width": case.width, "map_conv": case.map_conv}
+        keys |= {"clips": dataset.clips, "kernel": dataset.kernel, "depth": dataset.depth}
     features = FeatureDescription(dataset.features, NO_SPACE, 256 / dataset.seconds)
     settings = model_class.fit_settings(model_class.settings_type(**keys), labelled, features)
 
@@ -112,12 +117,12 @@ def _training(model: Model, weights: Any, batch: Batch, bank: Bank | None) -> An
     fixed = {name: array for name, array in weights.items() if name not in params}
     state = [params, jax.jit(optimizer.init)(params)]
 
-    def step(params: Any, moments: Any, fixed: Any, batch: Batch, bank: Bank | None) -> Any:
+    def step(params: Any, optimizer_state: Any, fixed: Any, batch: Batch, bank: Bank | None) -> Any:
         loss, gradients = jax.value_and_grad(
             lambda params: with_weights(model, params | fixed).loss(batch, bank, jax.random.key(0))
         )(params)
-        updates, moments = optimizer.update(gradients, moments, params)
-        return loss, optax.apply_updates(params, updates), moments
+        updates, optimizer_state = optimizer.update(gradients, optimizer_state, params)
+        return loss, optax.apply_updates(params, updates), optimizer_state
 
     compiled = jax.jit(step, donate_argnums=(0, 1))
 
@@ -130,6 +135,8 @@ def _training(model: Model, weights: Any, batch: Batch, bank: Bank | None) -> An
 
 def _random_minilm() -> Embed:
     """MiniLM's architecture with random weights: as slow as the real one, and needs no hub."""
+    import tokenizers  # `benchmarks.accelerator` runs without it.
+
     width, hidden, layers, random = 384, 1536, 6, np.random.default_rng(0)
     shapes = {
         "embeddings.word_embeddings": (VOCABULARY + 2, width),
@@ -158,5 +165,5 @@ def _random_minilm() -> Embed:
         Path(folder, "config.json").write_text(json.dumps({"num_hidden_layers": layers}))
         tokenizer.save(str(Path(folder, "tokenizer.json")))
         embedder = Embedder({"minilm": {"model": folder}})
-        embedder.encode("minilm", _WORDS[:1])  # Opens the files.
+        embedder.encode("minilm", _WORDS[:1])  # This loads the files before they are deleted.
     return embedder.encode

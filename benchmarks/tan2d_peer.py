@@ -57,7 +57,7 @@ class Peer(nn.Module):
             self.register_buffer(name, constant, persistent=False)
 
     def read(self, words: Tensor, word_counts: Tensor) -> Tensor:
-        """The sentence's vector. It is a method apart, since `torch.compile` skips an LSTM."""
+        """The sentence's vector. This is kept out of `score`, as an LSTM does not compile."""
         states, _ = self.fusion_layer["textual_encoder"](words)
         last = states[torch.arange(len(words), device=words.device), word_counts - 1]
         return self.fusion_layer["tex_linear"](last)
@@ -89,7 +89,7 @@ class Peer(nn.Module):
         return self.pred_layer(image).flatten(1)[:, self.places].float()
 
     def loss(self, logits: Tensor, truth: Tensor) -> Tensor:
-        """With the IoU range of Charades and ActivityNet, 0.5 to 1."""
+        """Cross-entropy with targets that rise from IoU 0.5 to 1, as published for Charades."""
         truth = truth[:, None]
         inner, outer = torch.minimum(truth, self.spans), torch.maximum(truth, self.spans)
         ious = (inner[..., 1] - outer[..., 0]).clamp(min=0) / (outer[..., 1] - inner[..., 0])
@@ -97,7 +97,7 @@ class Peer(nn.Module):
 
 
 def program(case: Case) -> Program:
-    """As in our own code, a GPU trains in TF32 and predicts in true float32."""
+    """The peer's side of a case. Like ours, it trains in TF32 on a GPU and predicts in float32."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
     training = case.task == "training"
     torch.backends.cudnn.benchmark = True
@@ -116,8 +116,8 @@ def program(case: Case) -> Program:
     optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
 
     def call(score: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        rounded = torch.autocast(device, torch.bfloat16, enabled=case.dtype == "bfloat16")
-        with torch.set_grad_enabled(training), rounded:
+        autocast = torch.autocast(device, torch.bfloat16, enabled=case.dtype == "bfloat16")
+        with torch.set_grad_enabled(training), autocast:
             logits = score(batch["rows"], model.read(words, batch["word_counts"]))
         if not training:
             return logits.sigmoid().cpu()
@@ -130,7 +130,7 @@ def program(case: Case) -> Program:
 
     def tune() -> Tensor:
         result = call(model.score)
-        torch.cuda.empty_cache()  # Of cuDNN's trials.
+        torch.cuda.empty_cache()  # Frees the memory of cuDNN's trial runs.
         torch.cuda.reset_peak_memory_stats()
         return result
 

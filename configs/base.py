@@ -1,11 +1,12 @@
 """Every config key, with its type and default. Experiment files change what they need."""
 
 import dataclasses
-from typing import Annotated, Any
-
-import ml_collections
+from typing import TYPE_CHECKING, Annotated, Any
 
 from tlrr_jax.fields import Range
+
+if TYPE_CHECKING:
+    import ml_collections
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,8 +73,10 @@ class Config:
     eval: EvalConfig = EvalConfig()
 
 
-def get_config() -> ml_collections.ConfigDict:
+def get_config() -> "ml_collections.ConfigDict":
     """The defaults. Only `model` accepts new keys."""
+    import ml_collections  # Only config files need it, not the dataclasses above.
+
     config = ml_collections.ConfigDict(dataclasses.asdict(Config())).lock()
     config.model.unlock()
     return config
