@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
 from jaxtyping import Bool, PyTree
 
 from tlrr_jax import files
@@ -85,7 +85,7 @@ def round_up(rows: int, mesh: Mesh) -> int:
     return math.ceil(rows / mesh.size) * mesh.size
 
 
-def put(arrays: PyTree, sharding: NamedSharding) -> PyTree:
+def put(arrays: PyTree, sharding: Sharding) -> PyTree:
     """Places arrays that every host holds in full, without talking to the other hosts."""
     if sharding.is_fully_addressable:
         return jax.device_put(arrays, sharding)

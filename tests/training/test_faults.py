@@ -64,6 +64,7 @@ def test_killed_training_ends_with_the_same_weights(world, trained, stored, laun
             assert process.wait() in (0, -signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGTERM)
             kills += process.returncode != 0
         assert launch(command)[0].wait() == 0
+        assert not list(folder.glob("cache/*/*/incomplete*"))
         stored(folder / "run").assert_same_weights(stored(trained))
         assert stored(folder / "run").losses() == stored(trained).losses()
         assert stored(folder / "run").spans() == stored(trained).spans()

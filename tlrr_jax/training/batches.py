@@ -10,7 +10,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -78,7 +78,7 @@ def _shuffled(seed: int, epoch: int, examples: int) -> Int[np.ndarray, " example
 
 def _consult_bank(
     model: Model, queries: Queries, bank: Bank, rows: Int[np.ndarray, " used"]
-) -> HostArrays:
+) -> dict[str, Any]:
     """The results of `Model.consult` for the queries in `rows`, and zeros for the others."""
     graph, state = nnx.split(model)
     state, bank = jax.device_put((state, bank))
