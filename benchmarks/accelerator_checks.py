@@ -15,7 +15,7 @@ from tlrr_jax import devices
 from tlrr_jax.configs.base import Config, TrainConfig
 from tlrr_jax.data_prep import generated
 from tlrr_jax.encoders.text import Embedder
-from tlrr_jax.inference.predictor import Answers, Predictor
+from tlrr_jax.inference.predictor import Predictor, RankedSpans
 from tlrr_jax.models import building, inputs, registry
 from tlrr_jax.models.weights import Weights, weights_of, with_weights
 from tlrr_jax.records import SEEN, TRAIN, Corpus, FeatureDescription
@@ -42,7 +42,7 @@ class Reference(NamedTuple):
     halfway_weights: Weights | None
     final_weights: Weights
     losses: list[float]  # Of the steps after the halfway checkpoint.
-    answers: Answers
+    answers: RankedSpans
 
 
 def on_cpu(name: str, small: bool, folder: str) -> Reference:
@@ -122,7 +122,7 @@ def _train(run: Run, corpus: Corpus, steps: int, folder: str) -> tuple[Weights, 
     return weights, [point["loss"] for point in progress.history if point["step"] > _HALFWAY]
 
 
-def _answer(run: Run, corpus: Corpus, weights: Weights) -> Answers:
+def _answer(run: Run, corpus: Corpus, weights: Weights) -> RankedSpans:
     run = dataclasses.replace(run, model=with_weights(run.model, weights))
     queries = corpus.splits[SEEN]
     predictor = Predictor(run, _BATCH_SIZE, devices.make_mesh())

@@ -1,7 +1,7 @@
 """From a config file and `--config.KEY=VALUE` flags to a checked, frozen `Config`."""
 
-import argparse
 import dataclasses
+import os
 import pkgutil
 import runpy
 from collections.abc import Mapping
@@ -14,28 +14,18 @@ from tlrr_jax.errors import InputError, unknown
 from tlrr_jax.fields import build
 
 
-def add_config_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
-    parser.add_argument(
-        "--config",
-        required=required,
-        help=f"a Python file or a preset ({', '.join(presets())}). "
-        "Change any key with --config.KEY=VALUE",
-    )
-    parser.set_defaults(overrides={})
-
-
-def config_from(args: argparse.Namespace) -> Config:
-    return load(args.config, args.overrides)
-
-
 def presets() -> list[str]:
     return [
         module.name for module in pkgutil.iter_modules(configs.__path__) if module.name != "base"
     ]
 
 
-def load(source: str, overrides: Mapping[str, Any] | None = None) -> Config:
+def load(
+    source: str | os.PathLike[str] | Config, overrides: Mapping[str, Any] | None = None
+) -> Config:
     """Runs a config file, or the preset of that name, and applies overrides by dotted key."""
+    if isinstance(source, Config):
+        return override(source, overrides or {})
     path = Path(source)
     if not path.is_file():
         # `configs/NAME.py` also names a preset, outside a checkout.

@@ -12,7 +12,7 @@ import pytest
 from flax import nnx
 
 from tlrr_jax import config, devices
-from tlrr_jax.data_prep.corpus import load_corpus
+from tlrr_jax.data_prep.ingest import load_corpus
 from tlrr_jax.inference import predictor
 from tlrr_jax.models import registry
 from tlrr_jax.training import plan, step
@@ -112,7 +112,7 @@ def test_steps_lower_for_accelerators(world, monkeypatch, name, form):
     keys |= {"model.map_conv": form} if form else {}
     files = {"data.annotations": str(world.annotations), "data.features": str(world.features)}
     settings = config.load("custom", keys | files | {"model.sentence_encoder": "generated"})
-    planned = plan.make_plan(settings, load_corpus(settings))
+    planned = plan.make_plan(settings, load_corpus(settings.data, settings.seed))
     run, mesh, queries = plan.new_run(planned), devices.make_mesh(), planned.fit[:10]
     videos = PreparedVideos(run.model, queries, planned.corpus.rows, np.inf)
     batches = Batches(run, queries, videos, mesh, steps=1)
@@ -149,5 +149,5 @@ def test_steps_lower_for_accelerators(world, monkeypatch, name, form):
         assert not re.search(r"[<x]f64>", program), "A TPU has no float64."
         assert "callback" not in program, "The device would wait for the host."
         if name in ("tan2d", "tlrr_nearest"):
-            # Unlike a CPU, an accelerator runs the dense form unless the spectral one is chosen.
+            # Unlike a CPU, an accelerator runs the dense form unless the spectral one is settings.
             assert ("stablehlo.convolution" in program) == (form != "spectral")

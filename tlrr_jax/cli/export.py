@@ -7,37 +7,34 @@ Writes SPLIT.jsonl, with spans clipped as in training. Score another project's p
 """
 
 import argparse
-import contextlib
 from pathlib import Path
 
-from tlrr_jax import files
-from tlrr_jax.config import add_config_arguments, config_from
-from tlrr_jax.errors import InputError
+from tlrr_jax import config
+from tlrr_jax.cli import flags
+from tlrr_jax.outputs import Outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_config_arguments(parser)
+    flags.add_config(parser)
     parser.add_argument("--out", type=Path, help="a folder (default: exported/DATASET)")
+    flags.add_force(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from tlrr_jax.data_prep import splitting, summary
-    from tlrr_jax.data_prep.corpus import with_feature_file
-    from tlrr_jax.data_prep.ingest import select
+    from tlrr_jax.data_prep import ingest, splitting
     from tlrr_jax.readers import benchmark_formats
-    from tlrr_jax.readers.features import Features
 
-    config = config_from(args)
-    data = with_feature_file(config.data)
-    out = args.out or Path("exported", data.dataset)
-    with Features(data.features) if data.features else contextlib.nullcontext() as features:
-        queries = select(data, config.seed, features).queries
+    chosen = config.load(args.config, args.overrides)
+    out = args.out or Path("exported", chosen.data.dataset)
+    queries = ingest.load_queries(chosen.data, chosen.seed)
     splits = splitting.by_split(benchmark_formats.with_qids(queries))
     texts = {
-        out / f"{name}.jsonl": benchmark_formats.to_moment_detr(own) for name, own in splits.items()
+        out / f"{name}.jsonl": benchmark_formats.to_moment_detr(split)
+        for name, split in splits.items()
     }
-    if data.annotations and Path(data.annotations).resolve() in map(Path.resolve, [out, *texts]):
-        raise InputError(f"Writing to {out} could replace the annotations. Choose another --out.")
+    outputs = Outputs("export", force=args.force, inputs=[chosen.data.annotations])
+    outputs.check(*texts)
     for path, text in texts.items():
-        files.write_text(path, text)
-    print(out, summary.table(queries), sep="\n")
+        outputs.write_text(path, text)
+    outputs.remove_others(out, "*.jsonl", kept=texts)
+    print(out, splitting.describe_sizes(queries), sep="\n")

@@ -8,8 +8,9 @@ seed are averaged. A run still in training shows its curves, and is only read.
 
 import argparse
 
-from tlrr_jax import files
+from tlrr_jax.cli import flags
 from tlrr_jax.errors import InputError
+from tlrr_jax.outputs import Outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--folds", action="store_true", help="average over the runs' datasets, as folds of one"
     )
+    flags.add_force(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -26,16 +28,19 @@ def run(args: argparse.Namespace) -> None:
     out = storage.folder_at(args.out)
     if out.suffix not in (".html", ".md", ".tex") or out.is_dir():
         raise InputError(f"--out must name a .html, .md or .tex file, not {args.out!r}.")
+    outputs = Outputs("report", force=args.force)
+    outputs.check(out)
 
-    from tlrr_jax.report import run_page, runs, tables
+    from tlrr_jax.evaluation.table import Table
+    from tlrr_jax.report import run_page, runs
 
     folders = runs.find(args.runs)
     if out.suffix == ".html":
         text = run_page.render(folders, folds=args.folds)
     elif sections := run_page.sections(folders, folds=args.folds):
-        form = tables.markdown if out.suffix == ".md" else tables.latex
-        text = "\n".join(section.table_as(form) for section in sections)
+        form = Table.as_markdown if out.suffix == ".md" else Table.as_latex
+        text = "\n".join(form(section.results, f"{section.title}.") for section in sections)
     else:
         raise InputError("None of these runs has been scored yet, so there is no table.")
-    files.write_text(out, text)
+    outputs.write_text(out, text)
     print(out)

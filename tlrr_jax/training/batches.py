@@ -125,7 +125,7 @@ class Batches:
         columns = (
             inputs.prepare_text(run.model, [query.sentence for query in queries], run.embed),
             np.array([query.seconds for query in queries], np.float32),
-            run.supports.sources(self._video_names),
+            run.supports.sources([query.recording for query in queries]),
             np.zeros(len(queries), bool),
         )
         query_table, bank = Queries._make(columns), run.supports.bank()

@@ -3,14 +3,13 @@
 import collections
 import concurrent.futures
 import contextlib
-import dataclasses
 import logging
 import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import filelock
 import numpy as np
@@ -20,7 +19,7 @@ import tqdm
 from tlrr_jax import digests, files, limits
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError
-from tlrr_jax.records import Rows
+from tlrr_jax.records import FeatureDescription, Rows
 
 if TYPE_CHECKING:
     from tlrr_jax.encoders.frame_tower import FrameTower
@@ -34,8 +33,7 @@ _CACHE_FORMAT = 1  # Raise it when the same video and weights start to give othe
 _WORKERS = min(max((os.cpu_count() or 1) // 2, 1), 8)
 
 
-@dataclasses.dataclass(frozen=True)
-class Extracted:
+class Extracted(NamedTuple):
     rows: Rows  # Float16 unit vectors, one from the middle of each equal part of the video.
     duration: float
 
@@ -55,6 +53,36 @@ class Extractor:
         self.fps = float(fps)
         self._loaded: tuple[Preprocessing, FrameTower] | None = None
         self._loading = threading.Lock()
+
+    @classmethod
+    def of_space(cls, space: str | None) -> Self:
+        """For `data.feature_space`, which may be unset."""
+        if space is not None and space not in catalog.FRAME_ENCODERS:
+            raise InputError(
+                f"No encoder turns videos into the feature space {space!r}. Leave "
+                f"data.feature_space unset, or choose from: {', '.join(catalog.FRAME_ENCODERS)}."
+            )
+        return cls(space or catalog.DEFAULT_FRAME_ENCODER)
+
+    @classmethod
+    def like(
+        cls, features: FeatureDescription, pins: Mapping[str, catalog.Pin], fps: float | None = None
+    ) -> Self:
+        """Encodes as a run's training videos were encoded. `pins` are its text encoders'."""
+        if features.space not in catalog.FRAME_ENCODERS:
+            raise InputError(
+                f"The run reads features of width {features.width} in space {features.space!r}, "
+                f"but a video file gives {catalog.DEFAULT_FRAME_ENCODER!r} (or any of "
+                f"{', '.join(catalog.FRAME_ENCODERS)}). Pass the video's own features, with "
+                "--features FILE or as an array."
+            )
+        encoder = catalog.FRAME_ENCODERS[features.space]
+        is_one_model = encoder == catalog.TEXT_ENCODERS[features.space]
+        pin = pins.get(features.space) if is_one_model else None
+        extractor = cls(features.space, fps or features.fps, pin)
+        made = (encoder.width, features.space, extractor.fps, extractor.source.revision)
+        catalog.check_features(FeatureDescription(*made), features, "A video file")
+        return extractor
 
     def __call__(self, path: Path) -> Extracted:
         with _frame_counter(path.name) as bar:
@@ -126,7 +154,7 @@ class Extractor:
 
 
 class _UnreadableError(InputError):
-    """One video's fault, so that the others can go on."""
+    """A fault of one video alone, after which the others are still encoded."""
 
 
 @contextlib.contextmanager
@@ -138,7 +166,7 @@ def _blaming_the_video() -> Iterator[None]:
 
 
 def _frame_counter(description: str, bar_format: str | None = None) -> tqdm.tqdm:
-    """Its total grows as videos are opened, so a share is shown for a single video only."""
+    """The total grows as videos are opened, so a percentage makes sense for one video only."""
     return tqdm.tqdm(
         total=0,
         desc=description,
@@ -161,19 +189,19 @@ def stamp(path: Path) -> str:
 
 
 def extract_to_file(
-    videos: Mapping[str, Path], out: Path, extractor: Extractor, *, shared: bool = False
+    videos: Mapping[str, Path],
+    out: Path,
+    extractor: Extractor,
+    *,
+    shared: bool = False,
+    force: bool = False,
 ) -> list[str]:
     """Adds the videos that `out` lacks or has an older version of. Returns the unreadable ids.
 
     Rows wait in the cache until all are there, so an interrupted call loses only the videos under
     way, and other jobs wait only briefly for an `out` that is `shared`.
     """
-    from tlrr_jax.readers.feature_file import FeatureWriter
-
-    def is_in(writer: FeatureWriter, id_: str) -> bool:
-        with contextlib.suppress(_UnreadableError):
-            return out.exists() and writer.has(id_, stamp(videos[id_]))
-        return False
+    from tlrr_jax.readers.feature_file import FeatureWriter, StoredVideo
 
     writer = FeatureWriter(
         out,
@@ -181,34 +209,44 @@ def extract_to_file(
         encoder_revision=extractor.source.revision,
         fps=extractor.fps,
     )
-    # The writer's own lock is in the cache, which jobs on other hosts may not see.
-    lock = filelock.FileLock(f"{out}.lock") if shared else contextlib.nullcontext()
-    with lock, writer:
-        pass  # Refuses a file of another encoder before the work, not after.
-    missing = {id_: path for id_, path in videos.items() if not is_in(writer, id_)}
-    failed = []
-    for id_, result in zip(list(missing), extractor.each(missing.values()), strict=True):
+
+    def described(path: Path) -> StoredVideo:
+        return StoredVideo(stamp(path), digests.of_value(str(path.resolve())))
+
+    def outdated(ids: Iterable[str]) -> list[str]:
+        """The ids whose rows `out` lacks. It never gives one video's id to another's rows."""
+        stored, missing = writer.videos(), []
+        for id_ in ids:
+            with contextlib.suppress(_UnreadableError):  # Encoding will say why.
+                if id_ in stored and (file := described(videos[id_])).stamp == stored[id_].stamp:
+                    continue
+                if id_ in stored and file.origin != stored[id_].origin and not force:
+                    raise InputError(
+                        f"{out} holds {id_!r} from another file than {videos[id_]}. To keep both, "
+                        "extract the folder above them, so that their ids differ, or name another "
+                        "--out. To replace the rows, add --force."
+                    )
+            missing.append(id_)
+        return missing
+
+    files.check_writable(out)
+    missing, failed = outdated(videos), []
+    for id_, result in zip(missing, extractor.each(videos[id_] for id_ in missing), strict=True):
         if isinstance(result, InputError):
             _log.error("%s", result)
             failed.append(id_)
-            del missing[id_]
-    with lock, writer:
-        for id_, path in missing.items():
-            video = extractor(path)
-            writer.add(id_, video.rows, video.duration, stamp(path))
+    # Jobs on other hosts may not share this cache, so their lock lies beside the file.
+    private_lock = files.cache_folder("locks") / digests.of_value(str(out.resolve()))
+    with filelock.FileLock(f"{out}.lock" if shared else private_lock):
+        if missing := outdated(id_ for id_ in missing if id_ not in failed):
+            writer.add((id_, *extractor(videos[id_]), described(videos[id_])) for id_ in missing)
     return failed
 
 
-def features_for(
-    videos: Mapping[str, Path], space: str | None, fps: float, *, skip_unreadable: bool
+def cached_feature_file(
+    videos: Mapping[str, Path], extractor: Extractor, *, skip_unreadable: bool
 ) -> Path:
-    """The cached feature file of these videos."""
-    if space is not None and space not in catalog.FRAME_ENCODERS:
-        raise InputError(
-            f"No encoder turns videos into the feature space {space!r}. Leave data.feature_space "
-            f"unset, or choose from: {', '.join(catalog.FRAME_ENCODERS)}."
-        )
-    extractor = Extractor(space or catalog.DEFAULT_FRAME_ENCODER, fps)
+    """A feature file of these videos in the cache, made unless it is there."""
     stamps = [(id_, stamp(path)) for id_, path in videos.items() if os.access(path, os.R_OK)]
     key = (_CACHE_FORMAT, stamps, extractor.source.name, extractor.source.revision, extractor.fps)
     out = files.cache_folder("features") / f"{digests.of_value(key)}.h5"

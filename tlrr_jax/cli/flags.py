@@ -1,0 +1,52 @@
+"""Flags that several commands share."""
+
+import argparse
+import re
+from collections.abc import Collection
+from typing import Any
+
+from tlrr_jax import config
+from tlrr_jax.errors import InputError, unknown
+
+
+def add_config(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+    parser.add_argument(
+        "--config",
+        required=required,
+        help=f"a Python file or a preset ({', '.join(config.presets())}). "
+        "Change any key with --config.KEY=VALUE",
+    )
+    parser.set_defaults(overrides={})
+
+
+def add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="replace outputs even if you wrote or changed them yourself",
+    )
+
+
+def add_jobs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--jobs", type=int, default=1, help="runs at a time, each on its own GPU, TPU chip or cores"
+    )
+
+
+def one_of(kind: str, choices: Collection[str]) -> dict[str, Any]:
+    """Keywords for `add_argument`: `choices`, but a mistyped word is answered with the nearest."""
+
+    def checked(word: str) -> str:
+        if word not in choices:
+            raise argparse.ArgumentTypeError(unknown(kind, word, choices))
+        return word
+
+    return {"choices": choices, "type": checked}
+
+
+def share(flag: str, text: str) -> slice:
+    """`K/N` as every N-th item from the K-th, which is the work of job K of N."""
+    numbers = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)
+    if not numbers or int(numbers[1]) >= int(numbers[2]):
+        raise InputError(f"{flag} takes K/N with 0 <= K < N, such as 0/4, not {text!r}.")
+    return slice(int(numbers[1]), None, int(numbers[2]))
