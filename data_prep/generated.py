@@ -10,7 +10,6 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
-import h5py
 import numpy as np
 from jaxtyping import Float
 
@@ -45,6 +44,8 @@ def world() -> tuple[list[Query], dict[str, Rows]]:
 
 def feature_file() -> Path:
     """The world's rows in the cache, from where they are read like any user's features."""
+    import h5py  # `benchmarks.accelerator` uses this world without it.
+
     videos = world()[1]
     digest = digests.of_bytes(b"".join(videos.values()))[:24]  # type: ignore[arg-type]
     path = files.cache_folder("features") / f"{NAME}-{digest}.h5"

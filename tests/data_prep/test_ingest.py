@@ -22,7 +22,7 @@ ONES = np.ones((15, 4))
 
 
 def stored(data):
-    return [path for path in Path(data.cache).rglob("*") if ".locks" not in path.parts]
+    return list(Path(data.cache).glob("tlrr_*/*/*"))
 
 
 def test_tfds_loads_what_was_built_without_a_network(own_data, monkeypatch, capsys):
@@ -148,7 +148,7 @@ def test_processes_that_build_at_once_agree(own_data):
     with ThreadPoolExecutor() as pool:
         outputs = set(pool.map(subprocess.check_output, [[sys.executable, "-c", code]] * 2))
     assert outputs == {f"{load_corpus(data, 0).fingerprint} 60.0 False\n".encode()}
-    assert not list(Path(data.cache).glob(".incomplete*"))
+    assert not list(Path(data.cache).rglob("*incomplete*"))
 
 
 def test_a_second_machine_fetches_from_the_mirror(own_data, tmp_path, monkeypatch):
