@@ -34,7 +34,7 @@ PEER_BATCH = 128 if DEVICE == "cuda" else 8
 Frames = Callable[[], Iterable[Any]]
 
 
-def random_model(folder: str) -> catalog.Source:
+def random_model(folder: str) -> catalog.EncoderVersion:
     model = transformers.SiglipVisionModel(transformers.SiglipVisionConfig())
     tensors = {
         f"vision_model.{name.removeprefix('vision_model.')}": tensor
@@ -59,7 +59,9 @@ def decoded(folder: Path, count: int) -> Iterable[Any]:
     return itertools.islice(itertools.chain.from_iterable(map(frames, paths)), count)
 
 
-def ours(source: catalog.Source, dtype: str, frames: Frames, resize: bool) -> Callable[[], Any]:
+def ours(
+    source: catalog.EncoderVersion, dtype: str, frames: Frames, resize: bool
+) -> Callable[[], Any]:
     tower = FrameTower(source, np.dtype(dtype))
     if not resize:
         return lambda: np.concatenate(list(tower(frames())))
@@ -69,7 +71,9 @@ def ours(source: catalog.Source, dtype: str, frames: Frames, resize: bool) -> Ca
     return lambda: np.concatenate(list(tower(map(preprocessing, frames()))))
 
 
-def peer(source: catalog.Source, dtype: str, frames: Frames, resize: bool) -> Callable[[], Any]:
+def peer(
+    source: catalog.EncoderVersion, dtype: str, frames: Frames, resize: bool
+) -> Callable[[], Any]:
     folder = source.file(catalog.WEIGHTS).parent
     model = transformers.SiglipVisionModel.from_pretrained(folder, dtype=dtype).to(DEVICE)
     processor = transformers.SiglipImageProcessorPil.from_pretrained(folder)

@@ -20,7 +20,7 @@ from benchmarks.tan2d_cases import (
     official_weights,
     word_vectors,
 )
-from tlrr_jax.models.cells import length_strides, valid_cells
+from tlrr_jax.spans import length_strides, valid_cells
 
 
 class Peer(nn.Module):

@@ -14,6 +14,7 @@ WEIGHTS = "model.safetensors"
 FOLDER_VARIABLE = "TLRR_ENCODERS"
 _BY_CONTENT = "content:"
 
+# What a run records of an encoder, to use the same weights again:
 # {"model": a hub name or an absolute folder, "revision": a commit, or the weights' digest}
 Pin = Mapping[str, str]
 
@@ -22,9 +23,9 @@ Pin = Mapping[str, str]
 class Encoder:
     family: Literal["bert", "clip", "siglip"]
     width: int
-    model: str  # On the Hugging Face hub.
+    model: str  # Its name on the Hugging Face hub.
     revision: str
-    digest: str = ""  # Of the weights: a folder that holds these very weights is this revision.
+    digest: str = ""  # A folder whose weights have this digest counts as this revision.
     tokenizer: str = "tokenizer.json"
 
 
@@ -34,7 +35,7 @@ _SIGLIP2 = Encoder(
     "google/siglip2-base-patch16-224",
     "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
     "addee3ed0d2654de5f77c8bb",
-    "tokenizer.model",  # It loads in 0.07 s, and its JSON form in 1.5 s and 0.4 GiB.
+    "tokenizer.model",  # This loads in 0.07 s; tokenizer.json takes 1.5 s and 0.4 GiB.
 )
 _SIGLIP = Encoder(
     "siglip",
@@ -75,14 +76,14 @@ DEFAULT_FPS = 1.0
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class EncoderVersion:
     """One exact version of an encoder."""
 
     name: str
     encoder: Encoder
     model: str
     revision: str
-    folder: Path | None = None  # Stands in for the hub.
+    folder: Path | None = None  # If set, the files are read from here instead of the hub.
 
     @property
     def pin(self) -> dict[str, str]:
@@ -124,7 +125,7 @@ class Source:
             ) from error
 
 
-def resolve(name: str, encoders: Mapping[str, Encoder], pin: Pin | None = None) -> Source:
+def resolve(name: str, encoders: Mapping[str, Encoder], pin: Pin | None = None) -> EncoderVersion:
     """Chooses `$TLRR_ENCODERS/NAME` if it exists, else what `pin` says, else the catalog's."""
     if name not in encoders:
         raise unknown("encoder", name, encoders)
@@ -137,25 +138,29 @@ def resolve(name: str, encoders: Mapping[str, Encoder], pin: Pin | None = None) 
     elif Path(model).is_absolute():
         folder = Path(model)
     else:
-        return Source(name, encoder, model, revision)
+        return EncoderVersion(name, encoder, model, revision)
 
-    source = Source(name, encoder, str(folder), revision, folder)
-    digest = digests.of_files([source.file(WEIGHTS)])
+    version = EncoderVersion(name, encoder, str(folder), revision, folder)
+    digest = digests.of_files([version.file(WEIGHTS)])
     if digest == encoder.digest:
-        source = dataclasses.replace(source, model=encoder.model, revision=encoder.revision)
+        version = dataclasses.replace(version, model=encoder.model, revision=encoder.revision)
     else:
-        source = dataclasses.replace(source, revision=_BY_CONTENT + digest)
-    if pin and are_other_weights(encoder, source.revision, revision):
+        version = dataclasses.replace(version, revision=_BY_CONTENT + digest)
+    if pin and are_other_weights(encoder, version.revision, revision):
         raise InputError(
-            f"{folder} holds other {name} weights ({source.revision}) than the run was trained "
+            f"{folder} holds other {name} weights ({version.revision}) than the run was trained "
             f"with ({model}, {revision})."
         )
-    return source
+    return version
 
 
 def are_other_weights(encoder: Encoder | None, first: str | None, second: str | None) -> bool:
-    """A folder's weights can be told from a hub revision only if we know that one's digest."""
+    """Whether two revisions are known to hold different weights.
+
+    A folder's revision is a digest. It can be told from a hub commit only if the catalog has that
+    commit's digest.
+    """
     if not first or not second or first == second:
         return False
-    of_hub = [each for each in (first, second) if not each.startswith(_BY_CONTENT)]
+    of_hub = [revision for revision in (first, second) if not revision.startswith(_BY_CONTENT)]
     return len(of_hub) != 1 or bool(encoder and encoder.digest and encoder.revision in of_hub)

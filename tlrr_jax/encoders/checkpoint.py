@@ -6,7 +6,7 @@ import numpy as np
 import safetensors
 from jaxtyping import Float, Int
 
-from tlrr_jax.encoders.catalog import WEIGHTS, Source
+from tlrr_jax.encoders.catalog import WEIGHTS, EncoderVersion
 from tlrr_jax.encoders.transformer import ACTIVATIONS, BERT, Architecture, Layout
 from tlrr_jax.errors import InputError
 
@@ -20,23 +20,23 @@ _LAYERS, _HEADS, _CLIP_TEXT_HEADS = 12, 12, 8
 
 
 class Checkpoint:
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self._path = source.file(WEIGHTS)
-        self._config = source.json("config.json")
+    def __init__(self, version: EncoderVersion) -> None:
+        self.version = version
+        self._path = version.file(WEIGHTS)
+        self._config = version.json("config.json")
         try:
             self._weights = safetensors.safe_open(self._path, "numpy")
         except safetensors.SafetensorError as error:
             raise InputError(f"{self._path} is damaged: {error}") from error
 
     def architecture(self, tower: str) -> Architecture:
-        """Of the "text" or "vision" tower."""
-        family = self.source.encoder.family
+        """Reads the architecture of the "text" or the "vision" tower from `config.json`."""
+        family = self.version.encoder.family
         config = self._config.get(f"{tower}_config", self._config)
         activation, epsilon = _DEFAULTS[family]
         activation = config.get("hidden_act", activation)
         if activation not in ACTIVATIONS:
-            raise InputError(f"{self.source.model} uses {activation!r}, which is not supported.")
+            raise InputError(f"{self.version.model} uses {activation!r}, which is not supported.")
         heads = _CLIP_TEXT_HEADS if (family, tower) == ("clip", "text") else _HEADS
         return Architecture(
             layers=config.get("num_hidden_layers", _LAYERS),
@@ -59,5 +59,5 @@ class Checkpoint:
         try:
             return self._weights.get_slice(name)
         except safetensors.SafetensorError as error:
-            family = self.source.encoder.family
+            family = self.version.encoder.family
             raise InputError(f"{self._path} is not a {family} model: it has no {name}.") from error

@@ -1,6 +1,7 @@
 """Frames to unit vectors with SigLIP's or CLIP's vision tower."""
 
 import collections
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator
@@ -13,39 +14,32 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 
 from tlrr_jax import devices
-from tlrr_jax.encoders.catalog import Source
+from tlrr_jax.encoders import transformer
+from tlrr_jax.encoders.catalog import EncoderVersion
 from tlrr_jax.encoders.checkpoint import Checkpoint
-from tlrr_jax.encoders.transformer import (
-    Architecture,
-    LayerNorm,
-    Linear,
-    Mlp,
-    Tensors,
-    apply,
-    frozen,
-    product,
-    read_blocks,
-)
+from tlrr_jax.encoders.transformer import Architecture, LayerNorm, Linear, Tensors, apply, frozen
+from tlrr_jax.encoders.vectors import unit_length
 
 Pixels = UInt8[np.ndarray, "side side 3"]
 
-# Per device. On a CPU, larger batches fall out of the cache and only add padding.
+# Frames per device in a batch. On a CPU, more fall out of the cache and only add padding.
 _CPU_BATCH, _ACCELERATOR_BATCH = 4, 64
 _MID_GREY = 128
+_BLOCKS = "vision_model.encoder.layers."
 
 
 class FrameTower:
-    """Batches have one shape, so it compiles once. They are split over this host's devices."""
+    """Encodes frames in batches of one shape, compiled once and split over this host's devices."""
 
-    def __init__(self, source: Source, dtype: DTypeLike = jnp.bfloat16) -> None:
+    def __init__(self, version: EncoderVersion, dtype: DTypeLike = jnp.bfloat16) -> None:
         devices.cache_compilations()
-        checkpoint = Checkpoint(source)
+        checkpoint = Checkpoint(version)
         tensors, architecture = checkpoint.tensor, checkpoint.architecture("vision")
-        is_clip = source.encoder.family == "clip"
+        is_clip = version.encoder.family == "clip"
         stem = _Stem(checkpoint, architecture, dtype)
-        blocks = read_blocks(tensors, "vision_model.encoder.layers.", architecture, dtype)
+        blocks = transformer.read_blocks(tensors, _BLOCKS, architecture, dtype)
         head = (_ClassHead if is_clip else _ProbeHead)(tensors, architecture, dtype)
-        source.check_width(head.width)
+        version.check_width(head.width)
         # CLIP reads its first token alone, so its last block computes no other.
         self._keep = 1 if is_clip else None
         mesh = devices.make_mesh(devices=jax.local_devices())
@@ -66,8 +60,7 @@ class FrameTower:
                 pending.append((self._dispatch(np.stack(batch + padding)), len(batch)))
             if len(pending) > 1 or not batch:
                 vectors, count = pending.popleft()
-                rows = np.asarray(vectors)[:count]
-                yield rows / np.linalg.norm(rows, axis=1, keepdims=True)
+                yield unit_length(np.asarray(vectors)[:count])
 
     def _dispatch(self, pixels: UInt8[np.ndarray, "batch side side 3"]) -> Array:
         x = apply(self._stem, jax.device_put(pixels, self._sharding))
@@ -77,22 +70,25 @@ class FrameTower:
 
 
 class _Stem(nnx.Module):
-    """Patches to tokens. Normalisation is folded into the weights, so pixels stay exact."""
+    """Turns patches into tokens.
+
+    Normalisation is folded into the weights, so pixels stay whole numbers, exact in bfloat16.
+    """
 
     def __init__(self, checkpoint: Checkpoint, architecture: Architecture, dtype: DTypeLike):
         def tensor(name: str) -> np.ndarray:
             return checkpoint.tensor(f"vision_model.embeddings.{name}").astype(np.float32)
 
-        config = checkpoint.source.json("preprocessor_config.json")
+        config = checkpoint.version.json("preprocessor_config.json")
         mean, deviation = (255 * np.array(config[key]) for key in ("image_mean", "image_std"))
         kernel = tensor("patch_embedding.weight").transpose(0, 2, 3, 1) / deviation
         bias = (kernel * (_MID_GREY - mean)).sum(axis=(1, 2, 3))
         positions = tensor("position_embedding.weight")
         self.first: nnx.Variable[Array] | None = nnx.data(None)
         self.norm: LayerNorm | None = nnx.data(None)
-        if checkpoint.source.encoder.family == "clip":
+        if checkpoint.version.encoder.family == "clip":
             self.first, positions = frozen(tensor("class_embedding") + positions[0]), positions[1:]
-            name = "vision_model.pre_layrnorm"  # So spelt in the checkpoint.
+            name = "vision_model.pre_layrnorm"  # The checkpoint spells it so.
             self.norm = LayerNorm(checkpoint.tensor, name, architecture.epsilon)
         else:
             bias += tensor("patch_embedding.bias")
@@ -110,7 +106,7 @@ class _Stem(nnx.Module):
 
 
 class _ClassHead(nnx.Module):
-    """CLIP's pooling."""
+    """CLIP's pooling: a projection of the first token."""
 
     def __init__(self, tensors: Tensors, architecture: Architecture, dtype: DTypeLike) -> None:
         self.norm = LayerNorm(tensors, "vision_model.post_layernorm", architecture.epsilon)
@@ -140,12 +136,12 @@ class _ProbeHead(nnx.Module):
         self.norm = LayerNorm(tensors, "vision_model.post_layernorm", architecture.epsilon)
         self.merge = Linear.read(tensors, f"{prefix}attention.out_proj", dtype)
         self.mlp_norm = LayerNorm(tensors, f"{prefix}layernorm", architecture.epsilon)
-        self.mlp = Mlp(tensors, prefix, architecture, dtype)
+        self.mlp = transformer.Mlp(tensors, prefix, architecture, dtype)
 
     def __call__(self, x: Float[Array, "batch tokens width"]) -> Float[Array, "batch width"]:
         x = self.norm(x)
-        weights = jax.nn.softmax(product("btw,hw->bht", x, self.probe[...], jnp.float32))
-        mixed = product("bht,btw->bhw", weights, x, jnp.float32)
-        values = product("bhw,hdw->bhd", mixed, self.value[...], jnp.float32)
+        product = functools.partial(transformer.product, dtype=jnp.float32)
+        weights = jax.nn.softmax(product("btw,hw->bht", x, self.probe[...]))
+        values = product("bhw,hdw->bhd", product("bht,btw->bhw", weights, x), self.value[...])
         pooled = self.merge((values + self.value_bias[...]).reshape(len(x), -1))
         return pooled + self.mlp(self.mlp_norm(pooled))

@@ -11,7 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-NAME = "generated"  # Of the encoder, its feature space, and the dataset.
+from tlrr_jax.encoders.vectors import unit_length
+
+NAME = "generated"  # The encoder, its feature space and the dataset share this name.
 WIDTH = 64
 
 VERBS = (
@@ -34,17 +36,16 @@ _FAMILY = {word: family[0] for family in (*VERBS, *NOUNS) for word in family}
 
 
 def embed(sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
-    """Unit vectors for any text. Words from outside this world count for little."""
+    """Unit vectors for any text. Words outside `VERBS` and `NOUNS` count for little."""
     vectors = np.zeros((len(sentences), WIDTH), np.float32)
     for vector, sentence in zip(vectors, sentences, strict=True):
         vector += sum(map(_word_vector, re.findall(r"\w+", sentence.casefold()) or [""]))
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    return unit_length(vectors)
 
 
 def _direction(name: str) -> Float[np.ndarray, " width"]:
     random = np.random.RandomState(zlib.crc32(name.encode(errors="replace")))
-    vector = random.standard_normal(WIDTH)
-    return vector / np.linalg.norm(vector)
+    return unit_length(random.standard_normal(WIDTH))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 
-class Row:
+class PackedRow:
     """Several sentences' tokens side by side. A token sees only those of its own sentence."""
 
     def __init__(self, length: int, *, causal: bool) -> None:
@@ -18,7 +18,7 @@ class Row:
         self._latest: list[tuple[int, int]] = []  # The latest sentence, as (token, slot).
 
     def add(self, index: int, tokens: Sequence[int]) -> bool:
-        """False if the sentence does not fit."""
+        """Adds a sentence, or returns False if it does not fit."""
         slots = []
         if self._causal:  # A token depends on earlier ones alone, so a shared opening is kept once.
             for token, (earlier, slot) in zip(tokens, self._latest, strict=False):
@@ -39,13 +39,13 @@ class Row:
         return True
 
 
-def pack(sentences: dict[int, list[int]], length: int, *, causal: bool) -> Iterator[Row]:
-    """Rows that hold every sentence once. None may be longer than `length`."""
-    row = Row(length, causal=causal)
+def pack(sentences: dict[int, list[int]], length: int, *, causal: bool) -> Iterator[PackedRow]:
+    """Rows that hold every sentence once. No sentence may be longer than `length`."""
+    row = PackedRow(length, causal=causal)
     for index in sorted(sentences, key=sentences.__getitem__):
         if not row.add(index, sentences[index]):
             yield row
-            row = Row(length, causal=causal)
+            row = PackedRow(length, causal=causal)
             row.add(index, sentences[index])
     if row.slots:
         yield row

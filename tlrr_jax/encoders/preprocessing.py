@@ -6,25 +6,27 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
 
-from tlrr_jax.encoders.catalog import Source
+from tlrr_jax.encoders.catalog import EncoderVersion
 from tlrr_jax.errors import InputError
 
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessing:
     side: int
-    resample: int  # One of Pillow's filters.
+    resample: int  # The number of a Pillow resampling filter.
     crop: bool  # CLIP keeps the aspect ratio and crops the centre; SigLIP squeezes the frame.
 
     @classmethod
-    def read(cls, source: Source) -> "Preprocessing":
-        config = source.json("preprocessor_config.json")
+    def read(cls, version: EncoderVersion) -> "Preprocessing":
+        config = version.json("preprocessor_config.json")
         try:
             size = config["size"]
             side = size if isinstance(size, int) else size.get("shortest_edge") or size["height"]
             return cls(side, config["resample"], crop=config.get("do_center_crop", False))
         except KeyError as error:
-            raise InputError(f"{source.model}: preprocessor_config.json has no {error}.") from error
+            raise InputError(
+                f"{version.model}: preprocessor_config.json has no {error}."
+            ) from error
 
     def __call__(self, image: Image.Image) -> UInt8[np.ndarray, "side side 3"]:
         width = height = self.side

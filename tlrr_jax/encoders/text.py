@@ -15,13 +15,13 @@ from tlrr_jax.errors import InputError, unknown
 GENERATED = generated.NAME
 NAMES = (*catalog.TEXT_ENCODERS, GENERATED)
 
-_CACHE_FORMAT = 1  # Raise it when the same weights start to give other vectors.
-_CHUNK = 512  # Sentences between two writes to the cache.
+_CACHE_FORMAT = 1  # Raise this number when the same weights start to give other vectors.
+_CHUNK = 512  # The cache is written after every so many sentences.
 _LOCK_SECONDS = 600.0
 
 
 class Embedder:
-    """The contract's `Embed`.
+    """Called with an encoder's name and sentences, gives their vectors. It is a model's `embed`.
 
     Args:
         revisions: what `revisions` was in an earlier process, to use the same weights again.
@@ -30,13 +30,13 @@ class Embedder:
 
     def __init__(self, revisions: Mapping[str, catalog.Pin] | None = None) -> None:
         self._pins = dict(revisions or {})
-        self._sources: dict[str, catalog.Source] = {}
+        self._versions: dict[str, catalog.EncoderVersion] = {}
         self._towers: dict[str, Callable[[Sequence[str]], np.ndarray]] = {}
 
     @property
     def revisions(self) -> dict[str, dict[str, str]]:
         """The model and revision of every encoder that was pinned or has been used."""
-        used = {name: source.pin for name, source in self._sources.items()}
+        used = {name: version.pin for name, version in self._versions.items()}
         return {name: dict(pin) for name, pin in sorted((self._pins | used).items())}
 
     def width(self, name: str) -> int:
@@ -54,7 +54,7 @@ class Embedder:
             return np.zeros((0, width), np.float32)
         if name == GENERATED:
             return self.encode(name, sentences)
-        key = digests.of_value((_CACHE_FORMAT, name, self._source(name).revision))
+        key = digests.of_value((_CACHE_FORMAT, name, self._version(name).revision))
         with _open_cache(key) as cache:
             vectors = cache.read(set(sentences))
             # Sorted, so that sentences that open alike meet in a chunk and share that work.
@@ -70,20 +70,21 @@ class Embedder:
         return np.stack([vectors[sentence] for sentence in sentences])
 
     def encode(self, name: str, sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
-        """The same vectors, computed afresh and not stored."""
+        """The vectors that a call gives, but computed afresh and not cached."""
         check_sentences(sentences)
         if name == GENERATED:
             return np.asarray(generated.embed(sentences), np.float32)
         if name not in self._towers:
             from tlrr_jax.encoders.text_tower import TextTower
 
-            self._towers[name] = TextTower(self._source(name))
+            self._towers[name] = TextTower(self._version(name))
         return self._towers[name](sentences)
 
-    def _source(self, name: str) -> catalog.Source:
-        if name not in self._sources:
-            self._sources[name] = catalog.resolve(name, catalog.TEXT_ENCODERS, self._pins.get(name))
-        return self._sources[name]
+    def _version(self, name: str) -> catalog.EncoderVersion:
+        if name not in self._versions:
+            pin = self._pins.get(name)
+            self._versions[name] = catalog.resolve(name, catalog.TEXT_ENCODERS, pin)
+        return self._versions[name]
 
 
 def check_sentences(sentences: Sequence[str]) -> None:

@@ -11,22 +11,24 @@ from jaxtyping import Float
 
 from tlrr_jax import devices
 from tlrr_jax.encoders import packing, tokenizing, transformer
-from tlrr_jax.encoders.catalog import Source
+from tlrr_jax.encoders.catalog import EncoderVersion
 from tlrr_jax.encoders.checkpoint import Checkpoint
+from tlrr_jax.encoders.vectors import unit_length
 
 _log = logging.getLogger(__name__)
 
-# Batches are 1 or `_ROWS` rows of `_ROW_TOKENS`; a longer sentence has a longer row to itself.
+# A batch has 1 or `_ROWS` rows of `_ROW_TOKENS` tokens, so that few shapes are compiled. A longer
+# sentence gets a longer row.
 _ROW_TOKENS, _ROWS = 64, 12
 _BERT_TOKENS = 256  # Where sentence-transformers cuts MiniLM's input.
 
 
 class TextTower(nnx.Module):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, version: EncoderVersion) -> None:
         devices.cache_compilations()
-        checkpoint = Checkpoint(source)
+        checkpoint = Checkpoint(version)
         tensor, architecture = checkpoint.tensor, checkpoint.architecture("text")
-        self.name, self.family = source.name, source.encoder.family
+        self.name, self.family = version.name, version.encoder.family
         self._checkpoint = checkpoint
         if self.family == "bert":
             self._table = "embeddings.word_embeddings.weight"
@@ -46,8 +48,8 @@ class TextTower(nnx.Module):
         elif self.family == "siglip":
             self.head = transformer.Linear.read(tensor, "text_model.head", jnp.float32)
         self.width = len(self.head.bias) if self.head else positions.shape[1]
-        source.check_width(self.width)
-        self._tokenizer = tokenizing.read(source, len(positions))
+        version.check_width(self.width)
+        self._tokenizer = tokenizing.read(version, len(positions))
 
     def __call__(self, sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
         tokens = self._tokenize(sentences)
@@ -60,10 +62,10 @@ class TextTower(nnx.Module):
             while batch := list(itertools.islice(rows, most)):
                 for part in [batch] if len(batch) == most else [[row] for row in batch]:
                     self._encode(part, vectors)
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        return unit_length(vectors)
 
     def _tokenize(self, sentences: Sequence[str]) -> list[list[int]]:
-        # All were trained on lower case, but SigLIP 2's tokenizer file does not say so.
+        # All the towers were trained on lower case, but SigLIP 2's tokenizer keeps capitals.
         encodings = self._tokenizer([" ".join(s.lower().split()) for s in sentences])
         if cut := [s for s, (_, is_cut) in zip(sentences, encodings, strict=True) if is_cut]:
             _log.warning(
@@ -72,7 +74,8 @@ class TextTower(nnx.Module):
             )
         return [ids for ids, _ in encodings]
 
-    def _encode(self, rows: list[packing.Row], vectors: np.ndarray) -> None:
+    def _encode(self, rows: list[packing.PackedRow], vectors: np.ndarray) -> None:
+        """Writes the vector of each sentence in `rows` to its place in `vectors`."""
         words = self._checkpoint.rows(self._table, np.stack([row.tokens for row in rows]))
         x = words + self.positions[np.stack([row.positions for row in rows])]
         visible = np.stack([row.visible for row in rows])

@@ -6,21 +6,24 @@ from pathlib import Path
 import sentencepiece
 import tokenizers
 
-from tlrr_jax.encoders.catalog import Source
+from tlrr_jax.encoders.catalog import EncoderVersion
 from tlrr_jax.errors import InputError
 
 # Each sentence's ids, and whether it had to be cut.
 Tokenize = Callable[[Sequence[str]], list[tuple[list[int], bool]]]
 
 
-def read(source: Source, length: int) -> Tokenize:
-    """SigLIP attends to its padding and is read at the last position, so it is padded."""
-    name = source.encoder.tokenizer
-    if source.folder and not (source.folder / name).exists():
+def read(version: EncoderVersion, length: int) -> Tokenize:
+    """Loads the encoder's tokenizer, which cuts sentences to `length` tokens.
+
+    SigLIP's also pads them, since SigLIP attends to its padding and is read at the last position.
+    """
+    name = version.encoder.tokenizer
+    if version.folder and not (version.folder / name).exists():
         name = "tokenizer.json"  # Every model has this one.
-    path = source.file(name)
+    path = version.file(name)
     try:
-        return _pieces(path, length) if path.suffix == ".model" else _json(path, length, source)
+        return _pieces(path, length) if path.suffix == ".model" else _json(path, length, version)
     except Exception as error:  # Neither library raises a narrower type.
         raise InputError(f"{path} is not a tokenizer: {error}") from error
 
@@ -35,15 +38,15 @@ def _pieces(path: Path, length: int) -> Tokenize:
     return lambda sentences: list(map(fitted, model.encode(list(sentences))))
 
 
-def _json(path: Path, length: int, source: Source) -> Tokenize:
+def _json(path: Path, length: int, version: EncoderVersion) -> Tokenize:
     tokenizer = tokenizers.Tokenizer.from_file(str(path))
     tokenizer.encode_special_tokens = True  # "[SEP]" in a sentence is text.
     tokenizer.enable_truncation(length)
     tokenizer.no_padding()
-    if source.encoder.family == "siglip":
+    if version.encoder.family == "siglip":
         end = tokenizer.encode("").ids[-1]
-        is_first_version = tokenizer.id_to_token(end) == "</s>"  # Which pads with its end token.
-        tokenizer.enable_padding(length=length, pad_id=end if is_first_version else 0)
+        is_siglip1 = tokenizer.id_to_token(end) == "</s>"  # SigLIP 1 pads with its end token.
+        tokenizer.enable_padding(length=length, pad_id=end if is_siglip1 else 0)
     return lambda sentences: [
-        (each.ids, bool(each.overflowing)) for each in tokenizer.encode_batch(list(sentences))
+        (tokens.ids, bool(tokens.overflowing)) for tokens in tokenizer.encode_batch(list(sentences))
     ]

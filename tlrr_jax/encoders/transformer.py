@@ -77,10 +77,13 @@ def product(equation: str, first: Array, second: Array, dtype: DTypeLike) -> Arr
 
 
 def frozen(array: np.ndarray, dtype: DTypeLike = jnp.float32) -> nnx.Variable[Array]:
+    """A weight on the device that is never trained."""
     return nnx.Variable(jax.device_put(array.astype(dtype, copy=False)))
 
 
 class Linear(nnx.Module):
+    """Keeps the checkpoint's (outputs, inputs) layout, so that loading transposes nothing."""
+
     def __init__(
         self,
         weight: Float[np.ndarray, "outputs inputs"],

@@ -1,1 +1,1 @@
-"""Models by name. Each lives in one file, behind the contract in `contract.py`."""
+"""The models. Each meets the contract in `contract.py`, and `registry.py` finds it by name."""

@@ -1,6 +1,6 @@
 """From the `model.*` keys to a model's settings, and from those to the model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -9,19 +9,19 @@ from flax import nnx
 from tlrr_jax import fields
 from tlrr_jax.errors import unknown
 from tlrr_jax.models import registry
-from tlrr_jax.models.contract import Model, Settings
+from tlrr_jax.models.contract import Model, Settings, TextWidth
 from tlrr_jax.records import FeatureDescription
 
 _PRESETS = ("charades", "activitynet", "tacos")
 
 
 def settings_from(keys: Mapping[str, Any]) -> Settings:
-    """The model's defaults, under its preset, under the keys given."""
+    """The keys given override the model's preset, which overrides its defaults."""
     keys = dict(keys)
     model_class = registry.model_class(keys.pop("name"))
     preset = keys.pop("preset", _PRESETS[0])
-    if preset not in (known := {*_PRESETS, *model_class.presets}):
-        raise unknown("model.preset", preset, known)
+    if preset not in (presets := {*_PRESETS, *model_class.presets}):
+        raise unknown("model.preset", preset, presets)
     values = {**model_class.presets.get(preset, {}), **keys}
     return fields.build(model_class.settings_type, values, "model.")
 
@@ -31,18 +31,16 @@ def new_model(
     settings: Settings,
     features: FeatureDescription,
     vocabulary: Sequence[str],
-    text_width: Callable[[str], int],
+    text_width: TextWidth,
     seed: int | None,
 ) -> Model:
-    """A model with random weights, or without a seed, with only their shapes."""
+    """A model with random weights. Without a seed it has only their shapes, to restore into."""
 
     def build(key: jax.Array) -> Model:
-        model_class = registry.model_class(name)
-        return model_class(
-            settings, features, vocabulary, text_width=text_width, rngs=nnx.Rngs(key)
-        )
+        model_class, rngs = registry.model_class(name), nnx.Rngs(key)
+        return model_class(settings, features, vocabulary, text_width=text_width, rngs=rngs)
 
     if seed is None:
         return nnx.eval_shape(lambda: build(jax.random.key(0)))
-    # One program, where eager initialisers would compile one each.
+    # Under `jit` this compiles one program. Run eagerly, each initialiser would compile its own.
     return nnx.jit(build)(jax.random.key(seed))

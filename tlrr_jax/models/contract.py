@@ -6,11 +6,13 @@ run in three places:
 - on the host, once per run: `fit_settings`, `build_vocabulary`, `initialize`;
 - on the host, once per video, sentence or labelled moment: `prepare_*`;
 - under `jax.jit`, on batches: `consult`, `loss`, `precompute`, `encode_video`, `predict`.
+
+A support is a labelled moment that a model may draw on when it answers, and the bank holds them.
 """
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import optax
@@ -23,6 +25,8 @@ HostArrays = dict[str, np.ndarray]
 Arrays = dict[str, Array]
 # (encoder name, sentences) -> unit vectors from a frozen text encoder, each computed once.
 Embed = Callable[[str, Sequence[str]], Float[np.ndarray, "sentences width"]]
+TextWidth = Callable[[str], int]  # A text encoder's name -> the width of its vectors.
+ValueT = TypeVar("ValueT")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,9 +35,9 @@ class Settings:
 
     use_text: bool = True  # False: every sentence is replaced by one and the same.
     use_video: bool = True  # False: every video's rows are zero.
-    dtype: Literal["float32", "bfloat16"] = "float32"  # Of products; weights stay float32.
+    dtype: Literal["float32", "bfloat16"] = "float32"  # Products use it; weights stay float32.
     nms: float = 0.5  # Answers overlapping a better one by more IoU than this are dropped.
-    sentence_encoder: str = "minilm"  # For models that read whole sentences or retrieve.
+    sentence_encoder: str = "minilm"  # The frozen text encoder, for models that use one.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Recipe:
     steps: int
     batch_size: int
     learning_rate: float
-    refit: bool = False
+    refit: bool = False  # Once validation has chosen the steps, train again on all the labels.
     # Predict with a moving average of the weights, whose memory is this share of the steps taken.
     averaging: float = 0.0
 
@@ -54,17 +58,18 @@ class Bank(NamedTuple):
     text: Arrays  # From `prepare_text`, a row per support.
     moment: Arrays  # From `prepare_support`.
     spans: Float[Array, "supports 2"]
-    duration: Float[Array, " supports"]  # Of each support's video, in seconds.
-    source: Int[Array, " supports"]  # Equal for cuts of one recording; -1 marks a blank row.
+    duration: Float[Array, " supports"]  # The seconds that each support's video lasts.
+    source: Int[Array, " supports"]  # A number for each recording; -1 marks a padding row.
 
 
 class Queries(NamedTuple):
     """A batch of sentences."""
 
     text: Arrays  # From `prepare_text`.
-    duration: Float[Array, " batch"]  # Of each query's video, in seconds.
-    source: Int[Array, " batch"]  # On the bank's numbering; -1 if the bank has none of it.
-    # Imitate a novel event, for one by hiding the closest supports. Set in validation only.
+    duration: Float[Array, " batch"]  # The seconds that each query's video lasts.
+    source: Int[Array, " batch"]  # As `Bank.source`; -1 if no support is of this recording.
+    # True asks the model to treat the event as never seen, say by hiding the closest supports.
+    # Only validation sets it.
     novel: Bool[Array, " batch"]
 
 
@@ -82,24 +87,33 @@ class Candidates(NamedTuple):
 
     spans: Float[Array, "batch candidates 2"]
     scores: Float[Array, "batch candidates"]
-    # The model's own chance that a span reaches IoU 0.5, where it has one beside its ranking.
+    # The chance that a span reaches IoU 0.5 if the event is in the video. The confidence that
+    # users see is this, calibrated, times the presence.
     confidence: Float[Array, "batch candidates"] | None = None
-    # A scale-free logit that the event is in the video at all, where the model can tell.
+    # A logit that the event is in the video at all. Any scale will do, as a run calibrates it.
     presence: Float[Array, " batch"] | None = None
     supports: Int[Array, "batch used"] | None = None  # Rows of the bank, heaviest first.
     support_weights: Float[Array, "batch used"] | None = None  # 0 marks padding.
-    # The logit of a chance that presence never exceeds, for events unlike any it was calibrated on.
+    # The logit of an upper limit on the calibrated presence. It guards against events that are
+    # unlike any in the calibration data.
     presence_ceiling: Float[Array, " batch"] | None = None
 
 
 def may_support(queries: Queries, bank: Bank) -> Bool[Array, "batch supports"]:
-    """A support never comes from the query's own recording, and a blank row is none."""
+    """A support never comes from the query's own recording, and a padding row is no support."""
     return (queries.source[:, None] != bank.source) & (bank.source >= 0)
+
+
+def fitted(setting: ValueT | None) -> ValueT:
+    """Narrows the type of a setting that is None only until `fit_settings` fills it in."""
+    assert setting is not None, "fit_settings has not run"
+    return setting
 
 
 class Model(nnx.Module):
     """`nnx.Param`s are trained; every other `nnx.Variable` is checkpointed with them."""
 
+    settings: Settings  # A model narrows this to its `settings_type`, so that mypy checks its keys.
     settings_type: ClassVar[type[Settings]] = Settings
     # Published settings by `model.preset`: "charades", "activitynet" or "tacos".
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
@@ -110,23 +124,24 @@ class Model(nnx.Module):
 
     def __init__(
         self,
-        settings: Any,
+        settings: Settings,
         features: FeatureDescription,
         vocabulary: Sequence[str],
         *,
-        text_width: Callable[[str], int],  # Of a text encoder's vectors, by its name.
+        text_width: TextWidth,
         rngs: nnx.Rngs,
     ) -> None:
-        """Must work under `nnx.eval_shape`: weights are restored into the shapes it makes."""
-        self.settings = settings
-        self.features = features
-        self.vocabulary = tuple(vocabulary)
+        self.settings, self.features, self.vocabulary = settings, features, tuple(vocabulary)
+        self.build_layers(text_width, rngs)
+
+    def build_layers(self, text_width: TextWidth, rngs: nnx.Rngs) -> None:
+        """Creates the variables. It also runs under `nnx.eval_shape`, to restore stored weights."""
 
     @classmethod
     def fit_settings(
         cls, settings: Any, train: Sequence[Query], features: FeatureDescription
     ) -> Any:
-        """Fills in settings that follow from the data, such as the grid."""
+        """Fills in settings that follow from the data. `train` holds no validation queries."""
         return settings
 
     @classmethod
@@ -138,7 +153,7 @@ class Model(nnx.Module):
         """Sets variables that are fitted rather than trained, before anything is prepared."""
 
     def recipe(self, examples: int) -> Recipe:
-        """The default training for a set of this many queries. No steps: nothing to train."""
+        """The default training for this many queries. Zero steps mean nothing to train."""
         raise NotImplementedError
 
     def optimizer(self, learning_rate: float, steps: int) -> optax.GradientTransformation:
@@ -149,7 +164,7 @@ class Model(nnx.Module):
         return None
 
     def prepare_video(self, rows: Rows, duration: float) -> HostArrays:
-        """Arrays of the same shapes for every video. Must not depend on trained weights."""
+        """Arrays of the same shapes for every video. They must not depend on trained weights."""
         raise NotImplementedError
 
     def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
@@ -170,7 +185,7 @@ class Model(nnx.Module):
     def loss(self, batch: Batch, bank: Bank | None, key: PRNGKeyArray) -> Float[Array, ""]:
         """The mean over the batch. All randomness comes from `key`, so that resuming is exact.
 
-        May update variables that are not `nnx.Param`s, such as batch statistics.
+        It may update variables that are not `nnx.Param`s, such as batch statistics.
         """
         raise NotImplementedError
 

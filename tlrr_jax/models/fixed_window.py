@@ -1,4 +1,7 @@
-"""The `prior` control: where moments usually lie, knowing neither sentence nor video."""
+"""The `prior` control: the spans where training moments usually lie, whatever the query.
+
+It needs no JAX, so that any table can show it. `prior.py` offers it as a model.
+"""
 
 from collections.abc import Sequence
 
@@ -10,7 +13,7 @@ from tlrr_jax.records import Query
 
 _CLIPS = 64
 WINDOWS = spans.cell_spans(*np.triu_indices(_CLIPS), _CLIPS)
-_CHUNK = 512
+_CHUNK = 512  # This many moments are compared with the windows at once, to bound memory.
 
 
 def fit(train: Sequence[Query]) -> Float[np.ndarray, " windows"]:
@@ -26,5 +29,6 @@ def fit(train: Sequence[Query]) -> Float[np.ndarray, " windows"]:
 def predict(
     scores: Float[np.ndarray, " windows"], queries: Sequence[Query], top: int
 ) -> Float[np.ndarray, "queries top 2"]:
+    """The `top` best windows after NMS, in each query's seconds."""
     best = WINDOWS[spans.nms(WINDOWS[None], scores[None], 0.5, top)]
     return spans.to_seconds(best, np.array([query.seconds for query in queries]))

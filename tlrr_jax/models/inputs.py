@@ -1,4 +1,7 @@
-"""What a model is shown of sentences and videos. The two blind controls act here, for any model."""
+"""Hands sentences and videos to a model's host methods, blanked if its settings say so.
+
+`use_text=False` and `use_video=False` act here, so that they work for every model.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -41,4 +44,5 @@ def prepare_support(model: Model, rows: Rows, duration: float, span: Span) -> Ho
 
 
 def stack(items: Sequence[HostArrays]) -> HostArrays:
+    """Makes one batch of the arrays of several videos or supports."""
     return {name: np.stack([item[name] for item in items]) for name in items[0]}

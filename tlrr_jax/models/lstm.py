@@ -5,12 +5,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from tlrr_jax.models.layers import matmul, uniform
+from tlrr_jax.models.layers import dropout, matmul, uniform_param
 
 
-class Encoded(NamedTuple):
+class LSTMOutputs(NamedTuple):
     """The top layer's outputs. Two directions lie side by side, forward first."""
 
     words: Float[Array, "batch words width"]  # Zero at padding.
@@ -25,58 +25,55 @@ class LSTM(nnx.Module):
         layers: int,
         *,
         bidirectional: bool = False,
-        dropout: float = 0.0,
+        dropout_rate: float = 0.0,
         dtype: str,
         rngs: nnx.Rngs,
     ) -> None:
-        """`units` is per direction. `dropout` acts between layers, when a key is given."""
+        """`units` is per direction. Dropout acts between layers, when a key is given."""
         directions = (False, True)[: 1 + bidirectional]
         widths = [inputs] + [units * len(directions)] * (layers - 1)
         self.layers = nnx.List(
             nnx.List(_Direction(width, units, reverse, dtype, rngs) for reverse in directions)
             for width in widths
         )
-        self.dropout = dropout
+        self.dropout_rate = dropout_rate
 
     def __call__(
         self,
         vectors: Float[Array, "batch words inputs"],
         counts: Int[Array, " batch"],
         key: PRNGKeyArray | None = None,
-    ) -> Encoded:
+    ) -> LSTMOutputs:
         states = vectors.swapaxes(0, 1)
         real = (jnp.arange(len(states))[:, None] < counts)[..., None]
         for depth, directions in enumerate(self.layers):
-            if depth and self.dropout and key is not None:
-                kept = jax.random.bernoulli(
-                    jax.random.fold_in(key, depth), 1 - self.dropout, states.shape
-                )
-                states = states * kept / (1 - self.dropout)
+            if depth and key is not None:
+                states = dropout(states, self.dropout_rate, jax.random.fold_in(key, depth))
             finals, outputs = zip(*(read(states, real) for read in directions), strict=True)
             states = jnp.concatenate(outputs, axis=-1)
-        return Encoded(states.swapaxes(0, 1), jnp.concatenate(finals, axis=-1))
+        return LSTMOutputs(states.swapaxes(0, 1), jnp.concatenate(finals, axis=-1))
 
 
 class _Direction(nnx.Module):
-    """Gates are four blocks of columns: input, forget, cell, output."""
+    """One direction of one layer. Columns hold the input, forget, cell and output gates in turn."""
 
     def __init__(self, inputs: int, units: int, reverse: bool, dtype: str, rngs: nnx.Rngs) -> None:
-        self.input_kernel = uniform((inputs, 4 * units), units, rngs)
-        self.state_kernel = uniform((units, 4 * units), units, rngs)
-        self.bias = uniform((4 * units,), units, rngs)
+        self.input_kernel = uniform_param((inputs, 4 * units), units, rngs)
+        self.state_kernel = uniform_param((units, 4 * units), units, rngs)
+        self.bias = uniform_param((4 * units,), units, rngs)
         self.reverse, self.dtype = reverse, dtype
 
     def __call__(
-        self, inputs: Float[Array, "words batch inputs"], real: Array
+        self, inputs: Float[Array, "words batch inputs"], real: Bool[Array, "words batch 1"]
     ) -> tuple[Float[Array, "batch units"], Float[Array, "words batch units"]]:
         state_kernel = self.state_kernel[...].astype(self.dtype)
 
         def step(carry: tuple[Array, Array], word: tuple[Array, Array]) -> tuple[tuple, Array]:
             (cell, output), (gates, is_real) = carry, word
             gates += matmul(output, state_kernel, self.dtype)
-            write, forget, value, show = jnp.split(gates, 4, axis=-1)
-            new_cell = jax.nn.sigmoid(forget) * cell + jax.nn.sigmoid(write) * jnp.tanh(value)
-            new_output = jax.nn.sigmoid(show) * jnp.tanh(new_cell)
+            i, f, g, o = jnp.split(gates, 4, axis=-1)
+            new_cell = jax.nn.sigmoid(f) * cell + jax.nn.sigmoid(i) * jnp.tanh(g)
+            new_output = jax.nn.sigmoid(o) * jnp.tanh(new_cell)
             carry = jnp.where(is_real, new_cell, cell), jnp.where(is_real, new_output, output)
             return carry, new_output * is_real
 

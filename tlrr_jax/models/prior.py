@@ -1,19 +1,17 @@
-"""The blind control: the same windows for every query, fitted on the training moments."""
+"""`prior`: the control of `fixed_window.py` as a model. Every query gets the same spans."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax.numpy as jnp
 from flax import nnx
 
-from tlrr_jax.models import fixed_window
-from tlrr_jax.models.contract import Arrays, Candidates, Embed, HostArrays, Model, Queries, Recipe
+from tlrr_jax.models import contract, fixed_window
+from tlrr_jax.models.contract import Arrays, Candidates, Embed, HostArrays, Queries, Recipe
 from tlrr_jax.records import Query, Rows, VideoRows
 
 
-class Prior(Model):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+class Prior(contract.Model):
+    def build_layers(self, text_width: contract.TextWidth, rngs: nnx.Rngs) -> None:
         self.scores = nnx.Variable(jnp.zeros(len(fixed_window.WINDOWS)))
 
     def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:

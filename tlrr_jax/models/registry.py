@@ -48,7 +48,7 @@ def find(name: str) -> Path:
 def model_class(name: str) -> "type[Model]":
     if name in BUILT_IN:
         return importlib.import_module(f"{__package__}.{BUILT_IN[name]}").MODEL
-    # The prefix keeps a user's `lstm.py` from being taken for our module of that name.
+    # The prefix keeps a user's file from replacing an imported module of the same name.
     file, module_name = find(name), f"tlrr_user_model_{name}"
     if module_name not in sys.modules:
         spec = importlib.util.spec_from_file_location(module_name, file)

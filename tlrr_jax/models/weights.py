@@ -8,7 +8,7 @@ from flax import nnx
 
 from tlrr_jax.models.contract import Model
 
-Weights = dict[str, Any]
+Weights = dict[str, Any]  # Runs store these names, so renaming an attribute breaks old runs.
 
 
 def weights_of(model: Model, kind: nnx.filterlib.Filter = ...) -> Weights:

@@ -32,7 +32,7 @@ def vocabulary_of(sentences: Iterable[Sequence[str]]) -> list[str]:
 def word_ids(
     sentences: Sequence[Sequence[str]], vocabulary: tuple[str, ...], max_words: int
 ) -> HostArrays:
-    """`words`, with -1 for padding and unknown words, and `word_counts`."""
+    """Each sentence's ids as "words", -1 for padding or an unknown word, and "word_counts"."""
     if cut := sum(len(words) > max_words for words in sentences):
         _log.warning("%d sentences are cut to their first %d words.", cut, max_words)
     numbers = _numbers(vocabulary)
@@ -49,7 +49,7 @@ def _numbers(vocabulary: tuple[str, ...]) -> dict[str, int]:
 
 
 class WordVectors(nnx.Module):
-    """An unknown word is the zero vector."""
+    """A table of word vectors, in which padding and unknown words are the zero vector."""
 
     def __init__(self, words: int, width: int, *, trained: bool, rngs: nnx.Rngs) -> None:
         shape = (max(words, 1), width)
@@ -59,11 +59,11 @@ class WordVectors(nnx.Module):
             else nnx.Variable(jnp.zeros(shape))
         )
 
-    def __call__(self, ids: Int[Array, "batch words"]) -> Float[Array, "batch words width"]:
+    def __call__(self, ids: Int[Array, "*words"]) -> Float[Array, "*words width"]:
         return self.table[...][ids] * (ids >= 0)[..., None]
 
     def read_glove(self, path: str, vocabulary: tuple[str, ...]) -> None:
-        """Words that the file lacks keep the vectors they have."""
+        """Fills the table from a GloVe file. Words that the file lacks keep their vectors."""
         table = np.array(self.table[...])
         missing = dict(_numbers(vocabulary))
         for where, word, numbers in _glove_lines(path):
@@ -86,7 +86,7 @@ def glove_vocabulary(path: str, limit: int) -> list[str]:
 
 
 def _glove_lines(path: str) -> Iterator[tuple[str, str, str]]:
-    """The place, word and numbers of each line `WORD 0.1 -0.2 ...`."""
+    """The `FILE:LINE`, word and numbers of each line `WORD 0.1 -0.2 ...`."""
     file = Path(path).expanduser()
     if not file.is_file():
         raise InputError(f"{path}: no such file of word vectors.")
@@ -94,7 +94,8 @@ def _glove_lines(path: str) -> Iterator[tuple[str, str, str]]:
         with file.open(encoding="utf-8-sig", newline="\n") as lines:
             for number, line in enumerate(lines, 1):
                 word, _, numbers = line.rstrip().partition(" ")
-                is_header = number == 1 and word.isdigit() and numbers.isdigit()  # word2vec's.
+                # A word2vec file opens with its count of words and their width.
+                is_header = number == 1 and word.isdigit() and numbers.isdigit()
                 if numbers and not is_header:
                     yield f"{path}:{number}", word, numbers
     except UnicodeDecodeError:

@@ -16,11 +16,9 @@ def read(case, name, vectors):
     cell, output, outputs = np.zeros(4), np.zeros(4), []
     for vector in vectors:
         gates = vector @ case.weights[f"{name}/input_kernel"] + case.weights[f"{name}/bias"]
-        write, forget, value, show = np.split(
-            gates + output @ case.weights[f"{name}/state_kernel"], 4
-        )
-        cell = expit(forget) * cell + expit(write) * np.tanh(value)
-        output = expit(show) * np.tanh(cell)
+        i, f, g, o = np.split(gates + output @ case.weights[f"{name}/state_kernel"], 4)
+        cell = expit(f) * cell + expit(i) * np.tanh(g)
+        output = expit(o) * np.tanh(cell)
         outputs.append(output)
     return np.array(outputs)
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tlrr_jax.inference.predictor import Predictor
-from tlrr_jax.models.cells import valid_cells
 from tlrr_jax.readers.torch_file import read_state_dict
 from tlrr_jax.run.trained import Run
+from tlrr_jax.spans import valid_cells
 
 torch = pytest.importorskip("torch")
 

@@ -8,12 +8,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
-from tlrr_jax.models.cells import valid_cells
-from tlrr_jax.models.tan2d import map_conv, tiled_conv
+from tlrr_jax.models.tan2d import map_conv, map_plan, tiled_conv
 from tlrr_jax.models.tan2d.map_conv import MapConv
 from tlrr_jax.models.tan2d.map_plan import Costs, Geometry, plan_layers
 from tlrr_jax.models.tan2d.tile_transforms import product_count, tile_transforms
 from tlrr_jax.models.weights import with_weights
+from tlrr_jax.spans import valid_cells
 
 WIDTH = 3
 TACOS = Geometry(clips=128, dense_lengths=16, kernel=5, depth=8)
@@ -149,8 +149,9 @@ def small():
 )
 def test_every_way_of_running_a_plan_matches(monkeypatch, small, points, machine, dtype):
     costs = {"real": REAL, "unity": UNITY, "separable": SEPARABLE}[points]
-    plans = plan_layers(SMALL, 32, 512, costs)
-    assert {plan.points for plan in plans} == {points}
+    options = [option for option in map_plan._options(SMALL.kernel, costs) if option[1] == points]
+    monkeypatch.setattr(map_plan, "_options", lambda *_: options)
+    plans = plan_layers.__wrapped__(SMALL, 32, 512, costs)  # Past the cache, which others share.
     monkeypatch.setattr(map_conv, "plan_layers", lambda *_: plans)
     monkeypatch.setattr(tiled_conv, "_LOOP_ROWS", 0)
     monkeypatch.setattr(tiled_conv, "_CHUNK_BYTES", 5000)

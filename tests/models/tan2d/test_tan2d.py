@@ -5,14 +5,14 @@ from flax import nnx
 
 from tlrr_jax.errors import InputError
 from tlrr_jax.models import building
-from tlrr_jax.models.cells import valid_cells
 from tlrr_jax.models.contract import Batch, Queries
 from tlrr_jax.models.lstm import LSTM
 from tlrr_jax.models.tan2d.model import Tan2D, Tan2DSettings
 from tlrr_jax.models.tan2d.official import with_official_weights
-from tlrr_jax.models.tan2d.sampling import sample_rows
+from tlrr_jax.models.tan2d.trunk import sample_rows
 from tlrr_jax.models.weights import weights_of, with_weights
 from tlrr_jax.records import FeatureDescription, Query
+from tlrr_jax.spans import valid_cells
 
 FEATURES = FeatureDescription(24, "none", 1.0)
 
@@ -152,6 +152,12 @@ def test_words_are_split_on_spaces_and_unknown_ones_are_marked(caplog):
 def test_no_training_sentence_is_cut():
     train = [Query("q", "v", "word " * 40, ((0, 1),))]
     assert Tan2D.fit_settings(Tan2DSettings(), train, FEATURES).max_words == 40
+
+
+@pytest.mark.parametrize(("fitted", "init"), [(500, "scaled"), (round(0.85 * 5525), "published")])
+def test_the_papers_smallest_training_set_keeps_the_published_init(fitted, init):
+    train = [Query("q", "v", "word", ((0, 1),))] * fitted
+    assert Tan2D.fit_settings(Tan2DSettings(), train, FEATURES).init == init
 
 
 def glove_model(file):

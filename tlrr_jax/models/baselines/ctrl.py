@@ -5,7 +5,7 @@ docs/baselines.md lists where it departs from the official code.
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar
 
 import jax
@@ -20,15 +20,16 @@ from tlrr_jax.fields import Range
 from tlrr_jax.models import contract
 from tlrr_jax.models.baselines.sequence_layers import redraw
 from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
-from tlrr_jax.models.layers import Linear, matmul
+from tlrr_jax.models.layers import l2_normalize, linear, matmul
 from tlrr_jax.models.sampling import stretch_means
 from tlrr_jax.records import FeatureDescription, Query, Rows
 
 _BATCH = 56
 _CONTEXT = 128  # Frames on each side of a window.
-_STRIDE = 0.2  # Of a window's length.
+_STRIDE = 0.2  # A window slides by this share of its length.
 _MOST_CLIPS = 1024
-_MOST_WINDOWS = 4096  # Of each length.
+_MOST_WINDOWS = 4096  # A video has at most this many windows of each length.
+_EPSILON = 1e-12  # The official code's floor on a squared length: TensorFlow's default.
 _ROUNDING = 1e-5  # A window that ends this little after its video is inside it.
 
 
@@ -42,7 +43,7 @@ class CTRLSettings(contract.Settings):
     fps: Annotated[float | None, Range(1e-6, 1e9)] = None
     train_windows: Annotated[tuple[int, ...], Range(1, 10**6)] = (64, 128, 256, 512)
     test_windows: Annotated[tuple[int, ...], Range(1, 10**6)] = (128, 256)
-    # In longer videos the windows spread out. Unset: 99% of training videos' seconds are fewer.
+    # In longer videos the windows spread out. Unset: the training videos' 99th percentile.
     long_video: Annotated[float | None, Range(1e-6, 1e9)] = None
     # Windows are pooled from this many equal parts. Unset: two per shortest window in a long video.
     clips: Annotated[int | None, Range(1, 8192)] = None
@@ -54,6 +55,7 @@ class CTRLSettings(contract.Settings):
 
 
 class CTRL(contract.Model):
+    settings: CTRLSettings
     settings_type = CTRLSettings
     # The official code covers TACoS alone. ActivityNet's moments vary far more in length.
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
@@ -62,21 +64,12 @@ class CTRL(contract.Model):
     }
     couples_examples = True  # A sentence's negatives are the batch's other windows.
 
-    def __init__(
-        self,
-        settings: CTRLSettings,
-        features: FeatureDescription,
-        vocabulary: Sequence[str],
-        *,
-        text_width: Callable[[str], int],
-        rngs: nnx.Rngs,
-    ) -> None:
-        super().__init__(settings, features, vocabulary, text_width=text_width, rngs=rngs)
-        width, dtype = settings.width, settings.dtype
-        self.video = Linear(3 * features.width, width, dtype=dtype, rngs=rngs)
-        self.text = Linear(text_width(settings.sentence_encoder), width, dtype=dtype, rngs=rngs)
-        self.joint = Linear(4 * width, settings.hidden, dtype=dtype, rngs=rngs)
-        self.head = Linear(settings.hidden, 3, dtype="float32", rngs=rngs)
+    def build_layers(self, text_width: contract.TextWidth, rngs: nnx.Rngs) -> None:
+        settings, width, dtype = self.settings, self.settings.width, self.settings.dtype
+        self.video = linear(3 * self.features.width, width, dtype=dtype, rngs=rngs)
+        self.text = linear(text_width(settings.sentence_encoder), width, dtype=dtype, rngs=rngs)
+        self.joint = linear(4 * width, settings.hidden, dtype=dtype, rngs=rngs)
+        self.head = linear(settings.hidden, 3, dtype="float32", rngs=rngs)
         for layer, spread in (self.video, 1), (self.text, 1), (self.joint, 0.01), (self.head, 0.01):
             redraw(layer, nnx.initializers.normal(spread), rngs)
 
@@ -97,9 +90,10 @@ class CTRL(contract.Model):
 
     def prepare_video(self, rows: Rows, duration: float) -> HostArrays:
         """Running sums of the clips, from which any window's mean is a difference."""
-        clips = stretch_means(rows, np.linspace(0, 1, self.settings.clips + 1))
+        clips = stretch_means(rows, np.linspace(0, 1, contract.fitted(self.settings.clips) + 1))
         sums = np.cumulative_sum(clips, axis=0, dtype=np.float64, include_initial=True)
-        return {"sums": sums.astype("f4"), "frames": np.array(duration * self.settings.fps, "f4")}
+        frames = duration * contract.fitted(self.settings.fps)
+        return {"sums": sums.astype("f4"), "frames": np.array(frames, "f4")}
 
     def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
         return {"sentence": embed(self.settings.sentence_encoder, sentences)}
@@ -111,8 +105,8 @@ class CTRL(contract.Model):
 
         A window longer than its video is cut to it.
         """
-        long, frames = self.settings.long_video * self.settings.fps, frames[:, None]
-        parts, inside = [], []
+        long = contract.fitted(self.settings.long_video) * contract.fitted(self.settings.fps)
+        frames, parts, inside = frames[:, None], [], []
         for length in lengths:
             moves = min(max(math.ceil((long - length) / (_STRIDE * length)), 1), _MOST_WINDOWS)
             starts = jnp.arange(moves + 1) * jnp.maximum(
@@ -126,8 +120,11 @@ class CTRL(contract.Model):
     def embed_windows(
         self, video: Arrays, windows: Float[Array, "batch windows 2"]
     ) -> Float[Array, "batch windows width"]:
-        """From the mean rows before, in and after each. A window stands in for missing context."""
-        clips, frames = self.settings.clips, video["frames"][:, None, None]
+        """Embeds each window from the mean rows before, in and after it.
+
+        Where that context would leave the video, the window's own mean stands in for it.
+        """
+        clips, frames = contract.fitted(self.settings.clips), video["frames"][:, None, None]
         start, end = jnp.split(windows, 2, axis=-1)
         edges = jnp.concatenate([start - _CONTEXT, start, end, end + _CONTEXT], axis=-1) / frames
         clip = jnp.clip(jnp.floor(edges * clips), 0, clips - 1).astype(int)
@@ -136,7 +133,7 @@ class CTRL(contract.Model):
         means = jnp.diff(sums, axis=2) / jnp.diff(edges * clips)[..., None]
         whole = (edges[..., :-1] >= -_ROUNDING) & (edges[..., 1:] <= 1 + _ROUNDING)
         means = jnp.where(whole[..., None], means, means[:, :, 1:2])
-        return _unit(self.video(means.reshape(*windows.shape[:2], -1)))
+        return l2_normalize(self.video(means.reshape(*windows.shape[:2], -1)), _EPSILON)
 
     def encode_video(self, video: Arrays) -> Arrays:
         windows, inside = self.windows(video["frames"], self.settings.test_windows)
@@ -146,9 +143,12 @@ class CTRL(contract.Model):
         self, vectors: Float[Array, "#batch windows width"], text: Arrays
     ) -> Float[Array, "batch windows 3"]:
         """The score and two offsets of each window for each sentence."""
-        sentence, dtype = _unit(self.text(text["sentence"]))[:, None], self.settings.dtype
-        # Of the layer on [v * t; v + t; v; t], only the first part needs doing for every pair.
+        sentence = l2_normalize(self.text(text["sentence"]), _EPSILON)[:, None]
+        dtype = self.settings.dtype
+        # The joint layer reads [v * t; v + t; v; t] for window v and sentence t. Split like this,
+        # only the first of its four parts is computed for every pair.
         product, both, window_only, sentence_only = jnp.split(self.joint.kernel[...], 4)
+        assert self.joint.bias is not None
         hidden = matmul(vectors * sentence, product, dtype) + self.joint.bias[...]
         hidden += matmul(vectors, both + window_only, dtype)
         hidden += matmul(sentence, both + sentence_only, dtype)
@@ -157,7 +157,10 @@ class CTRL(contract.Model):
     def draw_windows(
         self, frames: Float[Array, " batch"], truth: Float[Array, "batch 2"], key: PRNGKeyArray
     ) -> Float[Array, "batch 2"]:
-        """A random one of each moment's aligned windows; failing any, its nearest."""
+        """Draws a window that is aligned with each moment, or failing any, takes the nearest.
+
+        An aligned window has an IoU over 0.5, and under 15% of it lies outside the moment.
+        """
         windows, inside = self.windows(frames, self.settings.train_windows)
         iou = spans.iou(windows, truth[:, None])
         covered = jnp.diff(jnp.clip(windows, truth[:, None, :1], truth[:, None, 1:]))
@@ -172,22 +175,18 @@ class CTRL(contract.Model):
         windows = self.draw_windows(frames, truth, key)
         vectors = self.embed_windows(batch.video, windows[:, None])
         outputs = self(vectors.swapaxes(0, 1), batch.queries.text)
-        own = (outputs * jnp.eye(size)[..., None]).sum(axis=1)
+        paired = (outputs * jnp.eye(size)[..., None]).sum(axis=1)
         # Two sentences about one moment are not each other's negatives.
-        others = (source[:, None] != source) | (truth[:, None] != truth).any(axis=-1)
-        alignment = (1 + 1 / size) * jax.nn.softplus(-own[:, 0]).sum()
-        alignment += (jax.nn.softplus(outputs[..., 0]) * others).sum() / size
-        return alignment / size**2 + 0.01 * jnp.abs(own[:, 1:] - (truth - windows)).mean()
+        negatives = (source[:, None] != source) | (truth[:, None] != truth).any(axis=-1)
+        alignment = (1 + 1 / size) * jax.nn.softplus(-paired[:, 0]).sum()
+        alignment += (jax.nn.softplus(outputs[..., 0]) * negatives).sum() / size
+        return alignment / size**2 + 0.01 * jnp.abs(paired[:, 1:] - (truth - windows)).mean()
 
     def predict(self, encoded: Arrays, queries: Queries, precomputed: None) -> Candidates:
         outputs = self(encoded["vectors"], queries.text)
-        frames = queries.duration[:, None, None] * self.settings.fps
+        frames = queries.duration[:, None, None] * contract.fitted(self.settings.fps)
         scores = jnp.where(encoded["inside"], outputs[..., 0], -jnp.inf)
         return Candidates((encoded["windows"] + outputs[..., 1:]) / frames, scores)
-
-
-def _unit(vectors: Array) -> Array:
-    return vectors * jax.lax.rsqrt(jnp.maximum(jnp.square(vectors).sum(-1, keepdims=True), 1e-12))
 
 
 MODEL = CTRL

@@ -6,7 +6,7 @@ docs/baselines.md lists where it departs from the official code.
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import jax
@@ -21,18 +21,11 @@ from tlrr_jax import spans
 from tlrr_jax.errors import InputError
 from tlrr_jax.fields import Range
 from tlrr_jax.models import contract, words
-from tlrr_jax.models.baselines.sequence_layers import (
-    MOST_TAPS,
-    Conv,
-    Projection,
-    Standardizer,
-    dropout,
-    is_real,
-    masked_softmax,
-)
+from tlrr_jax.models.baselines import sequence_layers
+from tlrr_jax.models.baselines.sequence_layers import Conv, Standardizer, is_real, masked_softmax
 from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
-from tlrr_jax.models.layers import Linear
-from tlrr_jax.models.lstm import LSTM, Encoded
+from tlrr_jax.models.layers import dropout, linear
+from tlrr_jax.models.lstm import LSTM, LSTMOutputs
 from tlrr_jax.records import FeatureDescription, Query, Rows, VideoRows
 
 _BATCH = 100
@@ -42,16 +35,17 @@ _BATCH = 100
 class LGISettings(contract.Settings):
     width: Annotated[int, Range(2, 4096)] = 512
     word_width: Annotated[int, Range(2, 4096)] = 300
-    max_words: Annotated[int, Range(2, 4096)] = 10  # The first ones are kept.
+    max_words: Annotated[int, Range(2, 4096)] = 10  # A longer sentence keeps its first words.
     # Longer videos are subsampled to this many rows, shorter ones padded.
     samples: Annotated[int, Range(2, 4096)] = 128
-    # The most starting rows that training draws from. Unset: all that the median video has.
+    # Training subsamples from a random first row, one of at most this many. Unset: as many as
+    # the median video allows, up to 8.
     offsets: Annotated[int | None, Range(1, 64)] = None
-    standardize: bool = True  # The features. The official code does not.
+    standardize: bool = True  # Centre and scale the features, unlike the official code.
     phrases: Annotated[int, Range(1, 64)] = 3
     focus: float = 0.3  # The paper's lambda: the squared length of a phrase's attention.
-    kernel: Annotated[int, Range(1, MOST_TAPS)] = 15
-    blocks: Annotated[int, Range(0, 64)] = 2  # Non-local ones.
+    kernel: Annotated[int, Range(1, sequence_layers.MOST_TAPS)] = 15
+    blocks: Annotated[int, Range(0, 64)] = 2  # The number of non-local (self-attention) blocks.
     heads: Annotated[int, Range(1, 64)] = 4
     output: Literal["relu", "sigmoid"] = "relu"
     dropout: Annotated[float, Range(0, 0.99)] = 0.5
@@ -69,6 +63,7 @@ class Outputs(NamedTuple):
 
 
 class LGI(contract.Model):
+    settings: LGISettings
     settings_type = LGISettings
     # None are published for TACoS, whose long videos and sentences are most like ActivityNet's.
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = dict.fromkeys(
@@ -76,25 +71,17 @@ class LGI(contract.Model):
         {"max_words": 25, "phrases": 5, "focus": 0.2, "blocks": 1, "heads": 1}
         | {"output": "sigmoid", "epochs": 300},
     )
-    couples_examples = True  # Through batch normalisation.
+    couples_examples = True  # Batch normalisation mixes the examples.
 
-    def __init__(
-        self,
-        settings: LGISettings,
-        features: FeatureDescription,
-        vocabulary: Sequence[str],
-        *,
-        text_width: Callable[[str], int],
-        rngs: nnx.Rngs,
-    ) -> None:
-        super().__init__(settings, features, vocabulary, text_width=text_width, rngs=rngs)
+    def build_layers(self, text_width: contract.TextWidth, rngs: nnx.Rngs) -> None:
+        settings, features = self.settings, self.features
         width, dtype = settings.width, settings.dtype
-        linear = functools.partial(Linear, dtype=dtype, rngs=rngs)
+        dense = functools.partial(linear, dtype=dtype, rngs=rngs)
         self.standardizer = Standardizer(features.width)
-        self.frames = linear(features.width, width)
+        self.frames = dense(features.width, width)
         self.positions = nnx.Param(rngs.params.normal((settings.samples, width)))
         self.words = words.WordVectors(
-            len(vocabulary), settings.word_width, trained=True, rngs=rngs
+            len(self.vocabulary), settings.word_width, trained=True, rngs=rngs
         )
         self.words.table[...] = rngs.params.normal(self.words.table.shape)
         self.lstm = LSTM(
@@ -102,7 +89,7 @@ class LGI(contract.Model):
             width // 2,
             layers=2,
             bidirectional=True,
-            dropout=settings.dropout,
+            dropout_rate=settings.dropout,
             dtype=dtype,
             rngs=rngs,
         )
@@ -110,10 +97,11 @@ class LGI(contract.Model):
         local = _Local(settings, rngs)
         self.local = nnx.List(nnx.clone(local) for _ in range(settings.phrases))
         self.over_phrases, self.over_time = _Scorer(settings, rngs), _Scorer(settings, rngs)
-        self.blocks = nnx.List(linear(width, 3 * width) for _ in range(settings.blocks))
-        self.summary, self.hidden = linear(width, width), linear(width, width)
-        self.head = Linear(width, 2, dtype="float32", rngs=rngs)
+        self.blocks = nnx.List(dense(width, 3 * width) for _ in range(settings.blocks))
+        self.summary, self.hidden = dense(width, width), dense(width, width)
+        self.head = linear(width, 2, dtype="float32", rngs=rngs)
         if settings.output == "relu":  # An output that starts below zero would never learn.
+            assert self.head.bias is not None
             self.head.bias[...] = jnp.array([1 / 3, 2 / 3])
 
     @classmethod
@@ -137,6 +125,7 @@ class LGI(contract.Model):
         return contract.Recipe(steps, _BATCH, learning_rate=4e-4)
 
     def prepare_video(self, rows: Rows, duration: float) -> HostArrays:
+        """The video subsampled once from each first row that training may draw."""
         samples, slots = self.settings.samples, self.settings.offsets or 1
         stride, length = max(len(rows) / samples, 1), min(len(rows), samples)
         kept = min(_offset_count(stride), slots)
@@ -150,7 +139,7 @@ class LGI(contract.Model):
         return words.word_ids(split, self.vocabulary, self.settings.max_words)
 
     def encode_video(self, video: Arrays, key: PRNGKeyArray | None = None) -> Arrays:
-        """A key means training: a random offset, and dropout."""
+        """With a `key`, as in training, it draws a first row and applies dropout."""
         rows, rate = video["rows"][:, 0], self.settings.dropout
         offset_key, frame_key, position_key = (
             [None] * 3 if key is None else jax.random.split(key, 3)
@@ -180,6 +169,7 @@ class LGI(contract.Model):
         return Outputs(activation(self.head(relu(self.hidden(summary)))), over_time, over_words)
 
     def loss(self, batch: Batch, bank: Bank | None, key: PRNGKeyArray) -> Float[Array, ""]:
+        """Huber on both ends, attention inside the moment, and phrases that differ."""
         video_key, text_key = jax.random.split(key)
         outputs = self(self.encode_video(batch.video, video_key), batch.queries.text, text_key)
         truth, length = batch.spans[:, 0], batch.video["length"][:, None]
@@ -208,14 +198,14 @@ class _Phrases(nnx.Module):
 
     def __init__(self, settings: LGISettings, rngs: nnx.Rngs) -> None:
         width, dtype = settings.width, settings.dtype
-        self.views = Linear(width, settings.phrases * width, dtype=dtype, rngs=rngs)
-        self.guide = Linear(2 * width, width, dtype=dtype, rngs=rngs)
-        self.query = Linear(width, width // 2, dtype=dtype, rngs=rngs)
-        self.key = Projection(width, width // 2, dtype=dtype, rngs=rngs)
-        self.score = Projection(width // 2, 1, dtype="float32", rngs=rngs)
+        self.views = linear(width, settings.phrases * width, dtype=dtype, rngs=rngs)
+        self.guide = linear(2 * width, width, dtype=dtype, rngs=rngs)
+        self.query = linear(width, width // 2, dtype=dtype, rngs=rngs)
+        self.key = linear(width, width // 2, bias=False, dtype=dtype, rngs=rngs)
+        self.score = linear(width // 2, 1, bias=False, dtype="float32", rngs=rngs)
 
     def __call__(
-        self, text: Encoded, real: Bool[Array, "batch words"]
+        self, text: LSTMOutputs, real: Bool[Array, "batch words"]
     ) -> tuple[Float[Array, "batch phrases width"], Float[Array, "batch phrases words"]]:
         keys, phrase = self.key(text.words), jnp.zeros_like(text.sentence)
         views = self.views(text.sentence).reshape(len(phrase), -1, phrase.shape[1])
@@ -235,7 +225,7 @@ class _Local(nnx.Module):
     def __init__(self, settings: LGISettings, rngs: nnx.Rngs) -> None:
         width, dtype = settings.width, settings.dtype
         self.video, self.phrase, self.fused = (
-            Linear(width, width, dtype=dtype, rngs=rngs) for _ in range(3)
+            linear(width, width, dtype=dtype, rngs=rngs) for _ in range(3)
         )
         self.convs = nnx.List(
             Conv(width, width, settings.kernel, bias=False, dtype=dtype, rngs=rngs)
@@ -250,19 +240,21 @@ class _Local(nnx.Module):
 
 
 class _Scorer(nnx.Module):
-    """The logits of attentive pooling."""
+    """Gives each item a logit, for attentive pooling."""
 
     def __init__(self, settings: LGISettings, rngs: nnx.Rngs) -> None:
-        self.key = Projection(settings.width, settings.width // 2, dtype=settings.dtype, rngs=rngs)
-        self.score = Projection(settings.width // 2, 1, dtype="float32", rngs=rngs)
+        width, dtype = settings.width, settings.dtype
+        self.key = linear(width, width // 2, bias=False, dtype=dtype, rngs=rngs)
+        self.score = linear(width // 2, 1, bias=False, dtype="float32", rngs=rngs)
 
     def __call__(self, items: Float[Array, "batch items width"]) -> Float[Array, "batch items"]:
         return self.score(jnp.tanh(self.key(items)))[..., 0]
 
 
 def _attend(
-    projected: Float[Array, "batch time 3*width"], real: Bool[Array, "batch time"], heads: int
+    projected: Float[Array, "batch time qkv"], real: Bool[Array, "batch time"], heads: int
 ) -> Float[Array, "batch time width"]:
+    """Multi-head self-attention, given each step's query, key and value side by side."""
     batch, time, _ = projected.shape
     query, key, value = jnp.unstack(projected.reshape(batch, time, 3, heads, -1), axis=2)
     logits = jnp.einsum("bqhc,bkhc->bhqk", query, key) / math.sqrt(key.shape[-1])
@@ -271,7 +263,7 @@ def _attend(
 
 
 def _offset_count(stride: float) -> int:
-    """How many whole numbers lie in [0, stride - 1/2), but at least one."""
+    """How many first rows keep a subsampling at this stride inside the video."""
     return max(math.ceil(stride - 0.5), 1)
 
 

@@ -7,7 +7,7 @@ official code.
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import jax
@@ -22,10 +22,10 @@ from tlrr_jax import spans
 from tlrr_jax.errors import InputError
 from tlrr_jax.fields import Range
 from tlrr_jax.models import contract, words
-from tlrr_jax.models.baselines import sequence_layers as layers
-from tlrr_jax.models.baselines.sequence_layers import Conv, Projection
+from tlrr_jax.models.baselines import sequence_layers
+from tlrr_jax.models.baselines.sequence_layers import Conv, Standardizer, is_real, masked_softmax
 from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
-from tlrr_jax.models.layers import Linear
+from tlrr_jax.models.layers import dropout, linear, standardize_over_time
 from tlrr_jax.models.sampling import stretch_means
 from tlrr_jax.records import FeatureDescription, Query, Rows, VideoRows
 
@@ -40,19 +40,19 @@ class SCDMSettings(contract.Settings):
     head_width: Annotated[int, Range(2, 4096)] = 64
     glove: str | None = None  # A text file of word vectors to start from.
     word_width: Annotated[int, Range(2, 4096)] = 300  # A GloVe file sets it.
-    max_words: Annotated[int, Range(2, 4096)] = 14  # The last ones are kept.
+    max_words: Annotated[int, Range(2, 4096)] = 14  # A longer sentence keeps its last words.
     length: Annotated[int, Range(4, 8192)] = 64  # Videos are cut or padded to this many steps.
     # Unset: one, or as many as it takes for `length` steps to hold 95% of the training moments.
     step_seconds: Annotated[float | None, Range(1e-3, 1e6)] = None
-    standardize: bool = True  # The features. The official code does not.
-    stem_kernel: Annotated[int, Range(1, layers.MOST_TAPS)] = 3
+    standardize: bool = True  # Centre and scale the features, unlike the official code.
+    stem_kernel: Annotated[int, Range(1, sequence_layers.MOST_TAPS)] = 3
     levels: Annotated[int, Range(1, 12)] = 5
-    static_blocks: int = 0  # The first blocks see the mean word, in place of attending.
-    narrowest_anchor: Annotated[int, Range(0, 4)] = 1  # In steps, as are the next two.
+    static_blocks: int = 0  # This many first blocks read the mean word instead of attending.
+    narrowest_anchor: Annotated[int, Range(0, 4)] = 1  # This and the next two count steps.
     widest_anchor: Annotated[int, Range(4, 8192)] = 8192
     shortest_answer: float = 1.0
-    negative_iou: float = 0.3  # Anchors below it are negatives,
-    hard_logit: float = 2.0  # and hard ones if their logit is above this.
+    negative_iou: float = 0.3  # An anchor with a lower IoU is a negative.
+    hard_logit: float = 2.0  # A negative with a higher logit is a hard one.
     centre_weight: float = 50.0
     width_weight: float = 20.0
     l2_weight: float = 1e-3
@@ -67,12 +67,12 @@ class SCDMSettings(contract.Settings):
 
 
 class Anchors(NamedTuple):
-    """In steps, by level, position and ratio."""
+    """Every anchor, ordered by level, position and ratio. Centres and widths count steps."""
 
     level: np.ndarray
     centre: np.ndarray
     width: np.ndarray
-    used: np.ndarray  # The others are left out of the loss and the answers.
+    used: np.ndarray  # False leaves an anchor out of the loss and the answers.
 
 
 class Sentence(NamedTuple):
@@ -86,6 +86,7 @@ _LONG |= {"narrowest_anchor": 2, "shortest_answer": 0}
 
 
 class SCDM(contract.Model):
+    settings: SCDMSettings
     settings_type = SCDMSettings
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "activitynet": _LONG
@@ -95,35 +96,27 @@ class SCDM(contract.Model):
         | {"max_words": 35, "widest_anchor": 48, "nms": 0.5, "epochs": 300}
         | {"centre_weight": 10, "width_weight": 10, "negative_iou": 0.5, "hard_logit": 0.1},
     }
-    couples_examples = True  # Through batch normalisation, and means over sets of anchors.
+    couples_examples = True  # Batch normalisation and the means over anchors mix the examples.
 
-    def __init__(
-        self,
-        settings: SCDMSettings,
-        features: FeatureDescription,
-        vocabulary: Sequence[str],
-        *,
-        text_width: Callable[[str], int],
-        rngs: nnx.Rngs,
-    ) -> None:
-        super().__init__(settings, features, vocabulary, text_width=text_width, rngs=rngs)
+    def build_layers(self, text_width: contract.TextWidth, rngs: nnx.Rngs) -> None:
+        settings, features = self.settings, self.features
         width, dtype, levels = settings.width, settings.dtype, settings.levels
-        self.standardizer = layers.Standardizer(features.width)
+        self.standardizer = Standardizer(features.width)
         self.words = words.WordVectors(
-            len(vocabulary), settings.word_width, trained=True, rngs=rngs
+            len(self.vocabulary), settings.word_width, trained=True, rngs=rngs
         )
-        if settings.glove:  # For the words that the file lacks.
+        if settings.glove:  # Words that the file lacks keep these vectors.
             self.words.table[...] = rngs.params.uniform(self.words.table.shape, minval=-3, maxval=3)
         # Both directions of the recurrent layer lie side by side, forward first.
-        self.word_values = Projection(settings.word_width, width, dtype=dtype, rngs=rngs)
-        self.word_gates = Linear(settings.word_width, 2 * width, dtype=dtype, rngs=rngs)
-        self.frames = Linear(features.width, width, dtype=dtype, rngs=rngs)
-        self.sentence = Projection(width, width, dtype=dtype, rngs=rngs)
+        self.word_values = linear(settings.word_width, width, bias=False, dtype=dtype, rngs=rngs)
+        self.word_gates = linear(settings.word_width, 2 * width, dtype=dtype, rngs=rngs)
+        self.frames = linear(features.width, width, dtype=dtype, rngs=rngs)
+        self.sentence = linear(width, width, bias=False, dtype=dtype, rngs=rngs)
         self.stem = Conv(width, width, settings.stem_kernel, dtype=dtype, rngs=rngs)
         self.blocks = nnx.List(_Block(settings, depth, rngs) for depth in range(1 + levels))
         self.scores = nnx.List(_Head(settings, len(_RATIOS), rngs) for _ in range(levels))
         self.offsets = nnx.List(_Head(settings, 2 * len(_RATIOS), rngs) for _ in range(levels))
-        layers.redraw(self, nnx.initializers.xavier_uniform(), rngs)
+        sequence_layers.redraw(self, nnx.initializers.xavier_uniform(), rngs)
 
     @classmethod
     def fit_settings(
@@ -167,7 +160,7 @@ class SCDM(contract.Model):
 
     def prepare_video(self, rows: Rows, duration: float) -> HostArrays:
         """A step is the mean of the rows in its stretch of time, at any number of rows a second."""
-        share = self.settings.step_seconds / duration
+        share = contract.fitted(self.settings.step_seconds) / duration
         filled = min(math.ceil(1 / share), self.settings.length)
         steps = np.zeros((self.settings.length, rows.shape[1]), np.float32)
         steps[:filled] = stretch_means(rows, np.arange(filled + 1) * share)
@@ -178,16 +171,18 @@ class SCDM(contract.Model):
         return words.word_ids(split, self.vocabulary, self.settings.max_words)
 
     def encode_video(self, video: Arrays) -> Float[Array, "batch length width"]:
-        real = layers.is_real(video["filled"], self.settings.length)
+        real = is_real(video["filled"], self.settings.length)
         return self.frames(self.standardizer(video["steps"]) * real[..., None])
 
     def encode_text(self, text: Arrays, key: PRNGKeyArray | None) -> Sentence:
+        """Reads the words with a two-way simple recurrent unit (SRU)."""
         vectors, counts = self.words(text["words"].T), text["word_counts"]
-        real = layers.is_real(counts, len(vectors)).T[..., None]
-        values = self.word_values(vectors) * real  # So cells stay zero until a real word.
+        real = is_real(counts, len(vectors)).T[..., None]
+        values = self.word_values(vectors) * real  # Cells stay zero across padding.
         forget, reset = jnp.split(jax.nn.sigmoid(self.word_gates(vectors)), 2, axis=-1)
 
-        def turn(array: Array) -> Array:
+        def flip_backward(array: Array) -> Array:
+            """Reverses the words for the backward half of the units, so one scan serves both."""
             forward, backward = jnp.split(array, 2, axis=-1)
             return jnp.concatenate([forward, backward[::-1]], axis=-1)
 
@@ -195,16 +190,17 @@ class SCDM(contract.Model):
             cell = jnp.tanh(word[0] * cell + (1 - word[0]) * word[1])
             return cell, cell
 
-        _, cells = jax.lax.scan(step, jnp.zeros_like(values[0]), (turn(forget), turn(values)))
-        states = ((reset * turn(cells) + (1 - reset) * values) * real).swapaxes(0, 1)
-        states = layers.dropout(states, self.settings.dropout, key)
+        in_reading_order = flip_backward(forget), flip_backward(values)
+        _, cells = jax.lax.scan(step, jnp.zeros_like(values[0]), in_reading_order)
+        states = ((reset * flip_backward(cells) + (1 - reset) * values) * real).swapaxes(0, 1)
+        states = dropout(states, self.settings.dropout, key)
         mean = states.sum(axis=1, keepdims=True) / jnp.maximum(counts, 1)[:, None, None]
         return Sentence(states, real[..., 0].T, mean)
 
     def __call__(
         self, encoded: Array, text: Arrays, key: PRNGKeyArray | None = None
     ) -> tuple[Array, Array, Array]:
-        """Each anchor's logit, centre and width. A key means training."""
+        """Each anchor's logit, centre and width. Training passes a `key`."""
         sentence, batch = self.encode_text(text, key), len(encoded)
         steps = self.blocks[0](self.stem(relu(encoded + self.sentence(sentence.mean))), sentence)
         steps = steps.reshape(batch, -1, 2, steps.shape[-1]).max(axis=2)
@@ -220,7 +216,8 @@ class SCDM(contract.Model):
     def loss(self, batch: Batch, bank: Bank | None, key: PRNGKeyArray) -> Float[Array, ""]:
         settings, anchors = self.settings, self.anchors
         logits, centres, widths = self(self.encode_video(batch.video), batch.queries.text, key)
-        truths = batch.spans * (batch.queries.duration / settings.step_seconds)[:, None, None]
+        steps = batch.queries.duration / contract.fitted(settings.step_seconds)
+        truths = batch.spans * steps[:, None, None]
         overlaps = spans.iou(truths[:, None], _ends(anchors.centre, anchors.width)[:, None])
         iou, nearest = overlaps.max(axis=-1), overlaps.argmax(axis=-1, keepdims=True)
         start, end = jnp.unstack(jnp.take_along_axis(truths, nearest, axis=1), axis=-1)
@@ -242,15 +239,17 @@ class SCDM(contract.Model):
         )
 
     def predict(self, encoded: Array, queries: Queries, precomputed: None) -> Candidates:
-        settings, duration = self.settings, queries.duration[:, None] / self.settings.step_seconds
+        settings = self.settings
+        duration = queries.duration[:, None] / contract.fitted(settings.step_seconds)
         logits, centres, widths = self(encoded, queries.text)
-        found = jnp.clip(_ends(centres, widths), 0, settings.length)
-        lengths = found[..., 1] - found[..., 0]
+        answers = jnp.clip(_ends(centres, widths), 0, settings.length)
+        lengths = answers[..., 1] - answers[..., 0]
         kept = (settings.shortest_answer <= lengths) & (lengths <= duration)
-        kept &= (found[..., 0] < duration) & self.anchors.used
+        kept &= (answers[..., 0] < duration) & self.anchors.used
         kept |= ~kept.any(axis=1, keepdims=True)  # Even the briefest video gets an answer.
         chances = jax.nn.sigmoid(logits)
-        return Candidates(found / duration[..., None], jnp.where(kept, chances, -jnp.inf), chances)
+        scores = jnp.where(kept, chances, -jnp.inf)
+        return Candidates(answers / duration[..., None], scores, confidence=chances)
 
 
 class _Block(nnx.Module):
@@ -260,10 +259,10 @@ class _Block(nnx.Module):
         width, dtype = settings.width, settings.dtype
         self.attends = depth >= settings.static_blocks
         if self.attends:
-            self.query = Linear(width, width // 2, dtype=dtype, rngs=rngs)
-            self.key = Projection(width, width // 2, dtype=dtype, rngs=rngs)
-            self.score = Projection(width // 2, 1, dtype="float32", rngs=rngs)
-        self.modulation = Linear(width, 2 * width, dtype=dtype, rngs=rngs)
+            self.query = linear(width, width // 2, dtype=dtype, rngs=rngs)
+            self.key = linear(width, width // 2, bias=False, dtype=dtype, rngs=rngs)
+            self.score = linear(width // 2, 1, bias=False, dtype="float32", rngs=rngs)
+        self.modulation = linear(width, 2 * width, dtype=dtype, rngs=rngs)
         taps, stride = (3, 2) if depth else (settings.stem_kernel, 1)
         self.conv = Conv(width, width, taps, stride=stride, dtype=dtype, rngs=rngs)
 
@@ -271,12 +270,10 @@ class _Block(nnx.Module):
         guide = sentence.mean
         if self.attends:
             hidden = jnp.tanh(self.query(steps)[:, :, None] + self.key(sentence.words)[:, None])
-            weights = layers.masked_softmax(self.score(hidden)[..., 0], sentence.real[:, None])
+            weights = masked_softmax(self.score(hidden)[..., 0], sentence.real[:, None])
             guide = weights @ sentence.words
         scale, shift = jnp.split(jnp.tanh(self.modulation(guide)), 2, axis=-1)
-        centred = steps - steps.mean(axis=1, keepdims=True)
-        normal = centred * jax.lax.rsqrt(jnp.square(centred).mean(axis=1, keepdims=True) + 1e-6)
-        return self.conv(relu(scale * normal + shift))
+        return self.conv(relu(scale * standardize_over_time(steps) + shift))
 
 
 class _Head(nnx.Module):

@@ -7,22 +7,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int
 
-from tlrr_jax.models.layers import Linear, matmul, uniform
+from tlrr_jax.models.layers import matmul, uniform_param
+from tlrr_jax.models.tan2d.tile_transforms import line_transforms
 from tlrr_jax.records import Query, VideoRows
 
 _TILE = 32  # Outputs per tile of the spectral form.
 _FEWEST_SPECTRAL_TAPS = 5
 _MOST_UNFOLDED_STEPS = 16
-MOST_TAPS = _TILE + 1  # A tile reads no further than the next one.
-_STANDARDIZING_SAMPLE = 256  # Videos.
+MOST_TAPS = _TILE + 1  # With more, a tile would need inputs from beyond the next tile.
+_STANDARDIZING_SAMPLE = 256  # At most this many videos are read to fit a `Standardizer`.
 
 
 class Standardizer(nnx.Module):
-    """Centres features and scales them, by one factor, to unit variance. Until fitted, nothing.
+    """Centres features and scales them by one factor to unit variance. Unfitted, it does nothing.
 
-    SCDM and LGI take rows as they come. Those of CLIP are short and all point much the same way.
+    The official SCDM and LGI have no such step, but CLIP's rows are short and nearly parallel.
     """
 
     def __init__(self, width: int) -> None:
@@ -31,8 +32,8 @@ class Standardizer(nnx.Module):
     def fit(self, train: Sequence[Query], rows: VideoRows) -> None:
         videos = sorted({query.video for query in train})
         moments = [
-            (each.mean(axis=0, dtype=float), np.square(each, dtype=float).mean(axis=0))
-            for each in map(rows, videos[:: len(videos) // _STANDARDIZING_SAMPLE + 1])
+            (video.mean(axis=0, dtype=float), np.square(video, dtype=float).mean(axis=0))
+            for video in map(rows, videos[:: len(videos) // _STANDARDIZING_SAMPLE + 1])
         ]
         centre, power = np.mean(moments, axis=0)
         variance = np.mean(power - centre**2)
@@ -41,17 +42,6 @@ class Standardizer(nnx.Module):
 
     def __call__(self, rows: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
         return (rows - self.centre[...]) * self.gain[...]
-
-
-class Projection(nnx.Module):
-    """A linear layer without a bias."""
-
-    def __init__(self, inputs: int, outputs: int, *, dtype: str, rngs: nnx.Rngs) -> None:
-        self.kernel = uniform((inputs, outputs), inputs, rngs)
-        self.dtype = dtype
-
-    def __call__(self, inputs: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        return matmul(inputs, self.kernel[...], self.dtype)
 
 
 class Conv(nnx.Module):
@@ -66,8 +56,8 @@ class Conv(nnx.Module):
         dtype: str,
         rngs: nnx.Rngs,
     ) -> None:
-        self.kernel = uniform((taps, inputs, outputs), taps * inputs, rngs)
-        self.bias = uniform((outputs,), taps * inputs, rngs) if bias else None
+        self.kernel = uniform_param((taps, inputs, outputs), taps * inputs, rngs)
+        self.bias = uniform_param((outputs,), taps * inputs, rngs) if bias else None
         self.stride, self.dtype = stride, dtype
 
     def __call__(self, inputs: Float[Array, "batch time inputs"]) -> Array:
@@ -80,8 +70,8 @@ def convolve(
     kernel: Float[Array, "taps inputs outputs"],
     stride: int,
     dtype: str,
-) -> Float[Array, "batch time/stride outputs"]:
-    """`SAME` padding, an odd number of taps."""
+) -> Float[Array, "batch strided_time outputs"]:
+    """A 1-D convolution with `SAME` padding and an odd number of taps, in its fastest form."""
     if stride == 1 and len(kernel) >= _FEWEST_SPECTRAL_TAPS:
         return _convolve_spectrally(inputs, kernel, dtype)
     if inputs.shape[1] <= _MOST_UNFOLDED_STEPS:
@@ -93,7 +83,7 @@ def convolve(
 
 
 def _convolve_unfolded(inputs: Array, kernel: Array, stride: int, dtype: str) -> Array:
-    """One product of shifted copies. On a few steps, XLA's convolution is far slower."""
+    """Convolves by one product with shifted copies. On a few steps, XLA's way is far slower."""
     taps, time = len(kernel), inputs.shape[1]
     reach = (time - 1) // stride * stride + 1
     padding = reach + taps - 1 - time
@@ -103,20 +93,20 @@ def _convolve_unfolded(inputs: Array, kernel: Array, stride: int, dtype: str) ->
 
 
 def _convolve_spectrally(inputs: Array, kernel: Array, dtype: str) -> Array:
-    """About two products per output, whatever the kernel's length."""
+    """Convolves tiles through a DFT: about two products per output, for a kernel of any length."""
     (batch, time, width), taps = inputs.shape, len(kernel)
     tiles, margin = -(-time // _TILE), taps // 2
     padded = jnp.pad(inputs, ((0, 0), (margin, (tiles + 1) * _TILE - time - margin), (0, 0)))
     blocks = padded.reshape(batch, tiles + 1, _TILE, width).transpose(2, 0, 1, 3)
     overlapping = jnp.concatenate([blocks[:, :, :-1], blocks[: taps - 1, :, 1:]])
-    read, spread, write = _transforms(taps)
+    of_outputs, of_kernel, of_inputs = line_transforms(_TILE, taps)
     products = jnp.einsum(
         "fbti,fio->fbto",
-        _mix(read, overlapping).astype(dtype),
-        _mix(spread, kernel).astype(dtype),
+        _mix(of_inputs, overlapping).astype(dtype),
+        _mix(of_kernel, kernel).astype(dtype),
         preferred_element_type=jnp.float32,
     )
-    outputs = _mix(write.T, products).transpose(1, 2, 0, 3)
+    outputs = _mix(of_outputs.T, products).transpose(1, 2, 0, 3)
     return outputs.reshape(batch, tiles * _TILE, -1)[:, :time]
 
 
@@ -131,42 +121,17 @@ def _mix(matrix: np.ndarray, values: Array) -> Array:
     return apply(values)
 
 
-@functools.cache
-def _transforms(taps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The DFT of a tile's inputs, of the kernel and of its outputs, as real matrices.
-
-    A complex product takes three real ones: with p the cube roots of unity,
-    Re(abc) = 4/3 sum_p Re(pa) Re(pb) Re(pc). It counts twice, for its conjugate.
-    """
-    size = _TILE + taps - 1
-    terms = [(0, 0, 1.0), (size // 2, 0, 1.0)]
-    terms += [(frequency, root, 8 / 3) for frequency in range(1, size // 2) for root in range(3)]
-    frequency, root, weight = np.array(terms).T[..., None]
-
-    def waves(times: np.ndarray) -> np.ndarray:
-        return np.cos(2 * np.pi * (frequency * times / size + root / 3))
-
-    return waves(-np.arange(size)), waves(np.arange(taps)), waves(np.arange(_TILE)) * weight / size
-
-
 def redraw(module: nnx.Module, initializer: nnx.Initializer, rngs: nnx.Rngs) -> None:
     """Gives every layer in `module` kernels from `initializer`, and biases of zero."""
     for _, layer in nnx.iter_graph(module):
-        if isinstance(layer, Linear | Projection | Conv):
+        if isinstance(layer, nnx.Linear | Conv):
             layer.kernel[...] = initializer(rngs.params(), layer.kernel.shape)
-            if (bias := getattr(layer, "bias", None)) is not None:
-                bias[...] = jnp.zeros(bias.shape)
-
-
-def dropout(values: Array, rate: float, key: PRNGKeyArray | None) -> Array:
-    """Does nothing without a key."""
-    if key is None or not rate:
-        return values
-    return values * jax.random.bernoulli(key, 1 - rate, values.shape) / (1 - rate)
+            if layer.bias is not None:
+                layer.bias[...] = jnp.zeros(layer.bias.shape)
 
 
 def is_real(counts: Int[Array, " batch"], size: int) -> Bool[Array, "batch size"]:
-    """False at padding."""
+    """True for each row's first `counts` places, and False at its padding."""
     return jnp.arange(size) < counts[:, None]
 
 

@@ -1,4 +1,9 @@
-"""2D-TAN's stack of masked convolutions over the start/end map. See docs/speed.md."""
+"""2D-TAN's stack of masked convolutions over the start/end map. See docs/speed.md.
+
+It has two forms with the same weights and results. "dense" convolves the whole padded map.
+"spectral" covers only the cells that matter with tiles: `map_plan` chooses them, `tile_transforms`
+has the algebra, and `tiled_conv` runs a layer.
+"""
 
 import dataclasses
 from typing import Literal
@@ -8,10 +13,10 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from tlrr_jax.models.cells import valid_cells
-from tlrr_jax.models.layers import uniform
+from tlrr_jax.models.layers import uniform_param
 from tlrr_jax.models.tan2d.map_plan import Costs, Geometry, layer_factors, plan_layers
-from tlrr_jax.models.tan2d.tiled_conv import TiledConv, Weights, on_cpu
+from tlrr_jax.models.tan2d.tiled_conv import TiledConv, TransformedKernel, on_cpu
+from tlrr_jax.spans import valid_cells
 
 Form = Literal["auto", "dense", "spectral"]
 
@@ -22,15 +27,18 @@ _TRUE_FLOAT32 = ("highest", "float32")
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Transformed:
-    """Kernels ready for inference. They suit one batch size, but serve any."""
+class TransformedKernels:
+    """Kernels transformed once for inference. Their tiles suit one batch size, but serve any."""
 
-    kernels: list[Weights]
+    kernels: list[TransformedKernel]
     layers: tuple[TiledConv, ...] = dataclasses.field(metadata={"static": True})
 
 
 class MapConv(nnx.Module):
-    """Each layer is `ReLU(conv(x) + bias) / (inputs in reach)`; only the first one pads."""
+    """Each layer is `ReLU(conv(x) + bias) / n`, where n counts the valid inputs under the kernel.
+
+    Only the first layer pads, by as much as all the layers together shrink the map.
+    """
 
     def __init__(
         self, geometry: Geometry, width: int, *, form: Form, dtype: str, rngs: nnx.Rngs
@@ -39,8 +47,8 @@ class MapConv(nnx.Module):
         shape = (geometry.kernel, geometry.kernel, width, width)
         fan_in = geometry.kernel**2 * width
         layers = range(geometry.depth)
-        self.kernels = nnx.List([uniform(shape, fan_in, rngs) for _ in layers])
-        self.biases = nnx.List([uniform((width,), fan_in, rngs) for _ in layers])
+        self.kernels = nnx.List([uniform_param(shape, fan_in, rngs) for _ in layers])
+        self.biases = nnx.List([uniform_param((width,), fan_in, rngs) for _ in layers])
 
     def add_identity(self) -> None:
         """Makes each layer pass its input on. PyTorch's initialisation shrinks it 50-fold."""
@@ -55,22 +63,24 @@ class MapConv(nnx.Module):
         return self.form == "spectral"
 
     def layers(self, batch: int, *, training: bool) -> tuple[TiledConv, ...]:
-        """The fast form's layers, with the tiles that suit this machine and batch size."""
+        """The spectral form's layers, with the tiles that suit this machine and batch size."""
         costs = _costs(self.dtype, training=training)
         plans = plan_layers(self.geometry, min(batch, _LARGEST_PLANNED_BATCH), self.width, costs)
         return tuple(TiledConv(plan, batch, self.dtype) for plan in plans)
 
-    def precompute(self, batch: int) -> Transformed | None:
+    def precompute(self, batch: int) -> TransformedKernels | None:
         if not self.is_spectral:
             return None
         layers = self.layers(batch, training=False)
         pairs = zip(layers, self.kernels, strict=True)
-        return Transformed([layer.transform(kernel[...]) for layer, kernel in pairs], layers)
+        return TransformedKernels([layer.transform(kernel[...]) for layer, kernel in pairs], layers)
 
     def __call__(
-        self, cells: Float[Array, "cells batch width"], transformed: Transformed | None = None
+        self,
+        cells: Float[Array, "cells batch width"],
+        transformed: TransformedKernels | None = None,
     ) -> Float[Array, "cells batch width"]:
-        """Valid cells in, valid cells out, in the order of `valid_cells`."""
+        """Both input and output hold only the valid cells, in the order of `valid_cells`."""
         if not self.is_spectral:
             return self._dense(cells)
         layers = transformed.layers if transformed else self.layers(cells.shape[1], training=True)
@@ -103,10 +113,11 @@ class MapConv(nnx.Module):
 
 
 def _costs(dtype: str, *, training: bool) -> Costs:
-    """Measured on a Zen 5 CPU, estimated for a GPU. They decide speed, not results."""
+    """The planner's prices: measured on a Zen 5 CPU, estimated for a GPU. Only speed changes."""
     passes = 2 if training else 1
     if on_cpu():
         return Costs(value=60, weight=100 * passes, real_points=dtype == "float32")
     if dtype == "float32" and jax.config.values["jax_default_matmul_precision"] in _TRUE_FLOAT32:
         return Costs(value=60, weight=30 * passes, real_points=True)
-    return Costs(value=400, weight=200 * passes, real_points=False)  # On the matrix units.
+    # Matrix units multiply so fast, at low precision, that memory costs more by comparison.
+    return Costs(value=400, weight=200 * passes, real_points=False)

@@ -1,6 +1,7 @@
 """Which cells of each map convolution layer matter, and the cheapest tiles to cover them.
 
-NumPy only: the mask of valid cells is fixed, so all of this is known before any data is seen.
+The mask of valid cells is fixed, so all of this is worked out in NumPy before any data is seen.
+A cell of a layer is live if a valid input reaches it and it reaches a valid output.
 """
 
 import dataclasses
@@ -12,7 +13,6 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tlrr_jax.models.cells import valid_cells
 from tlrr_jax.models.tan2d.tile_transforms import (
     REAL_POINTS,
     Points,
@@ -21,6 +21,7 @@ from tlrr_jax.models.tan2d.tile_transforms import (
     product_count,
     tile_transforms,
 )
+from tlrr_jax.spans import valid_cells
 
 Mask = Bool[np.ndarray, "side side"]
 _WIDEST_TILE = 32
@@ -40,30 +41,32 @@ class Geometry(NamedTuple):
 class Costs(NamedTuple):
     """A machine's prices, in multiply-adds of a large matrix product."""
 
-    value: float  # Of writing one activation to memory and reading it back.
-    weight: float  # Of fetching one transformed weight, or in training of making it too.
-    real_points: bool  # Whether products are precise enough for them.
+    value: float  # Writing one activation to memory and reading it back.
+    weight: float  # Fetching one transformed weight, and in training also making it.
+    real_points: bool  # Whether products are precise enough for Winograd's real points.
 
 
 class Links(NamedTuple):
-    """A 0/1 matrix, as the indices that each row sums, and its transpose. -1 is no index."""
+    """A sparse 0/1 matrix and its transpose, each as the indices that a row sums. -1 pads a row."""
 
-    forward: Int[np.ndarray, "outputs terms"]
-    backward: Int[np.ndarray, "inputs uses"]
+    forward: Int[np.ndarray, "_outputs _terms"]
+    backward: Int[np.ndarray, "_inputs _uses"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class LayerPlan:
-    """Live inputs -> tiles -> products -> tiles -> live outputs. Tiles are (side, side, count)."""
+    """One layer's way from live inputs to tiles, products, tiles again and live outputs.
+
+    Tiles are laid out as (side, side, count).
+    """
 
     tiles: int
-    points: Points
-    gather: Links
+    gather: Links  # Copies the live inputs into tiles.
     input: Transform
     kernel: Transform
     output: Transform  # Applied transposed.
-    scatter: Links
-    factors: Float[np.ndarray, " outputs"]
+    scatter: Links  # Adds the tiles up into the live outputs.
+    factors: Float[np.ndarray, " outputs"]  # `layer_factors` at the live outputs.
 
 
 @functools.cache
@@ -84,7 +87,8 @@ def plan_layers(geometry: Geometry, batch: int, width: int, costs: Costs) -> tup
     live = _live_cells(geometry)
     for layer, factors in enumerate(layer_factors(geometry)):
         inputs, outputs = live[layer : layer + 2]
-        # Narrow tiles cover the side with fewer cells, and wide ones overlap on the other.
+        # The live cells grow in number up to the middle layer, then shrink. Disjoint narrow tiles
+        # cover whichever of input and output has fewer, and overlapping wide tiles the other.
         grows = 2 * layer < geometry.depth
         covered = min(layer, geometry.depth - 1 - layer)
 
@@ -101,7 +105,6 @@ def plan_layers(geometry: Geometry, batch: int, width: int, costs: Costs) -> tup
         plans.append(
             LayerPlan(
                 tiles=len(corners),
-                points=points,
                 gather=_tile_links(inputs, *source),
                 input=read,
                 kernel=kernel,
@@ -119,7 +122,7 @@ def _window_counts(mask: Mask, kernel: int) -> Int[np.ndarray, "side side"]:
 
 @functools.cache
 def _live_cells(geometry: Geometry) -> tuple[Int[np.ndarray, "cells 2"], ...]:
-    """For the input and after each layer: cells that a valid cell reaches, and that reach one."""
+    """The row and column of each live cell: of the input, then after each layer."""
     cells = valid_cells(geometry.clips, geometry.dense_lengths)
     reach = [np.stack([cells.first, cells.last], axis=1) + geometry.padding]
     reach += [np.argwhere(factors) for factors in layer_factors(geometry)]
@@ -127,6 +130,7 @@ def _live_cells(geometry: Geometry) -> tuple[Int[np.ndarray, "cells 2"], ...]:
 
 
 def _options(kernel: int, costs: Costs) -> Iterator[tuple[int, Points]]:
+    """The sides of a narrow tile, with the kinds of transform, that the planner may choose."""
     for wide in range(kernel, max(_WIDEST_TILE, 2 * kernel) + 1):
         narrow = wide - kernel + 1
         if costs.real_points and wide <= len(REAL_POINTS):
@@ -136,7 +140,7 @@ def _options(kernel: int, costs: Costs) -> Iterator[tuple[int, Points]]:
 
 
 def _cost(narrow: int, points: Points, kernel: int, rows: int, width: int, costs: Costs) -> float:
-    """Of one layer, per channel."""
+    """The cost of one layer per channel, in multiply-adds. `rows` is tiles times batch size."""
     wide = narrow + kernel - 1
     products = product_count(wide, points)
     values = 2 * products + narrow**2 + wide**2
@@ -167,7 +171,11 @@ def _cover(geometry: Geometry, layer: int, side: int) -> Int[np.ndarray, "tiles 
 
 
 def _oriented(narrow: int, kernel: int, points: Points, grows: bool) -> TileTransforms:
-    """Input, kernel and output transforms. A full convolution is a correlation flipped."""
+    """The transforms of a layer's input, kernel and output.
+
+    A growing layer goes from narrow tiles to wide ones. That is a full convolution, so its kernel
+    is flipped to give the correlation that the dense form computes.
+    """
     small, taps, large = tile_transforms(narrow, kernel, points)
     if not grows:
         return TileTransforms(large, taps, small)

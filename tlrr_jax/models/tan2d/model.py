@@ -1,7 +1,7 @@
 """2D-TAN (Zhang et al., AAAI 2020), with the numbers of its official code. See docs/tan2d.md."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar
 
 import optax
@@ -9,11 +9,11 @@ from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tlrr_jax.fields import Range
-from tlrr_jax.models import words
+from tlrr_jax.models import contract, words
 from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
-from tlrr_jax.models.layers import Linear
+from tlrr_jax.models.layers import linear
 from tlrr_jax.models.lstm import LSTM
-from tlrr_jax.models.tan2d.map_conv import Transformed
+from tlrr_jax.models.tan2d.map_conv import TransformedKernels
 from tlrr_jax.models.tan2d.trunk import Trunk, TrunkSettings
 from tlrr_jax.records import FeatureDescription, Query, VideoRows
 
@@ -27,7 +27,7 @@ class Tan2DSettings(TrunkSettings):
     # How many of the file's first words the run keeps.
     glove_words: Annotated[int, Range(1)] = 400_000
     word_width: Annotated[int, Range(1)] = 300  # A GloVe file sets it.
-    # Raised to the longest training sentence; later ones are cut to it.
+    # It is raised to fit the longest training sentence. Longer queries are cut to it.
     max_words: Annotated[int, Range(1, _MOST_WORDS)] = 16
     strip_punctuation: bool = False
 
@@ -37,6 +37,7 @@ class Tan2DSettings(TrunkSettings):
 
 
 class Tan2D(Trunk):
+    settings: Tan2DSettings
     settings_type = Tan2DSettings
     # `max_words` holds each dataset's longest sentence.
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
@@ -44,24 +45,15 @@ class Tan2D(Trunk):
         for name, longest in {"charades": 16, "activitynet": 82, "tacos": 64}.items()
     }
 
-    def __init__(
-        self,
-        settings: Tan2DSettings,
-        features: FeatureDescription,
-        vocabulary: Sequence[str],
-        *,
-        text_width: Callable[[str], int],
-        rngs: nnx.Rngs,
-    ) -> None:
-        super().__init__(settings, features, vocabulary, text_width=text_width, rngs=rngs)
+    def build_layers(self, text_width: contract.TextWidth, rngs: nnx.Rngs) -> None:
         self.build_trunk(rngs)
-        width, dtype = settings.width, settings.dtype
+        settings, width, dtype = self.settings, self.settings.width, self.settings.dtype
         self.words = words.WordVectors(
-            len(vocabulary), settings.word_width, trained=settings.glove is None, rngs=rngs
+            len(self.vocabulary), settings.word_width, trained=settings.glove is None, rngs=rngs
         )
         self.lstm = LSTM(settings.word_width, width, LSTM_LAYERS, dtype=dtype, rngs=rngs)
-        self.sentence = Linear(width, width, dtype=dtype, rngs=rngs)
-        self.finish_init()
+        self.sentence = linear(width, width, dtype=dtype, rngs=rngs)
+        self.rescale_init()
 
     @classmethod
     def fit_settings(
@@ -96,11 +88,11 @@ class Tan2D(Trunk):
         logits = self.logits(self.encode_video(batch.video), self.encode_text(batch.queries.text))
         return optax.sigmoid_binary_cross_entropy(logits, self.targets(batch.spans)).mean()
 
-    def precompute(self, bank: Bank | None, batch_size: int) -> Transformed | None:
+    def precompute(self, bank: Bank | None, batch_size: int) -> TransformedKernels | None:
         return self.map.precompute(batch_size)
 
     def predict(
-        self, encoded: Array, queries: Queries, precomputed: Transformed | None
+        self, encoded: Array, queries: Queries, precomputed: TransformedKernels | None
     ) -> Candidates:
         return self.candidates(self.logits(encoded, self.encode_text(queries.text), precomputed))
 

@@ -20,11 +20,14 @@ StateDict = Mapping[str, np.ndarray]
 _FRAMES = "frame_layer.vis_conv"
 _LSTM = "fusion_layer.textual_encoder"
 _MAP = "map_layer.convs"
-_ADVICE = "Is it an official checkpoint, for the dataset that --config names?"
+_HINT = "Is it an official checkpoint, for the dataset that --config names?"
 
 
 def import_model(state: StateDict, settings: Any, features: FeatureDescription) -> Tan2D:
-    """Widths and the variant come from the weights, and word vectors from `settings.glove`."""
+    """Builds the model of a checkpoint. Its weights decide the widths and `settings.proposals`.
+
+    The word vectors come from `settings.glove`.
+    """
     if "featpool.conv.weight" in state:
         raise InputError(
             "this is a ChenJoya/2dtan checkpoint. That model does not mask its map after fusion, "
@@ -32,8 +35,8 @@ def import_model(state: StateDict, settings: Any, features: FeatureDescription) 
         )
     width, feature_width, _ = _tensor(state, f"{_FRAMES}.weight", axes=3).shape
     word_width = _tensor(state, f"{_LSTM}.weight_ih_l0", axes=2).shape[1]
-    if (found := words.glove_width(settings.glove)) != word_width:
-        raise InputError(f"it reads {word_width} numbers a word, but {settings.glove} has {found}.")
+    if (given := words.glove_width(settings.glove)) != word_width:
+        raise InputError(f"it reads {word_width} numbers a word, but {settings.glove} has {given}.")
     proposals = "conv" if "prop_layer.layers.0.0.weight" in state else "pool"
     settings = dataclasses.replace(
         settings, width=width, word_width=word_width, proposals=proposals
@@ -51,25 +54,23 @@ def import_model(state: StateDict, settings: Any, features: FeatureDescription) 
 
 def with_official_weights(model: Tan2D, state: StateDict, word_vectors: np.ndarray) -> Tan2D:
     """A copy of the model with every weight replaced. Checkpoints hold no word vectors."""
-    own = weights_of(model)
-    sources = _sources(model)
-    if extra := state.keys() - set(itertools.chain(*sources.values())):
-        raise InputError(f"the configured model has no use for {min(extra)}. {_ADVICE}")
+    shapes = weights_of(model)
+    names = _official_names(model)
+    if extra := state.keys() - set(itertools.chain(*names.values())):
+        raise InputError(f"the configured model has no use for {min(extra)}. {_HINT}")
     weights: Weights = {"words/table": word_vectors}
-    for name, keys in sources.items():
-        arrays = [_our_layout(_tensor(state, key), own[name].ndim) for key in keys]
+    for name, keys in names.items():
+        arrays = [_our_layout(_tensor(state, key), shapes[name].ndim) for key in keys]
         for key, array in zip(keys, arrays, strict=True):
-            if array.shape != own[name].shape:
-                raise InputError(
-                    f"{key} has shape {state[key].shape}, which does not fit. {_ADVICE}"
-                )
+            if array.shape != shapes[name].shape:
+                raise InputError(f"{key} has shape {state[key].shape}, which does not fit. {_HINT}")
         weights[name] = np.sum(arrays, axis=0)
     replaced = with_weights(model, weights)
     assert isinstance(replaced, Tan2D)
     return replaced
 
 
-def _sources(model: Tan2D) -> dict[str, list[str]]:
+def _official_names(model: Tan2D) -> dict[str, list[str]]:
     """For each of our weights, the official ones whose sum it is."""
     linears = {
         "frames": _FRAMES,
@@ -85,30 +86,30 @@ def _sources(model: Tan2D) -> dict[str, list[str]]:
             linears[f"proposals/{layer}"] = f"prop_layer.layers.{scale}.{position}"
             position += 1
 
-    sources: dict[str, list[str]] = {}
+    names: dict[str, list[str]] = {}
     for ours, theirs in linears.items():
-        sources |= {f"{ours}/kernel": [f"{theirs}.weight"], f"{ours}/bias": [f"{theirs}.bias"]}
+        names |= {f"{ours}/kernel": [f"{theirs}.weight"], f"{ours}/bias": [f"{theirs}.bias"]}
     for layer in range(model.settings.depth):
-        sources[f"map/kernels/{layer}"] = [f"{_MAP}.{layer}.weight"]
-        sources[f"map/biases/{layer}"] = [f"{_MAP}.{layer}.bias"]
+        names[f"map/kernels/{layer}"] = [f"{_MAP}.{layer}.weight"]
+        names[f"map/biases/{layer}"] = [f"{_MAP}.{layer}.bias"]
     for layer in range(LSTM_LAYERS):
         ours = f"lstm/layers/{layer}/0"
-        sources[f"{ours}/input_kernel"] = [f"{_LSTM}.weight_ih_l{layer}"]
-        sources[f"{ours}/state_kernel"] = [f"{_LSTM}.weight_hh_l{layer}"]
-        sources[f"{ours}/bias"] = [f"{_LSTM}.bias_ih_l{layer}", f"{_LSTM}.bias_hh_l{layer}"]
-    return sources
+        names[f"{ours}/input_kernel"] = [f"{_LSTM}.weight_ih_l{layer}"]
+        names[f"{ours}/state_kernel"] = [f"{_LSTM}.weight_hh_l{layer}"]
+        names[f"{ours}/bias"] = [f"{_LSTM}.bias_ih_l{layer}", f"{_LSTM}.bias_hh_l{layer}"]
+    return names
 
 
 def _tensor(state: StateDict, key: str, axes: int | None = None) -> np.ndarray:
     if key not in state:
-        raise InputError(f"there is no {key}, which 2D-TAN needs. {_ADVICE}")
+        raise InputError(f"there is no {key}, which 2D-TAN needs. {_HINT}")
     if axes not in (None, state[key].ndim) or not np.isfinite(state[key]).all():
         raise InputError(f"{key}, of shape {state[key].shape}, is not a 2D-TAN weight.")
     return state[key]
 
 
 def _our_layout(array: np.ndarray, axes: int) -> np.ndarray:
-    """(outputs, inputs, *taps) -> (*taps, inputs, outputs); a `Linear` merges taps and inputs."""
+    """(outputs, inputs, *taps) -> (*taps, inputs, outputs); a linear layer has 2 `axes`."""
     if array.ndim < 2:
         return array
     array = array.transpose(*range(2, array.ndim), 1, 0)

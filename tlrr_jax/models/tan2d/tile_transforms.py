@@ -1,4 +1,4 @@
-"""Matrices that turn the convolution of one square tile into a few independent products.
+"""Matrices that turn the convolution of one tile into a few independent products.
 
 A convolution multiplies polynomials, and a product of polynomials is fixed by its values at
 enough points. So with `wide = narrow + kernel - 1` there are real matrices N, K and W for which
@@ -27,8 +27,8 @@ _PHASES = np.exp(2j * np.pi * np.arange(3) / 3)
 class Transform(NamedTuple):
     """Takes a tile to groups of values: `first` mixes its rows, then `second` acts on a group."""
 
-    first: Float[np.ndarray, "groups*2 side"] | None  # None: one group, the whole tile.
-    second: Float[np.ndarray, "groups products values"]
+    first: Float[np.ndarray, "_twice_groups _side"] | None  # None: one group, the whole tile.
+    second: Float[np.ndarray, "_groups _products _values"]
 
 
 class TileTransforms(NamedTuple):
@@ -38,19 +38,43 @@ class TileTransforms(NamedTuple):
 
 
 def product_count(wide: int, points: Points) -> int:
-    """Products per tile, for an even `wide` unless the points are real."""
+    """How many products a square tile takes. `wide` is even unless the points are real."""
     return {"real": wide**2, "unity": 3 * wide**2 // 2 - 2, "separable": 3 * wide**2 // 2}[points]
 
 
 @functools.cache
 def tile_transforms(narrow: int, kernel: int, points: Points) -> TileTransforms:
-    wide = narrow + kernel - 1
-    values = [_powers(wide, side, points) for side in (narrow, kernel, wide)]
-    values[2] = np.linalg.inv(values[2]).T
+    """N, K and W for a square tile."""
+    values = _evaluations(narrow, kernel, points)
     if points == "real":
         return TileTransforms(*(Transform(None, np.kron(v, v).real[None]) for v in values))
     transforms = [_separable(v) for v in values]
     return TileTransforms(*(transforms if points == "separable" else map(_merged, transforms)))
+
+
+@functools.cache
+def line_transforms(narrow: int, kernel: int) -> list[Float[np.ndarray, "products _"]]:
+    """N, K and W for a 1-D tile, at the roots of unity. `narrow + kernel - 1` must be even."""
+    return [_real_dft(values) for values in _evaluations(narrow, kernel, "unity")]
+
+
+def _evaluations(narrow: int, kernel: int, points: Points) -> list[Complex[np.ndarray, "wide _"]]:
+    """N, K and W for a 1-D tile, still complex unless the points are real."""
+    wide = narrow + kernel - 1
+    small, taps, large = (_powers(wide, side, points) for side in (narrow, kernel, wide))
+    return [small, taps, np.linalg.inv(large).T]
+
+
+def _phased(values: Complex[np.ndarray, "wide side"]) -> Complex[np.ndarray, "3*wide side"]:
+    """Each row at the three `_PHASES`, for frequencies whose conjugates are left out."""
+    # Each of the three factors takes its share of 4/3, doubled for the conjugate.
+    return (values[:, None] * _PHASES[:, None] * np.cbrt(8 / 3)).reshape(-1, values.shape[1])
+
+
+def _real_dft(values: Complex[np.ndarray, "wide side"]) -> Float[np.ndarray, "products side"]:
+    """One row for each of the two real frequencies, and three for each conjugate pair."""
+    half = len(values) // 2
+    return np.concatenate([values[[0, half]], _phased(values[1:half])]).real
 
 
 def _powers(wide: int, side: int, points: Points) -> Complex[np.ndarray, "wide side"]:
@@ -62,20 +86,17 @@ def _powers(wide: int, side: int, points: Points) -> Complex[np.ndarray, "wide s
 
 
 def _separable(values: Complex[np.ndarray, "wide side"]) -> Transform:
-    """A group per pair of conjugate row frequencies, and one for the two real frequencies."""
-    wide, side = values.shape
-    half = wide // 2
-    # Each of the three factors takes its share of 4/3, doubled for the conjugate left out.
-    phased = (values[:, None] * _PHASES[:, None] * np.cbrt(8 / 3)).reshape(3 * wide, side)
+    """A 2-D DFT in two steps: a group per conjugate pair of row frequencies, one for the real."""
+    half, phased = len(values) // 2, _phased(values)
     complex_group = np.concatenate([phased.real, -phased.imag], axis=1)
-    real_row = np.concatenate([values[[0, half]], phased[3 : 3 * half], np.zeros((1, side))]).real
-    real_group = np.kron(np.eye(2), real_row)
+    # A row of zeros pads this group to the size of the others.
+    real_group = np.kron(np.eye(2), np.pad(_real_dft(values), ((0, 1), (0, 0))))
     pairs = [values[[0, half]].real, *(np.stack([row.real, row.imag]) for row in values[1:half])]
     return Transform(np.concatenate(pairs), np.stack([real_group, *[complex_group] * (half - 1)]))
 
 
 def _merged(transform: Transform) -> Transform:
-    """Both steps as one matrix, without the two products that only pad the first group."""
+    """Both steps of a separable transform as one matrix, without the two products of padding."""
     assert transform.first is not None
     groups, products, _ = transform.second.shape
     side = transform.first.shape[1]

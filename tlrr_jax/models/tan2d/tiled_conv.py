@@ -1,7 +1,11 @@
-"""One map convolution layer in its fast form: gathers and matrix products, as a plan says.
+"""One map convolution layer in its spectral form: gathers and matrix products, as a plan says.
 
 Activations are (cells, batch, width) or (values of a tile, tiles, batch, width). The batch keeps
 an axis of its own throughout, so that it can be sharded.
+
+Much of the code's shape is for XLA:CPU. It page-faults its whole scratch buffer afresh in each
+call, so less scratch memory means less time. In training, products therefore overwrite their
+inputs, and large transforms run one group of frequencies at a time.
 """
 
 import dataclasses
@@ -17,16 +21,17 @@ from jaxtyping import Array, Float, Int
 from tlrr_jax.models.tan2d.map_plan import LayerPlan
 from tlrr_jax.models.tan2d.tile_transforms import Transform
 
-Cells = Float[Array, "cells batch width"]
+Activations = Float[Array, "_cells batch width"]
 Kernel = Float[Array, "side side width width"]
-# Per group, its pieces (products, width, width); or one piece with a first axis of groups.
-Weights = list[Any]
+# On a CPU with many rows, a list of arrays (products, width, width) for each group of frequencies.
+# Otherwise one array (groups, products, width, width).
+TransformedKernel = list[Any]
 
 # XLA:CPU reads a batched product's rows several times, so with more rows than this it is faster
 # to loop over chunks that fit the cache.
 _LOOP_ROWS = 48
 _CHUNK_BYTES = 12 * 2**20
-_MOST_PIECES = 16  # More would only take longer to compile.
+_MOST_PIECES = 16  # A kernel in more pieces would only take longer to compile.
 
 
 def on_cpu() -> bool:
@@ -39,18 +44,19 @@ class TiledConv:
     batch: int
     dtype: str
 
-    def __call__(self, cells: Cells, kernel: Kernel) -> Cells:
-        """Transforms the kernel as it goes, so it can be trained."""
+    def __call__(self, cells: Activations, kernel: Kernel) -> Activations:
+        """The layer for training: it transforms the kernel in each call."""
         convolve = jax.custom_vjp(self._forward)
         convolve.defvjp(lambda *inputs: (self._forward(*inputs), inputs), self._backward)
         return convolve(cells.astype(self.storage), kernel.astype(self.storage))
 
-    def transform(self, kernel: Kernel) -> Weights:
-        """The weights for `with_transformed`."""
+    def transform(self, kernel: Kernel) -> TransformedKernel:
+        """Transforms the kernel once, for any number of calls of `with_transformed`."""
         matrices, taps = self.plan.kernel.second, _first_step(self.plan.kernel, kernel)
         if not self._loops:
             return [jax.vmap(_mix)(matrices, taps).astype(self.dtype)]
-        # Separate arrays are multiplied where they lie, and by several threads side by side.
+        # Inference has no loop, because on XLA:CPU a loop copies each slice that it reads, and
+        # first widens a whole bfloat16 array. Separate pieces are read in place, and in parallel.
         pieces = min(_MOST_PIECES, -(-matrices.shape[1] // self._chunk(kernel.shape[-1])))
         return [
             [
@@ -60,7 +66,8 @@ class TiledConv:
             for matrix, group in zip(matrices, taps, strict=True)
         ]
 
-    def with_transformed(self, cells: Cells, weights: Weights) -> Cells:
+    def with_transformed(self, cells: Activations, weights: TransformedKernel) -> Activations:
+        """The layer for inference."""
         plan, multiply = self.plan, functools.partial(self._dot, "ftbi,fio->ftbo")
 
         def group(read: Array, write: Array, values: Array, pieces: list[Array]) -> Array:
@@ -69,12 +76,16 @@ class TiledConv:
 
         tiles = self._tiles(cells.astype(self.storage), plan.gather.forward, plan.input)
         stacks = plan.input.second, plan.output.second.mT, tiles, weights
-        tiles = jnp.stack(list(map(group, *stacks))) if self._loops else self._each(group, *stacks)
+        tiles = (
+            jnp.stack(list(map(group, *stacks)))
+            if self._loops
+            else self._map_groups(group, *stacks)
+        )
         return _cells(tiles, plan.output, plan.scatter.forward)
 
     @property
     def storage(self) -> str:
-        """XLA:CPU has bfloat16 for products only; anywhere else it costs a conversion."""
+        """The activations' dtype. XLA:CPU converts bfloat16 to float32 for all but products."""
         return "float32" if on_cpu() else self.dtype
 
     @property
@@ -85,13 +96,13 @@ class TiledConv:
         """How many products fit the cache together."""
         return max(_CHUNK_BYTES // (4 * width * (2 * self.plan.tiles * self.batch + width)), 1)
 
-    def _forward(self, cells: Cells, kernel: Kernel) -> Cells:
+    def _forward(self, cells: Activations, kernel: Kernel) -> Activations:
         plan = self.plan
 
         def group(read: Array, mix: Array, write: Array, values: Array, taps: Array) -> Array:
             return _mix(write, self._products("tbi,io->tbo", _mix(read, values), _mix(mix, taps)))
 
-        tiles = self._each(
+        tiles = self._map_groups(
             group,
             *(plan.input.second, plan.kernel.second, plan.output.second.mT),
             self._tiles(cells, plan.gather.forward, plan.input),
@@ -99,23 +110,27 @@ class TiledConv:
         )
         return _cells(tiles, plan.output, plan.scatter.forward)
 
-    def _backward(self, inputs: tuple[Cells, Kernel], gradient: Cells) -> tuple[Cells, Kernel]:
-        """The same three transforms in other roles. It keeps no transformed array, scatters
-        nothing, and spares XLA the transposes that automatic differentiation would ask for."""
+    def _backward(
+        self, inputs: tuple[Activations, Kernel], cotangent: Activations
+    ) -> tuple[Activations, Kernel]:
+        """The cotangents of the input and the kernel, from the same three transforms.
+
+        Automatic differentiation would keep the transformed arrays, scatter, and transpose.
+        """
         plan, (cells, kernel) = self.plan, inputs
 
-        def group(forth: list[Array], back: list[Array], arrays: list[Array]) -> list[Array]:
-            errors, weights, values = map(_mix, forth, arrays)
-            for_weights = self._outer_products(values, errors)
-            for_values = self._products("tbo,io->tbi", errors, weights)
-            return list(map(_mix, back, [for_values, for_weights]))
+        def group(transforms: list[Array], transposes: list[Array], arrays: list[Array]) -> list:
+            cotangents, weights, values = map(_mix, transforms, arrays)
+            for_weights = self._outer_products(values, cotangents)
+            for_values = self._products("tbo,io->tbi", cotangents, weights)
+            return list(map(_mix, transposes, [for_values, for_weights]))
 
-        tiles, taps = self._each(
+        tiles, taps = self._map_groups(
             group,
             [plan.output.second, plan.kernel.second, plan.input.second],
             [plan.input.second.mT, plan.kernel.second.mT],
             [
-                self._tiles(gradient, plan.scatter.backward, plan.output),
+                self._tiles(cotangent, plan.scatter.backward, plan.output),
                 _first_step(plan.kernel, kernel),
                 self._tiles(cells, plan.gather.forward, plan.input),
             ],
@@ -126,8 +141,9 @@ class TiledConv:
         )
 
     def _tiles(
-        self, cells: Cells, table: Int[np.ndarray, "values 1"], transform: Transform
+        self, cells: Activations, table: Int[np.ndarray, "values 1"], transform: Transform
     ) -> Array:
+        """Gathers cells into tiles as `table` says, and takes the transform's first step."""
         side = round((len(table) / self.plan.tiles) ** 0.5)
         tiles = _rows(_materialized(cells) if on_cpu() else cells, table[:, 0])
         return _first_step(transform, tiles.reshape(side, side, -1, *cells.shape[1:]))
@@ -136,8 +152,8 @@ class TiledConv:
         left, right = left.astype(self.dtype), right.astype(self.dtype)
         return jnp.einsum(axes, left, right, preferred_element_type=self.storage)
 
-    def _each(self, function: Callable[..., Any], *stacks: Any) -> Any:
-        """Maps over groups. A loop keeps only one group's products in memory."""
+    def _map_groups(self, function: Callable[..., Any], *stacks: Any) -> Any:
+        """Maps over groups of frequencies. A loop keeps only one group's products in memory."""
         if len(self.plan.input.second) == 1:
             only = jax.tree.map(lambda stack: stack[0], stacks)
             return jax.tree.map(lambda result: result[None], function(*only))
@@ -146,7 +162,7 @@ class TiledConv:
         return jax.vmap(function)(*stacks)
 
     def _products(self, axes: str, values: Array, weights: Array) -> Array:
-        """Multiplies each of `values` by its own of `weights`. A loop does it in place."""
+        """`values[f] @ weights[f]` for each product f. The loop overwrites `values` by chunks."""
         multiply = jax.vmap(functools.partial(self._dot, axes))
         if not self._loops:
             return multiply(values, weights)
@@ -158,17 +174,20 @@ class TiledConv:
 
         return jax.lax.fori_loop(0, len(chunks), step, chunks).reshape(values.shape)
 
-    def _outer_products(self, values: Array, errors: Array) -> Array:
+    def _outer_products(self, values: Array, cotangents: Array) -> Array:
+        """`values[f].T @ cotangents[f]` for each product f: the transformed kernel's gradient."""
         if not self._loops:
-            return self._dot("ftbi,ftbo->fio", values, errors)
-        # XLA:CPU reads a matrix transposed as it lies, but copies an array of more axes.
-        matrices = [array.reshape(len(array), -1, array.shape[-1]) for array in (values, errors)]
+            return self._dot("ftbi,ftbo->fio", values, cotangents)
+        # XLA:CPU can multiply by a matrix's transpose in place, but copies an array of more axes.
+        matrices = [x.reshape(len(x), -1, x.shape[-1]) for x in (values, cotangents)]
         return _loop(functools.partial(self._dot, "ri,ro->io"), *matrices)
 
 
 def _loop(function: Callable[..., Any], *stacks: Any) -> Any:
-    """`jax.lax.map`, but its results start from the inputs, not from zeros. XLA:CPU would fill
-    every layer's zeros at the start, and so hold them all in memory at once."""
+    """`jax.lax.map`, but with results that start from a value of the inputs, not from zeros.
+
+    XLA:CPU allocates every loop's zeros when the program starts, and so holds them all at once.
+    """
     stacks = jax.tree.map(jnp.asarray, stacks)
     leaves = jax.tree.leaves(stacks)
     count, filler = len(leaves[0]), sum(leaf[(0,) * leaf.ndim] for leaf in leaves)
@@ -188,18 +207,22 @@ def _put(index: Array, stack: Array, item: Array) -> Array:
     return jax.lax.dynamic_update_index_in_dim(stack, item, index, axis=0)
 
 
-def _materialized(cells: Cells) -> Cells:
-    """A loop that never runs. Without it XLA:CPU, which drops optimisation barriers, fuses one
-    layer's last gathers into the next one's first, as scalar code that is five times slower."""
+def _materialized(cells: Activations) -> Activations:
+    """Forces `cells` into memory, by a loop that never runs.
+
+    Otherwise XLA:CPU fuses one layer's last gathers into the next one's first, as scalar code that
+    is five times slower. An optimisation barrier would not do: XLA:CPU drops them.
+    """
     return jax.lax.while_loop(lambda cells: cells[0, 0, 0] < -jnp.inf, jnp.negative, cells)
 
 
 def _mix(matrix: Array | np.ndarray, values: Array) -> Array:
+    """Applies `matrix` along the first axis of `values`."""
     return jnp.tensordot(matrix.astype(values.dtype), values, axes=1)
 
 
 def _first_step(transform: Transform, tiles: Float[Array, "side side ..."]) -> Array:
-    """`(groups, values, ...)`, ready for `transform.second`."""
+    """Applies `transform.first`, giving `(groups, values, ...)` for `transform.second`."""
     if transform.first is not None:
         tiles = _mix(transform.first, tiles)
     return tiles.reshape(len(transform.second), -1, *tiles.shape[2:])
@@ -212,13 +235,15 @@ def _last_step(transform: Transform, groups: Float[Array, "groups values ..."]) 
     return _mix(transform.first.T, groups.reshape(len(transform.first), -1, *groups.shape[2:]))
 
 
-def _cells(groups: Array, transform: Transform, table: Int[np.ndarray, "cells terms"]) -> Cells:
+def _cells(
+    groups: Array, transform: Transform, table: Int[np.ndarray, "cells terms"]
+) -> Activations:
     """Each cell is the sum of the tiles' values that its line of the table names."""
     values = _last_step(transform, groups).reshape(-1, *groups.shape[-2:])
     return functools.reduce(jnp.add, (_rows(values, index) for index in table.T))
 
 
-def _rows(cells: Cells, index: Array | np.ndarray) -> Cells:
-    """Zeros where the index is -1."""
+def _rows(cells: Activations, index: Array | np.ndarray) -> Activations:
+    """`cells[index]`, with zeros where the index is -1."""
     picked = cells.at[index.clip(0)].get(mode="promise_in_bounds", wrap_negative_indices=False)
     return jnp.where((index >= 0)[:, None, None], picked, 0)

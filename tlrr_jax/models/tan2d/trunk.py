@@ -12,35 +12,37 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Float
 
-from tlrr_jax import spans
+from tlrr_jax.encoders.vectors import unit_length
 from tlrr_jax.errors import InputError
 from tlrr_jax.fields import Range
-from tlrr_jax.models.cells import Cells, length_strides, valid_cells
 from tlrr_jax.models.contract import Arrays, Candidates, HostArrays, Model, Recipe, Settings
-from tlrr_jax.models.layers import Linear
-from tlrr_jax.models.tan2d.map_conv import Form, MapConv, Transformed
+from tlrr_jax.models.layers import l2_normalize, linear
+from tlrr_jax.models.tan2d.map_conv import Form, MapConv, TransformedKernels
 from tlrr_jax.models.tan2d.map_plan import Geometry
-from tlrr_jax.models.tan2d.sampling import sample_rows
 from tlrr_jax.records import FeatureDescription, Query, Rows
+from tlrr_jax.spans import Cells, iou, length_strides, valid_cells
 
 _DENSE_LENGTHS = 16
-_PUBLISHED_QUERIES = 5000
-_INIT_GAINS = {"bias": 0.01, "input_kernel": 4.0}  # The second is the LSTM's.
+# From this many fitted queries up, `init="auto"` is the published initialisation. The paper's
+# smallest training set has 5,525 queries, of which validation takes 15%.
+_PUBLISHED_QUERIES = 4000
+# `init="scaled"` multiplies the weights of these names. Only an LSTM has an `input_kernel`.
+_INIT_GAINS = {"bias": 0.01, "input_kernel": 4.0}
 _PRIOR_LOGIT = -3.0  # About 5% of cells match a moment.
 
 
 @dataclasses.dataclass(frozen=True)
 class TrunkSettings(Settings):
     width: Annotated[int, Range(1, 4096)] = 512
-    # Rows that every video is brought to; a multiple of `clips`.
+    # Every video is resampled to this many rows, a multiple of `clips`.
     samples: Annotated[int, Range(1, 4096)] = 256
     clips: Annotated[int, Range(1, 512)] = 16  # The side of the map.
     proposals: Literal["pool", "conv"] = "pool"
-    kernel: Annotated[int, Range(1, 17)] = 5  # Of the map convolution; odd.
+    kernel: Annotated[int, Range(1, 17)] = 5  # The side of the map convolution's kernel; odd.
     depth: Annotated[int, Range(1, 32)] = 8
     map_conv: Form = "auto"
-    # The published start hides the inputs behind biases for thousands of steps. "auto" keeps it
-    # for training sets as large as the published ones.
+    # Under the published initialisation, biases drown the inputs for thousands of steps. "auto"
+    # uses it only for training sets about as large as the published ones.
     init: Literal["auto", "published", "scaled"] = "auto"
     # A candidate's target rises from 0 to 1 between these two IoUs.
     low_iou: float = 0.5
@@ -59,8 +61,9 @@ class TrunkSettings(Settings):
 
 
 class Trunk(Model):
-    """Subclasses say where the vector, one per query, comes from."""
+    """A subclass gives each query its vector: from the sentence, or from a support."""
 
+    settings: TrunkSettings
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "charades": {"nms": 0.45},
         "activitynet": {"clips": 64, "kernel": 9, "depth": 4, "epochs": 15},
@@ -70,24 +73,28 @@ class Trunk(Model):
     def build_trunk(self, rngs: nnx.Rngs) -> None:
         settings = self.settings
         width, dtype = settings.width, settings.dtype
-        self.frames = Linear(self.features.width, width, dtype=dtype, rngs=rngs)
+        self.frames = linear(self.features.width, width, dtype=dtype, rngs=rngs)
         self.proposals = nnx.List(
-            Linear(taps * width, width, dtype=dtype, rngs=rngs)
+            linear(taps * width, width, dtype=dtype, rngs=rngs)
             for taps, _ in (proposal_layers(settings.clips) if settings.proposals == "conv" else [])
         )
-        self.moments = Linear(width, width, dtype=dtype, rngs=rngs)
+        self.moments = linear(width, width, dtype=dtype, rngs=rngs)
         geometry = Geometry(settings.clips, _DENSE_LENGTHS, settings.kernel, settings.depth)
         self.map = MapConv(geometry, width, form=settings.map_conv, dtype=dtype, rngs=rngs)
-        self.head = Linear(width, 1, dtype="float32", rngs=rngs)
+        self.head = linear(width, 1, dtype="float32", rngs=rngs)
 
-    def finish_init(self) -> None:
-        """For `init="scaled"`: lets video and sentence reach the scores from the first step."""
+    def rescale_init(self) -> None:
+        """Applies `init="scaled"`, so that the inputs reach the scores from the first step.
+
+        A subclass calls it once all its layers exist.
+        """
         if self.settings.init != "scaled":
             return
         for path, param in nnx.to_flat_state(nnx.state(self, nnx.Param)):
             if path[-1] in _INIT_GAINS:
                 param[...] *= _INIT_GAINS[path[-1]]
         self.map.add_identity()
+        assert self.head.bias is not None
         self.head.bias[...] += _PRIOR_LOGIT
 
     @classmethod
@@ -96,9 +103,8 @@ class Trunk(Model):
     ) -> Any:
         if settings.init != "auto":
             return settings
-        return dataclasses.replace(
-            settings, init="published" if len(train) >= _PUBLISHED_QUERIES else "scaled"
-        )
+        init = "published" if len(train) >= _PUBLISHED_QUERIES else "scaled"
+        return dataclasses.replace(settings, init=init)
 
     @property
     def cells(self) -> Cells:
@@ -127,14 +133,14 @@ class Trunk(Model):
         self,
         moments: Float[Array, "batch cells width"],
         vector: Float[Array, "batch width"],
-        transformed: Transformed | None = None,
+        transformed: TransformedKernels | None = None,
     ) -> Float[Array, "batch cells"]:
-        fused = moments.swapaxes(0, 1) * vector
-        fused *= jax.lax.rsqrt(jnp.maximum(jnp.square(fused).sum(-1, keepdims=True), 1e-24))
+        fused = l2_normalize(moments.swapaxes(0, 1) * vector, epsilon=1e-24)
         return self.head(self.map(fused, transformed))[..., 0].T
 
     def targets(self, truth: Float[Array, "batch spans 2"]) -> Float[Array, "batch cells"]:
-        ious = spans.iou(truth[:, :, None], jnp.asarray(self.cells.spans)).max(axis=1)
+        """Each cell's best IoU with a true span, rescaled from [low_iou, high_iou] to [0, 1]."""
+        ious = iou(truth[:, :, None], jnp.asarray(self.cells.spans)).max(axis=1)
         low, high = self.settings.low_iou, self.settings.high_iou
         return jnp.clip((ious - low) / (high - low), 0, 1)
 
@@ -143,7 +149,9 @@ class Trunk(Model):
         scores = jax.nn.sigmoid(logits)
         return Candidates(grid, scores, confidence=scores)
 
-    def _convolve(self, clips: Float[Array, "batch clips width"]) -> Array:
+    def _convolve(
+        self, clips: Float[Array, "batch clips width"]
+    ) -> Float[Array, "batch cells width"]:
         """Each layer turns the candidates of one length into those of the next."""
         lengths = []
         layers = zip(self.proposals, proposal_layers(self.settings.clips), strict=True)
@@ -155,14 +163,30 @@ class Trunk(Model):
         return jnp.concatenate(lengths, axis=1)
 
 
+def sample_rows(rows: Rows, samples: int) -> Float[np.ndarray, "samples width"]:
+    """2D-TAN's resampling: the mean unit row of equal stretches. An empty one repeats a row.
+
+    As in the official code, the video's last row never enters a mean.
+    """
+    edges = np.minimum(np.round(np.arange(samples + 1) * len(rows) / samples), len(rows) - 1)
+    # Where two edges are equal, `reduceat` gives the row at that edge.
+    sums = np.add.reduceat(unit_length(rows.astype(np.float32)), edges.astype(int), axis=0)[:-1]
+    return sums / np.maximum(np.diff(edges), 1)[:, None].astype(np.float32)
+
+
 def proposal_layers(clips: int) -> list[tuple[int, int]]:
     """The taps and stride of the layer that makes each candidate length."""
     strides = list(length_strides(clips, _DENSE_LENGTHS).values())
     return [(1, 1), *((2, 1) if step == 0 else (3, 2) for step in np.diff(strides))]
 
 
-def _max_pool(clips: Float[Array, "batch clips width"], cells: Cells) -> Array:
-    """Any stretch is two overlapping ones whose length is a power of two."""
+def _max_pool(
+    clips: Float[Array, "batch clips width"], cells: Cells
+) -> Float[Array, "batch cells width"]:
+    """The maximum over each cell's clips, from a sparse table.
+
+    Any stretch is the union of two overlapping ones whose length is a power of two.
+    """
     levels = np.log2(cells.last - cells.first + 1).astype(int)
     tables = [clips]
     for level in range(levels.max()):

@@ -7,22 +7,24 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Float
 
+from tlrr_jax.encoders.vectors import unit_length
 from tlrr_jax.models.sampling import sample_clips
 from tlrr_jax.records import Rows, VideoRows
 
 _MOST_DIRECTIONS = 256
 _VIDEOS_FITTED, _CLIPS_FITTED = 400, 24
-_SHRINKAGE = 10.0  # In mean variances. Whitening any harder amplifies noise.
+# Whitening adds this many mean variances to each direction's own. Less would amplify noise.
+_SHRINKAGE = 10.0
 
 
 class FeatureBasis(nnx.Module):
-    """Gives features of any width and scale one form: at most 256 wide, and of unit spread."""
+    """PCA that brings any features to at most 256 dimensions, with a total variance of one."""
 
     def __init__(self, width: int) -> None:
         self.rank = min(width, _MOST_DIRECTIONS)
         self.mean = nnx.Variable(jnp.zeros(width))
         self.directions = nnx.Variable(jnp.eye(width, self.rank))
-        # Turns down the directions that vary in every video, such as those of camera motion.
+        # Partial whitening. It turns down what varies in every video, such as camera motion.
         self.damping = nnx.Variable(jnp.ones(self.rank))
 
     def fit(self, videos: Sequence[str], rows: VideoRows) -> None:
@@ -42,19 +44,25 @@ class FeatureBasis(nnx.Module):
         return vectors @ np.asarray(self.directions.get_value())
 
     def clips(self, rows: Rows, count: int) -> Float[np.ndarray, "count rank"]:
+        """The video as `count` equal clips, centred on the training mean and projected."""
         return self.project(sample_clips(rows, count) - np.asarray(self.mean.get_value()))
 
-    def prototype(self, look: Float[np.ndarray, " rank"]) -> Float[np.ndarray, " rank"]:
-        """The filter whose product with a clip detects `look`. Every look gets the same weight."""
+    def prototype(self, moment: Float[np.ndarray, " rank"]) -> Float[np.ndarray, " rank"]:
+        """The matched filter of a projected moment: its product with a clip detects the moment.
+
+        It has unit length in the whitened space, so that no support outweighs the others.
+        """
         damping = np.asarray(self.damping.get_value())
-        damped = look * damping
-        return damped / max(np.linalg.norm(damped), 1e-6) * damping
+        return unit_length(moment * damping, floor=1e-6) * damping
 
 
 def _principal_directions(
     centred: Rows, count: int
 ) -> tuple[Float[np.ndarray, " count"], Float[np.ndarray, "width count"]]:
-    """Variances and directions, by subspace iteration: a full solution is slow at width 4,096."""
+    """The largest variances and their directions, by subspace iteration.
+
+    A full eigendecomposition would be slow at width 4,096.
+    """
     width = centred.shape[1]
     space = np.random.default_rng(0).standard_normal((width, min(width, 2 * count)), np.float32)
     for _ in range(2):

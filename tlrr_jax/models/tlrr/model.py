@@ -1,13 +1,16 @@
 """`tlrr`: localize an event by relating the video to labelled moments of related events.
 
-A query's supports say how its event looks, where it lies and how long it lasts. Where features
-have a text side, the sentence itself says how it looks too. A small network weighs these cues,
-with the video's own changes, into the proposal map. docs/model.md has the diagram.
+Those moments are the query's supports. They say how its event looks (a prototype), where it lies
+and how long it lasts. If a text encoder shares the features' space, the sentence gives prototypes
+too. A small network weighs these cues, with the video's own changes, into the proposal map.
+docs/model.md has the diagram.
+
+Runs store what `prepare_text` and `prepare_support` return, so those arrays keep their names.
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,103 +19,113 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from tlrr_jax.encoders.vectors import unit_length
 from tlrr_jax.fields import Range
-from tlrr_jax.models import clip_cues
-from tlrr_jax.models.cells import Cells
-from tlrr_jax.models.contract import (
-    Arrays,
-    Bank,
-    Batch,
-    Candidates,
-    Embed,
-    HostArrays,
-    Model,
-    Queries,
-    Recipe,
-    Settings,
-    may_support,
-)
-from tlrr_jax.models.proposal_map import Decoding, Hits, decode, hit_tables, map_cells, map_loss
-from tlrr_jax.models.sampling import CLIPS, choose_clips, stretch_means, unit_rows
+from tlrr_jax.models import clip_cues, contract, proposal_map
+from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
+from tlrr_jax.models.layers import l2_normalize
+from tlrr_jax.models.proposal_map import Decoding, HitTables
+from tlrr_jax.models.sampling import CLIPS, choose_clips, stretch_means
 from tlrr_jax.models.tlrr.feature_basis import FeatureBasis
 from tlrr_jax.models.tlrr.network import MapNetwork
 from tlrr_jax.models.tlrr.support_attention import Attention, SupportAttention
-from tlrr_jax.models.zero_shot import ZeroShot, ZeroShotSettings
+from tlrr_jax.models.zero_shot import PRESENCE_BLUR, ZeroShot, ZeroShotSettings
 from tlrr_jax.records import NO_SPACE, FeatureDescription, Query, Rows, Span, VideoRows
-from tlrr_jax.spans import coverage
+from tlrr_jax.spans import Cells, coverage
 
-_SUPPORTS_SHOWN = 8
-_CONTEXT_CUES = 8
-_NOVEL_SHARE = 0.25  # Of training queries, which are shown no support of their own event.
-# With this many labels `zero_shot` counts as much as the network, and with this many not at all.
+_SUPPORTS_SHOWN = 8  # An answer names this many of its supports.
+_NOVEL_SHARE = 0.25  # This share of training queries is shown no support of its own event.
+# `zero_shot` counts as much as the network at the first number of labels, and not from the second.
 _EVEN_LABELS, _ENOUGH_LABELS = 50, 800
+_STEPS_PER_LABEL, _FEWEST_STEPS, _MOST_STEPS = 0.8, 400, 2000
+_WARMUP_PARTS = 20  # The learning rate rises during the first of this many parts of training.
+_SHORTEST_CLIPS = 0.5  # A shorter moment counts as this long, so that its log length is finite.
+_END_SHARPNESS = 50  # A support's start and end are blurred over a tenth of the video.
+# These factors and offsets bring each cue to a mean of about zero and a spread of about one.
+_PLACE_GAIN, _LENGTH_GAIN, _DURATION_GAIN, _CELL_GAIN = 8, 5, 2, 3
+_FAMILIARITY_GAIN, _FAMILIARITY_OFFSET, _PRESENCE_OFFSET = 4, 2.5, 2
 
 
 @dataclasses.dataclass(frozen=True)
-class TlrrSettings(Settings):
-    # The grid. Unset: chosen from the training moments' lengths.
+class TlrrSettings(contract.Settings):
+    # How many equal clips a video is cut into. Unset: chosen from the training moments' lengths.
     clips: Annotated[int | None, CLIPS] = None
-    # How many of the closest moments a query draws on. Unset: all.
+    # How many of the closest supports a query draws on. Unset: all.
     supports: Annotated[int | None, Range(0)] = None
-    text_frame_similarity: bool = True  # Used where the features have a text side.
+    # Match the sentence with clips directly, if a text encoder shares the features' space.
+    text_frame_similarity: bool = True
     # How far answers follow `zero_shot` instead. Unset: the more, the fewer labels there are.
     zero_shot_share: Annotated[float | None, Range(0, 1)] = None
     decoding: Decoding = "expected"
-    width: Annotated[int, Range(1)] = 24  # Of the network.
+    width: Annotated[int, Range(1)] = 24  # The network's channels.
 
 
-Encoded = tuple[Arrays, Arrays]  # For the network, and for `zero_shot`.
+class Retrieval(NamedTuple):
+    """What a query's supports say of its event.
+
+    Attention weights sum to 0, so all but `familiarity` are differences from the average support.
+    """
+
+    prototype: Float[Array, "batch rank"]  # How the event looks.
+    inside: Float[Array, "batch clips"]  # How often the supports cover each clip.
+    starts: Float[Array, "batch clips"]  # How often they start near it.
+    ends: Float[Array, "batch clips"]  # How often they end near it.
+    log_length: Float[Array, "batch 1"]  # How long they last, in log seconds.
+    familiarity: Float[Array, "batch 1"]  # The cosine with the closest support's sentence.
 
 
-class Precomputed(NamedTuple):
-    bank: Bank
-    traits: Float[Array, "supports traits"]
-    hits: Hits
+class ContextCues(NamedTuple):
+    """The cues of each clip that do not depend on the video's features."""
+
+    inside: Array  # A field that `Retrieval` has too is that one, rescaled.
+    starts: Array
+    ends: Array
+    time: np.ndarray  # From -1 at the video's start to 1 at its end.
+    time_squared: np.ndarray
+    log_length: Array
+    familiarity: Array
+    log_duration: Array  # The video's, less the training videos' mean.
 
 
-class Advice(NamedTuple):
-    """What a sentence and its supports say of an event before the video is looked at."""
+class CellCues(NamedTuple):
+    """The terms of a log-normal prior on a cell's length, whose mean the supports can shift."""
 
-    looks: list[Float[Array, "batch rank"]]
-    per_clip: Float[Array, "batch clips cues"]  # Mostly on where it lies.
-    per_cell: Float[Array, "batch cells cues"]  # On how long it lasts.
+    log_length: Array  # The cell's, less the training moments' mean.
+    squared: Array
+    times_retrieved: Array  # Multiplied by the supports' log length.
 
 
-class Tlrr(Model):
+class Tlrr(contract.Model):
+    settings: TlrrSettings
     settings_type = TlrrSettings
     uses_supports = True
 
-    def __init__(
-        self,
-        settings: TlrrSettings,
-        features: FeatureDescription,
-        vocabulary: Sequence[str],
-        *,
-        text_width: Callable[[str], int],
-        rngs: nnx.Rngs,
-    ) -> None:
-        super().__init__(settings, features, vocabulary, text_width=text_width, rngs=rngs)
-        self.direct = settings.text_frame_similarity and features.space != NO_SPACE
+    def build_layers(self, text_width: contract.TextWidth, rngs: nnx.Rngs) -> None:
+        settings, features, clips = self.settings, self.features, self.cells.clips
+        self.uses_text_space = settings.text_frame_similarity and features.space != NO_SPACE
         self.basis = FeatureBasis(features.width)
         self.attention = SupportAttention(text_width(settings.sentence_encoder))
-        self.text_mean = nnx.Variable(jnp.zeros(features.width))  # In the features' space.
-        self.log_duration = nnx.Variable(jnp.zeros(()))  # The mean over training videos.
-        self.log_length = nnx.Variable(jnp.zeros(()))  # The mean over their moments.
-        cues = clip_cues.VIDEO_CUES + clip_cues.MATCH_CUES * (1 + 2 * self.direct) + _CONTEXT_CUES
-        self.network = MapNetwork(cues, 3, self.cells.clips, settings.width, rngs=rngs)
+        # Means over the training set: of sentences in the features' space, videos and moments.
+        self.text_mean = nnx.Variable(jnp.zeros(features.width))
+        self.log_duration = nnx.Variable(jnp.zeros(()))
+        self.log_length = nnx.Variable(jnp.zeros(()))
+        prototypes = 1 + len(self._text_prototypes({"look": jnp.zeros(self.basis.rank)}))
+        cues = clip_cues.VIDEO_CUES + prototypes * len(clip_cues.MatchCues._fields)
+        cues += len(ContextCues._fields)
+        self.network = MapNetwork(cues, len(CellCues._fields), clips, settings.width, rngs=rngs)
         self.zero_shot: ZeroShot | None = nnx.data(None)
-        if self.direct and settings.zero_shot_share:
-            grid = ZeroShotSettings(clips=self.cells.clips)
-            self.zero_shot = ZeroShot(grid, features, (), text_width=text_width, rngs=rngs)
+        if self.uses_text_space and settings.zero_shot_share:
+            same_grid = ZeroShotSettings(clips=clips)
+            self.zero_shot = ZeroShot(same_grid, features, (), text_width=text_width, rngs=rngs)
 
     @property
     def cells(self) -> Cells:
-        return map_cells(self.settings.clips)
+        return proposal_map.map_cells(contract.fitted(self.settings.clips))
 
     @classmethod
     def fit_settings(
-        cls, settings: Any, train: Sequence[Query], features: FeatureDescription
-    ) -> Any:
+        cls, settings: TlrrSettings, train: Sequence[Query], features: FeatureDescription
+    ) -> TlrrSettings:
         clips = settings.clips or choose_clips(train, features.rows_per_second)
         share = settings.zero_shot_share
         if share is None:
@@ -124,167 +137,187 @@ class Tlrr(Model):
         sentences = [query.sentence for query in train]
         self.basis.fit(list(dict.fromkeys(query.video for query in train)), rows)
         self.attention.fit(sentences, embed(self.settings.sentence_encoder, sentences))
-        if self.direct:
+        if self.uses_text_space:
             self.text_mean[...] = jnp.asarray(embed(self.features.space, sentences).mean(axis=0))
         durations = np.array([query.seconds for query in train])
         lengths = np.diff([query.spans[0] for query in train])[:, 0]
-        lengths = np.maximum(lengths, durations / self.cells.clips / 2)
+        lengths = np.maximum(lengths, _SHORTEST_CLIPS * durations / self.cells.clips)
         self.log_duration[...] = jnp.asarray(np.log(durations).mean(), jnp.float32)
         self.log_length[...] = jnp.asarray(np.log(lengths).mean(), jnp.float32)
 
-    def recipe(self, examples: int) -> Recipe:
-        steps = int(np.clip(0.8 * examples, 400, 2000))
-        return Recipe(steps=steps, batch_size=32, learning_rate=5e-3, refit=True, averaging=0.25)
+    def recipe(self, examples: int) -> contract.Recipe:
+        steps = int(np.clip(_STEPS_PER_LABEL * examples, _FEWEST_STEPS, _MOST_STEPS))
+        return contract.Recipe(steps, batch_size=32, learning_rate=5e-3, refit=True, averaging=0.25)
 
     def optimizer(self, learning_rate: float, steps: int) -> optax.GradientTransformation:
-        schedule = optax.warmup_cosine_decay_schedule(0, learning_rate, steps // 20, steps)
-        return optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(schedule, weight_decay=0.1))
+        rate = optax.warmup_cosine_decay_schedule(0, learning_rate, steps // _WARMUP_PARTS, steps)
+        clip = optax.clip_by_global_norm(max_norm=1.0)
+        return optax.chain(clip, optax.adamw(rate, weight_decay=0.1))
 
     def candidate_spans(self) -> Float[np.ndarray, "candidates 2"]:
         return self.cells.spans
 
     def prepare_video(self, rows: Rows, duration: float) -> HostArrays:
+        """The video's mean clip, called its scene, and each clip's difference from that."""
         clips = self.basis.clips(rows, self.cells.clips)
         scene = clips.mean(axis=0)
         video = {"scene": scene, "clips": clips - scene}
         return video | (self.zero_shot.prepare_video(rows, duration) if self.zero_shot else {})
 
     def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
+        """Each sentence's attention "key", and as "look", its vector in the features' basis."""
         vectors = embed(self.settings.sentence_encoder, sentences)
         text = {"key": self.attention.keys(sentences, vectors)}
-        if self.direct:
+        if self.uses_text_space:
             centred = embed(self.features.space, sentences) - np.asarray(self.text_mean.get_value())
             text["look"] = self.basis.project(centred)
         return text | (self.zero_shot.prepare_text(sentences, embed) if self.zero_shot else {})
 
     def prepare_support(self, rows: Rows, duration: float, span: Span) -> HostArrays:
-        rows = unit_rows(rows)
+        """Two prototypes: "contrast" sets the moment apart from its video, "look" from all."""
+        rows = unit_length(rows)
         inside = stretch_means(rows, np.array(span) / duration)[0]
         return {
-            # What sets the moment apart from the rest of its video, and from other videos.
             "contrast": self.basis.prototype(self.basis.project(inside - rows.mean(axis=0))),
             "look": self.basis.prototype(self.basis.clips(inside[None], 1)[0]),
         }
 
     def consult(self, queries: Queries, bank: Bank) -> Arrays:
-        """What the supports say of each event as it is, and as if it were novel."""
-        traits, novel = self._traits(bank), jnp.ones_like(queries.novel)
-        return {
-            name: _summary(self._attend(queries._replace(novel=flags), bank), traits)
-            for name, flags in {"as_known": ~novel, "as_novel": novel}.items()
-        }
+        """Two retrievals for each query: as it is ("seen_*"), and as if novel ("novel_*")."""
+        profiles, always = self._profiles(bank), jnp.ones_like(queries.novel)
+        arrays: Arrays = {}
+        for case, novel in ("seen", ~always), ("novel", always):
+            retrieval = _retrieve(self._attend(queries._replace(novel=novel), bank), profiles)
+            arrays |= {f"{case}_{name}": array for name, array in retrieval._asdict().items()}
+        return arrays
 
     def loss(self, batch: Batch, bank: Bank | None, key: PRNGKeyArray) -> Float[Array, ""]:
         novelty_key, direction_key, dropout_key = jax.random.split(key, 3)
         shape, text = batch.queries.novel.shape, batch.queries.text
-        novel = jax.random.bernoulli(novelty_key, _NOVEL_SHARE, shape)
-        summary = jnp.where(novel[:, None], text["as_novel"], text["as_known"])
+        novel = jax.random.bernoulli(novelty_key, _NOVEL_SHARE, shape)[:, None]
+        retrieval = Retrieval._make(
+            jnp.where(novel, text[f"novel_{name}"], text[f"seen_{name}"])
+            for name in Retrieval._fields
+        )
         # Half of the videos run backwards, so that what is learned of starts serves ends too.
-        backwards = jax.random.bernoulli(direction_key, 0.5, (*shape, 1, 1))
+        backwards = jax.random.bernoulli(direction_key, p=0.5, shape=(*shape, 1, 1))
 
-        def turned(per_clip: Float[Array, "batch clips width"]) -> Array:
+        def flip_time(per_clip: Float[Array, "batch clips width"]) -> Array:
             return jnp.where(backwards, per_clip[:, ::-1], per_clip)
 
-        video = _with_cues(batch.video | {"clips": turned(batch.video["clips"])})
-        advice = self._advise(batch.queries, summary)
-        advice = advice._replace(per_clip=turned(advice.per_clip))
+        video = _with_cues(batch.video | {"clips": flip_time(batch.video["clips"])})
+        context, per_cell = self._query_cues(batch.queries, retrieval)
+        per_clip = self._clip_cues(video, text, retrieval, flip_time(context))
+        logits = self.network(per_clip, per_cell, self.cells, dropout_key)
         truth = jnp.where(backwards, 1 - batch.spans[..., ::-1], batch.spans)
-        return map_loss(self._logits(video, advice, dropout_key), truth, self.cells).mean()
+        return proposal_map.map_loss(logits, truth, self.cells).mean()
 
-    def precompute(self, bank: Bank | None, batch_size: int) -> Precomputed:
+    def precompute(self, bank: Bank | None, batch_size: int) -> tuple[Bank, Arrays, HitTables]:
         assert bank is not None
-        return Precomputed(bank, self._traits(bank), hit_tables(self.cells))
+        return bank, self._profiles(bank), proposal_map.hit_tables(self.cells)
 
-    def encode_video(self, video: Arrays) -> Encoded:
+    def encode_video(self, video: Arrays) -> tuple[Arrays, Arrays]:
+        """What the network needs of a video, and what `zero_shot` does."""
         return _with_cues(video), self.zero_shot.encode_video(video) if self.zero_shot else {}
 
-    def predict(self, encoded: Encoded, queries: Queries, precomputed: Precomputed) -> Candidates:
-        (video, untrained), (bank, traits, hits) = encoded, precomputed
+    def predict(
+        self,
+        encoded: tuple[Arrays, Arrays],
+        queries: Queries,
+        precomputed: tuple[Bank, Arrays, HitTables],
+    ) -> Candidates:
+        (video, zero_shot_video), (bank, profiles, hits) = encoded, precomputed
         attention = self._attend(queries, bank)
-        logits = self._logits(video, self._advise(queries, _summary(attention, traits)), None)
-        ceiling = None
+        retrieval = _retrieve(attention, profiles)
+        context, per_cell = self._query_cues(queries, retrieval)
+        per_clip = self._clip_cues(video, queries.text, retrieval, context)
+        logits, ceiling = self.network(per_clip, per_cell, self.cells, None), None
         if self.zero_shot:
-            its_logits, ceiling = self.zero_shot.judge(untrained, queries)
-            logits += self.settings.zero_shot_share * (its_logits - logits)
-        shown = min(_SUPPORTS_SHOWN, len(bank.spans))
-        weights, supports = jax.lax.top_k(attention.shares, shown)
-        return decode(logits, self.cells, hits, self.settings.decoding)._replace(
-            presence=self._presence(video, queries, bank, attention),
+            zero_shot_logits, ceiling = self.zero_shot.logits_and_presence(zero_shot_video, queries)
+            logits += contract.fitted(self.settings.zero_shot_share) * (zero_shot_logits - logits)
+        weights, supports = jax.lax.top_k(attention.shares, min(_SUPPORTS_SHOWN, len(bank.spans)))
+        return proposal_map.decode(logits, self.cells, hits, self.settings.decoding)._replace(
+            presence=self._presence(video, queries.text, bank, attention),
             presence_ceiling=ceiling,
             supports=supports,
             support_weights=weights,
         )
 
+    @property
+    def _clip_times(self) -> Float[np.ndarray, " clips"]:
+        """The middle of each clip, as a fraction of the video."""
+        return (np.arange(self.cells.clips) + 0.5) / self.cells.clips
+
     def _attend(self, queries: Queries, bank: Bank) -> Attention:
-        return self.attention(
-            queries.text["key"],
-            bank.text["key"],
-            may_support(queries, bank),
-            queries.novel,
-            self.settings.supports,
-        )
+        allowed, limit = contract.may_support(queries, bank), self.settings.supports
+        return self.attention(queries.text["key"], bank.text["key"], allowed, queries.novel, limit)
 
-    def _traits(self, bank: Bank) -> Float[Array, "supports traits"]:
-        """How each support looks; which clips it covers, starts near and ends near; its length."""
+    def _profiles(self, bank: Bank) -> Arrays:
+        """The values that attention averages into a `Retrieval`, by field, a row per support."""
         clips = self.cells.clips
-        times = (np.arange(clips) + 0.5) / clips
-        near_ends = jnp.exp(-50 * (times - bank.spans.T[..., None]) ** 2)
-        shares = jnp.maximum(bank.spans[:, 1] - bank.spans[:, 0], 0.5 / clips)
-        length = jnp.log(shares * bank.duration)[:, None]
-        places = coverage(bank.spans, clips)
-        return jnp.concatenate([bank.moment["contrast"], places, *near_ends, length], axis=1)
+        starts, ends = jnp.exp(-_END_SHARPNESS * (self._clip_times - bank.spans.T[..., None]) ** 2)
+        shares = jnp.maximum(bank.spans[:, 1] - bank.spans[:, 0], _SHORTEST_CLIPS / clips)
+        log_length = jnp.log(shares * bank.duration)[:, None]
+        places = {"inside": coverage(bank.spans, clips), "starts": starts, "ends": ends}
+        return {"prototype": bank.moment["contrast"], **places, "log_length": log_length}
 
-    def _advise(self, queries: Queries, summary: Float[Array, "batch traits+1"]) -> Advice:
-        """The constant factors bring each cue to a spread of about one."""
-        cells = self.cells
-        widths = [self.basis.rank, cells.clips, cells.clips, cells.clips, 1]
-        look, *places, longer, familiarity = jnp.split(summary, np.cumsum(widths), axis=1)
-        looks, longer = [look], 5 * longer
-        if self.direct:
-            looks += [queries.text["look"], queries.text["look"] * self.basis.damping[...] ** 2]
+    def _text_prototypes(self, text: Arrays) -> list[Array]:
+        """The sentence's own vector, as it is and damped as a support's prototype is."""
+        if not self.uses_text_space:
+            return []
+        return [text["look"], text["look"] * self.basis.damping[...] ** 2]
 
-        times = (np.arange(cells.clips) + 0.5) / cells.clips
-        duration = jnp.log(queries.duration[:, None])
-        per_clip = jnp.broadcast_arrays(
-            *(8 * place for place in places),
-            2 * times - 1,
-            (2 * times - 1) ** 2,
-            longer,
-            4 * familiarity - 2.5,
-            2 * (duration - self.log_duration[...]),
+    def _query_cues(
+        self, queries: Queries, retrieval: Retrieval
+    ) -> tuple[Float[Array, "batch clips context_cues"], Float[Array, "batch cells cell_cues"]]:
+        """Where the event lies and how long it lasts, before the features are looked at."""
+        time, log_duration = 2 * self._clip_times - 1, jnp.log(queries.duration[:, None])
+        context = ContextCues(
+            inside=_PLACE_GAIN * retrieval.inside,
+            starts=_PLACE_GAIN * retrieval.starts,
+            ends=_PLACE_GAIN * retrieval.ends,
+            time=time,
+            time_squared=time**2,
+            log_length=_LENGTH_GAIN * retrieval.log_length,
+            familiarity=_FAMILIARITY_GAIN * retrieval.familiarity - _FAMILIARITY_OFFSET,
+            log_duration=_DURATION_GAIN * (log_duration - self.log_duration[...]),
         )
-        length = np.log(np.diff(cells.spans)[:, 0]) + duration - self.log_length[...]
-        per_cell = 3 * jnp.stack([length, length**2, length * longer], axis=-1)
-        return Advice(looks, jnp.stack(per_clip, axis=-1), per_cell)
+        log_length = np.log(np.diff(self.cells.spans)[:, 0]) + log_duration - self.log_length[...]
+        per_cell = CellCues(log_length, log_length**2, log_length * context.log_length)
+        return jnp.stack(jnp.broadcast_arrays(*context), -1), _CELL_GAIN * jnp.stack(per_cell, -1)
 
-    def _logits(
-        self, video: Arrays, advice: Advice, key: PRNGKeyArray | None
-    ) -> Float[Array, "batch cells"]:
-        clips, scene, alike = video["clips"], video["scene"], video["alike"]
-        matches = [clip_cues.match_cues(clips, scene, alike, look) for look in advice.looks]
-        per_clip = jnp.concatenate([video["cues"], *matches, advice.per_clip], axis=-1)
-        return self.network(per_clip, advice.per_cell, self.cells, key)
+    def _clip_cues(
+        self, video: Arrays, text: Arrays, retrieval: Retrieval, context: Array
+    ) -> Float[Array, "batch clips cues"]:
+        """The network's input. Stored weights fix the order of the cues."""
+        clips, scene, similarity = video["clips"], video["scene"], video["similarity"]
+        matches = [
+            jnp.stack(clip_cues.match_cues(clips, scene, similarity, prototype), axis=-1)
+            for prototype in (retrieval.prototype, *self._text_prototypes(text))
+        ]
+        return jnp.concatenate([video["cues"], *matches, context], axis=-1)
 
     def _presence(
-        self, video: Arrays, queries: Queries, bank: Bank, attention: Attention
+        self, video: Arrays, text: Arrays, bank: Bank, attention: Attention
     ) -> Float[Array, " batch"]:
-        """The best match of any stretch, with the video's scene left in so that videos compare."""
-        look = queries.text["look"] if self.direct else attention.weights @ bank.moment["look"]
-        clips = clip_cues.unit(video["clips"] + video["scene"][:, None])
-        match = jnp.einsum("bcd,bd->bc", clips, clip_cues.unit(look))
-        return clip_cues.smoothed_peak(match, 1 / 20) * self.basis.rank**0.5 - 2
+        """The best match of any stretch. Clips get their scene back, so that videos compare."""
+        event = text["look"] if self.uses_text_space else attention.weights @ bank.moment["look"]
+        clips = l2_normalize(video["clips"] + video["scene"][:, None])
+        match = jnp.einsum("bcd,bd->bc", clips, l2_normalize(event))
+        # A random direction's cosine has a spread of 1 / sqrt(rank).
+        best_match = clip_cues.smoothed_peak(match, PRESENCE_BLUR) * self.basis.rank**0.5
+        return best_match - _PRESENCE_OFFSET
 
 
-def _summary(
-    attention: Attention, traits: Float[Array, "supports traits"]
-) -> Float[Array, "batch traits+1"]:
-    return jnp.concatenate([attention.weights @ traits, attention.familiarity[:, None]], axis=1)
+def _retrieve(attention: Attention, profiles: Arrays) -> Retrieval:
+    means = {name: attention.weights @ values for name, values in profiles.items()}
+    return Retrieval(**means, familiarity=attention.familiarity[:, None])
 
 
 def _with_cues(video: Arrays) -> Arrays:
-    alike = clip_cues.likeness(video["clips"])
-    cues = clip_cues.video_cues(video["clips"], alike)
-    return {"scene": video["scene"], "clips": video["clips"], "alike": alike, "cues": cues}
+    clips, similarity = video["clips"], clip_cues.self_similarity(video["clips"])
+    cues = clip_cues.video_cues(clips, similarity)
+    return {"scene": video["scene"], "clips": clips, "similarity": similarity, "cues": cues}
 
 
 MODEL = Tlrr

@@ -10,11 +10,13 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from tlrr_jax.models.cells import Cells
+from tlrr_jax.models.layers import dropout
 from tlrr_jax.models.proposal_map import cell_sums, window_sums
+from tlrr_jax.spans import Cells
 
 _DROPOUT = 0.1
-_POOLINGS = 6
+_POOLINGS = 6  # The scores that each clip gets. `_pool` names them.
+_SUM_GAIN = 8  # A plain sum is scaled as if the video had this many clips, whatever its grid.
 
 
 class MapNetwork(nnx.Module):
@@ -24,6 +26,7 @@ class MapNetwork(nnx.Module):
         # Dilations double until a clip sees about a fifth of the video on either side.
         depth = max(int(np.log2(clips)) - 2, 1)
         self.stem = nnx.Linear(clip_cues, width, rngs=rngs)
+        # A convolution of three taps is a linear layer on three shifted copies, side by side.
         self.convolutions = nnx.List(nnx.Linear(3 * width, width, rngs=rngs) for _ in range(depth))
         self.readout = nnx.Param(jnp.zeros((width, _POOLINGS)))
         self.cell_weights = nnx.Param(jnp.zeros(cell_cues))
@@ -51,8 +54,14 @@ class MapNetwork(nnx.Module):
 def _pool(
     scores: Float[Array, "batch clips poolings"], cells: Cells
 ) -> Float[Array, "batch cells"]:
-    """Adds up a cell's first and last clip, its inside in three ways, and its surroundings."""
-    start, end, total, mean, between, around = jnp.moveaxis(scores, -1, 0)
+    """Turns six scores per clip into one logit per cell, by adding up:
+
+    - `start` at the cell's first clip, and `end` at its last;
+    - three sums over its clips: `total` as it is, `mean` divided by the length, and `root`
+      divided by twice the length's square root;
+    - the mean of `around` over a margin of half the length, but two clips or more, on each side.
+    """
+    start, end, total, mean, root, around = jnp.moveaxis(scores, -1, 0)
     first, stop = cells.first, cells.last + 1
     length = stop - first
     margin = np.maximum(length // 2, 2)
@@ -60,9 +69,9 @@ def _pool(
     return (
         window_sums(start, first, first + 1)
         + window_sums(end, stop - 1, stop)
-        + cell_sums(total, cells) * 8 / cells.clips
+        + cell_sums(total, cells) * _SUM_GAIN / cells.clips
         + cell_sums(mean, cells) / length
-        + cell_sums(between, cells) / (2 * np.sqrt(length))
+        + cell_sums(root, cells) / (2 * np.sqrt(length))
         + outside / (2 * margin)
     )
 
@@ -73,5 +82,4 @@ def _drop_channels(
     if key is None:
         return values
     shape = (len(values), 1, values.shape[-1])
-    kept = jax.random.bernoulli(jax.random.fold_in(key, layer), 1 - _DROPOUT, shape)
-    return values * kept / (1 - _DROPOUT)
+    return dropout(values, _DROPOUT, jax.random.fold_in(key, layer), shape)

@@ -16,16 +16,16 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float
 
-from tlrr_jax.models.sampling import unit_rows
+from tlrr_jax.encoders.vectors import unit_length
 
-_WORDING_WIDTH = 128
+_WORDING_WIDTH = 128  # A key ends in this many buckets of hashed wording.
 _RIDGE = 5.0
 _SAME_EVENT = 0.5  # Sentences with a higher cosine are hidden from a query that imitates novelty.
 
 
 class Attention(NamedTuple):
-    weights: Float[Array, "batch supports"]  # They sum to 0: a query is told what sets it apart.
-    shares: Float[Array, "batch supports"]  # Of the positive weight, to show a user.
+    weights: Float[Array, "batch supports"]  # They sum to 0 for each query.
+    shares: Float[Array, "batch supports"]  # The positive weights scaled to sum to 1, for display.
     familiarity: Float[Array, " batch"]  # The cosine with the closest support's sentence.
 
 
@@ -38,7 +38,8 @@ class SupportAttention(nnx.Module):
         self.precision = nnx.Variable(jnp.eye(width))
 
     def fit(self, sentences: Sequence[str], vectors: Float[np.ndarray, "sentences width"]) -> None:
-        self.mean[...] = jnp.asarray(_described(sentences, vectors).mean(axis=0))
+        """Stores the sentences' mean, and `n (K^T K + ridge I)^-1` for their `n` keys `K`."""
+        self.mean[...] = jnp.asarray(_with_wording(sentences, vectors).mean(axis=0))
         keys = self.keys(sentences, vectors).astype(np.float64)
         scatter = keys.T @ keys + _RIDGE * np.eye(keys.shape[1])
         self.precision[...] = jnp.asarray(np.linalg.inv(scatter / len(keys)), jnp.float32)
@@ -46,11 +47,10 @@ class SupportAttention(nnx.Module):
     def keys(
         self, sentences: Sequence[str], vectors: Float[np.ndarray, "sentences width"]
     ) -> Float[np.ndarray, "sentences keys"]:
-        """What a sentence means and how it is worded, against the average sentence."""
-        centred = _described(sentences, vectors) - np.asarray(self.mean.get_value())
+        """Each sentence's meaning and wording, less the training mean, at about unit length."""
+        centred = _with_wording(sentences, vectors) - np.asarray(self.mean.get_value())
         meaning, wording = np.split(centred, [-_WORDING_WIDTH], axis=1)
-        meaning /= np.maximum(np.linalg.norm(meaning, axis=1, keepdims=True), 1e-2)
-        return np.concatenate([meaning, wording], axis=1) / 2**0.5
+        return np.concatenate([unit_length(meaning, floor=1e-2), wording], axis=1) / 2**0.5
 
     def __call__(
         self,
@@ -60,8 +60,25 @@ class SupportAttention(nnx.Module):
         novel: Bool[Array, " batch"],
         limit: int | None,
     ) -> Attention:
-        """Draws on the `limit` closest allowed supports, or without a limit, on all of them."""
+        """Weighs the supports as ridge regression does (Hoerl and Kennard, 1970).
+
+        Regressing any values `Y` of the supports on their keys `K` predicts `w @ Y` for a query
+        `q`, with
+
+            w = K (K^T K + ridge I)^-1 q
+
+        The inverse is that of the training keys, rescaled to the number of allowed supports. `w`
+        is then centred, so that `w @ Y` says how the query differs from the average support.
+
+        Args:
+            queries: the queries' keys.
+            keys: the supports' keys.
+            allowed: which supports each query may use. The others get no weight.
+            novel: these queries also lose the supports whose sentences mean the same as theirs.
+            limit: only this many of the closest supports keep their `w`. None: all do.
+        """
         meaning = queries.at[:, -_WORDING_WIDTH:].set(0)
+        # A key's meaning has a squared length of one half, so twice the product is the cosine.
         weights, cosines = jnp.stack([queries @ self.precision[...], 2 * meaning]) @ keys.T
         allowed &= ~(novel[:, None] & (cosines > _SAME_EVENT))
         cosines = jnp.where(allowed, cosines, -1)
@@ -77,10 +94,10 @@ class SupportAttention(nnx.Module):
         return Attention(weights, shares, jnp.where(used, cosines, 0).max(axis=1))
 
 
-def _described(
+def _with_wording(
     sentences: Sequence[str], vectors: Float[np.ndarray, "sentences width"]
 ) -> Float[np.ndarray, "sentences keys"]:
-    """Adds a hash of how each sentence opens and ends, and of its length.
+    """Appends to its vector a hash of how each sentence opens and ends, and of its length.
 
     Sentence encoders discard these, yet they tell where in a video an event lies: "a man ..."
     introduces someone, and "then he ..." comes later.
@@ -88,7 +105,7 @@ def _described(
     wording = np.zeros((len(sentences), _WORDING_WIDTH), np.float32)
     for row, sentence in zip(wording, sentences, strict=True):
         words = re.findall(r"\w+", sentence.casefold()) or [""]
-        for trait in (f"^{words[0]}", f"^{words[:2]}", f"${words[-1]}", f"#{len(words) // 2}"):
-            code = zlib.crc32(trait.encode(errors="replace"))
+        for pattern in (f"^{words[0]}", f"^{words[:2]}", f"${words[-1]}", f"#{len(words) // 2}"):
+            code = zlib.crc32(pattern.encode(errors="replace"))
             row[code % _WORDING_WIDTH] += 1 if code >> 31 else -1
-    return np.concatenate([vectors, unit_rows(wording)], axis=1)
+    return np.concatenate([vectors, unit_length(wording)], axis=1)
