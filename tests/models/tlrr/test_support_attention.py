@@ -31,6 +31,26 @@ def by_event(weights):
     return weights.reshape(len(EVENTS), -1).sum(axis=1)
 
 
+def test_the_weights_predict_what_a_direct_ridge_regression_does():
+    random = np.random.default_rng(0)
+    sentences = [f"word{n % 7} and word{n % 5}" for n in range(43)]
+    vectors, values = random.standard_normal((43, 12)), random.standard_normal((40, 2))
+    attention = SupportAttention(12)
+    attention.fit(sentences[:40], vectors[:40])
+    keys, queries = np.split(attention.keys(sentences, vectors), [40])
+
+    # Ridge regression is least squares with a row added for each coefficient.
+    width = keys.shape[1]
+    inputs = np.vstack([keys, np.sqrt(5) * np.eye(width)])
+    targets = np.vstack([values - values.mean(axis=0), np.zeros((width, 2))])
+    expected = queries @ np.linalg.lstsq(inputs, targets)[0]
+
+    weigh = jax.jit(lambda *arrays: attention(*arrays, None).weights)
+    with jax.default_matmul_precision("highest"):
+        weights = weigh(queries, keys, np.ones((3, 40), bool), np.zeros(3, bool))
+    np.testing.assert_allclose(np.asarray(weights) @ values, expected, atol=1e-5)
+
+
 def test_a_new_combination_is_composed_from_its_parts(attend):
     opens_door, lifts_box, lifts_door, *_ = by_event(attend("opens the box").weights)
     assert min(opens_door, lifts_box) > 0.2
