@@ -18,8 +18,8 @@ _PRESETS = ("charades", "activitynet", "tacos")
 def settings_from(keys: Mapping[str, Any]) -> Settings:
     """The keys given override the model's preset, which overrides its defaults."""
     keys = dict(keys)
-    model_class = registry.model_class(keys.pop("name"))
-    preset = keys.pop("preset", _PRESETS[0])
+    model_class = registry.model_class(str(keys.pop("name")))
+    preset = str(keys.pop("preset", _PRESETS[0]))
     if preset not in (presets := {*_PRESETS, *model_class.presets}):
         raise unknown("model.preset", preset, presets)
     values = {**model_class.presets.get(preset, {}), **keys}
