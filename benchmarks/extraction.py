@@ -44,7 +44,7 @@ Frames = Callable[[], Iterable[Any]]
 Encode = Callable[[], np.ndarray]  # Encodes all the frames to unit vectors.
 
 
-def random_model(folder: str, layers: int = LAYERS, side: int = SIDE) -> catalog.Source:
+def random_model(folder: str, layers: int = LAYERS, side: int = SIDE) -> catalog.EncoderVersion:
     """Writes a SigLIP frame tower with random weights, in the files that the hub would serve."""
     square, norm = (WIDTH, WIDTH), (WIDTH,)
     mlp = {"mlp.fc1": (4 * WIDTH, WIDTH), "mlp.fc2": (WIDTH, 4 * WIDTH)}
@@ -93,7 +93,7 @@ def decoded(folder: Path, count: int) -> Iterable[Any]:
     return itertools.islice(itertools.chain.from_iterable(map(frames, paths)), count)
 
 
-def ours(source: catalog.Source, dtype: str, frames: Frames, resize: bool) -> Encode:
+def ours(source: catalog.EncoderVersion, dtype: str, frames: Frames, resize: bool) -> Encode:
     tower = FrameTower(source, np.dtype(dtype))
     if not resize:
         return lambda: np.concatenate(list(tower(frames())))
@@ -103,7 +103,9 @@ def ours(source: catalog.Source, dtype: str, frames: Frames, resize: bool) -> En
     return lambda: np.concatenate(list(tower(map(preprocessing, frames()))))
 
 
-def transformers_peer(source: catalog.Source, dtype: str, frames: Frames, resize: bool) -> Encode:
+def transformers_peer(
+    source: catalog.EncoderVersion, dtype: str, frames: Frames, resize: bool
+) -> Encode:
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -122,7 +124,9 @@ def transformers_peer(source: catalog.Source, dtype: str, frames: Frames, resize
     return functools.partial(_in_batches, encode_batch, frames)
 
 
-def plain_peer(source: catalog.Source, dtype: str, frames: Frames, *, compiled: bool) -> Encode:
+def plain_peer(
+    source: catalog.EncoderVersion, dtype: str, frames: Frames, *, compiled: bool
+) -> Encode:
     """SigLIP's frame tower in PyTorch alone, with fused attention and pinned host memory."""
     stored = safetensors.torch.load_file(source.file(catalog.WEIGHTS), DEVICE)
     weights = {
