@@ -21,7 +21,7 @@ from tlrr_jax.encoders import catalog
 from tlrr_jax.readers import names
 from tlrr_jax.readers.features import Features
 from tlrr_jax.records import TRAIN, VAL, Corpus, FeatureDescription, Query
-from tlrr_jax.video import extraction, finding
+from tlrr_jax.video import extraction, feature_files, finding
 
 _log = logging.getLogger(__name__)
 
@@ -120,7 +120,7 @@ def _extract(
     else:
         extractor = extraction.Extractor.of_space(data.feature_space)
     wanted = {id_: path for id_, path in videos.items() if id_ in used}
-    file = extraction.cached_feature_file(wanted, extractor, skip_unreadable=data.skip_missing)
+    file = feature_files.cached_feature_file(wanted, extractor, skip_unreadable=data.skip_missing)
     return annotated, queries, str(file)
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from tlrr_jax.cli import flags
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError
-from tlrr_jax.video.finding import find_videos
+from tlrr_jax.video.library import Library
 
 _log = logging.getLogger(__name__)
 
@@ -46,15 +46,17 @@ def run(args: argparse.Namespace) -> int:
     shard = flags.share("--shard", args.shard)
     if args.out.is_dir():
         raise InputError(f"--out names the folder {args.out}. Name a file, such as features.h5.")
-    videos = dict(list(find_videos(args.videos).items())[shard])
+    library = Library(args.videos)
+    library.skip_own_clips()
+    library.keep(list(library.paths)[shard])
 
-    from tlrr_jax.video import extraction
+    from tlrr_jax.video.extraction import Extractor
+    from tlrr_jax.video.feature_files import extract_to_file
 
-    extractor = extraction.Extractor(args.encoder, args.fps)
-    failed = extraction.extract_to_file(
-        videos, args.out, extractor, shared=shard.step > 1, force=args.force
-    )
-    print(f"{len(videos) - len(failed)} of {len(videos)} videos are in {args.out}.")
-    if failed:
-        _log.error("Unreadable: %s", ", ".join(str(videos[id_]) for id_ in failed))
-    return 1 if failed else 0
+    extractor, total = Extractor(args.encoder, args.fps), len(library.paths)
+    shared = shard.step > 1
+    for id_ in extract_to_file(library.paths, args.out, extractor, shared=shared, force=args.force):
+        library.skip_unreadable(id_)
+    print(f"{len(library.paths)} of {total} videos are in {args.out}.", flush=True)
+    _log.info("%s", library.summary("Extracted", extractor.encoded))
+    return 1 if library.has_unreadable else 0

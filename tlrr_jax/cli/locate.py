@@ -12,10 +12,8 @@ and skipped, and the exit status is then 1.
 import argparse
 import functools
 import logging
-import os
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,14 +22,14 @@ from tlrr_jax.cli import flags
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError
 from tlrr_jax.outputs import Outputs
-from tlrr_jax.video.finding import find_videos, is_video
+from tlrr_jax.video import arguments
+from tlrr_jax.video.library import Library, closing_line
 
 if TYPE_CHECKING:
     from tlrr_jax.inference.answers import Answer, Video
     from tlrr_jax.inference.localizer import Localizer
 
 _log = logging.getLogger(__name__)
-_FILE_NAME = re.compile(r"\S+\.(csv|html|jsonl?|tsv|txt|xlsx)", re.IGNORECASE)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,33 +66,30 @@ def run(args: argparse.Namespace) -> int:
     places, sentences = _videos_and_sentences(args)
     outputs = Outputs("locate", force=args.force, inputs=[args.queries])
     outputs.check(*filter(None, (args.csv, args.html)))
-    paths = {} if args.features else _find_videos(places, args.clips)
-    is_several = not args.features and (len(places) > 1 or places[0].is_dir())
+    library = Library(places)
+    paths, is_several = library.paths, library.is_several
     pairs = questions.read_pairs(args.queries, paths, args.video) if args.own_video else []
     if pairs:
-        paths, sentences = {name: paths[name] for name, _ in pairs}, [text for _, text in pairs]
-    elif args.queries:
-        sentences += questions.read_sentences(args.queries)
+        library.keep(name for name, _ in pairs)
+        sentences = [text for _, text in pairs]
+    else:
+        library.skip_own_clips()
+        library.skip_copies()
+        sentences += questions.read_sentences(args.queries) if args.queries else []
     check_request(sentences, args.top, args.min_confidence)
     if args.html:
         from tlrr_jax.report import answer_page
 
         answer_page.check_size(sentences)
 
-    unreadable: list[InputError] = []
     videos: Iterable[Video]
     if args.features:
         localizer, video = _from_features(args)
         videos = [video]
     else:
         localizer = _localizer(args, args.encoder)
-        if is_several:
-            videos = _readable(localizer, paths, unreadable)
-        else:
-            videos = [localizer.encode(path, name=name) for name, path in paths.items()]
+        videos = library.readable(localizer.encode_each)
     answers = _answer(localizer, videos, sentences, pairs, args)
-    if is_several and len(unreadable) == len(paths):
-        raise InputError(f"None of the videos in {args.video} can be read.")
 
     _print_or_write(answers, localizer, is_several, outputs, args)
     if args.html:
@@ -112,7 +107,11 @@ def run(args: argparse.Namespace) -> int:
         _log.info(
             "Cut %d clips into %s.", sum(len(answer.moments) for answer in answers), args.clips
         )
-    return 1 if unreadable else 0
+    if args.features:
+        _log.info("%s", closing_line("Searched", 1))
+    else:
+        _log.info("%s", library.summary("Searched", localizer.extractor.encoded))
+    return 1 if library.has_unreadable else 0
 
 
 def _check_flags(args: argparse.Namespace) -> None:
@@ -131,28 +130,17 @@ def _check_flags(args: argparse.Namespace) -> None:
 
 
 def _videos_and_sentences(args: argparse.Namespace) -> tuple[list[Path], list[str]]:
-    """A shell turns `*.mp4` into several arguments, none of which is a sentence."""
-    places, sentences = [Path(args.video).expanduser()], []
-    for word in args.sentences:
-        if is_video(Path(word)) and not args.features and os.path.isfile(word):  # noqa: PTH113
-            places.append(Path(word))
-        elif _FILE_NAME.fullmatch(word) or (is_video(Path(word)) and " " not in word):
-            raise InputError(
-                f"{word!r} is a file's name, not a sentence. Sentences in a file go after "
-                "--queries, and `--json > FILE` writes JSON."
-            )
-        else:
-            sentences.append(word)
+    if args.features:
+        places, sentences = [], list(args.sentences)
+        for sentence in sentences:
+            arguments.check_sentence(sentence)
+    else:
+        places, sentences = arguments.places_and_sentences(
+            args.video, args.sentences, has_other_sentences=bool(args.queries)
+        )
     if len(sentences) > 2 and not any(" " in sentence for sentence in sentences):
         _log.info("Looking for each word apart. To ask one sentence, put it in quotation marks.")
     return places, sentences
-
-
-def _find_videos(places: list[Path], clips: Path | None) -> dict[str, Path]:
-    """Clips cut into a folder below are not searched in their turn."""
-    paths = find_videos(places)
-    inside = {k for k, path in paths.items() if clips and path.resolve().parent == clips.resolve()}
-    return {name: path for name, path in paths.items() if name not in inside} or paths
 
 
 def _answer(
@@ -246,14 +234,3 @@ def _from_features(args: argparse.Namespace) -> tuple["Localizer", "Video"]:
                 *(args.features, rate, duration),
             )
     return localizer, localizer.encode(rows, duration, name=args.video, space=space)
-
-
-def _readable(
-    localizer: "Localizer", paths: dict[str, Path], unreadable: list[InputError]
-) -> Iterator["Video"]:
-    for result in localizer.encode_each(paths):
-        if isinstance(result, InputError):
-            _log.error("%s", result)
-            unreadable.append(result)
-        else:
-            yield result

@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tlrr_jax import digests
+from tlrr_jax.errors import InputError
 from tlrr_jax.inference.answers import Answer
 from tlrr_jax.outputs import Outputs
 from tlrr_jax.video.container import read_timeline
 from tlrr_jax.video.cutting import cut
+from tlrr_jax.video.disk_space import needing_room
 
 
 def cut_all(
@@ -23,10 +25,17 @@ def cut_all(
     }
     outputs.check(*moments)
     timeline_of = functools.cache(read_timeline)
+    failures = []
     for path, moment in moments.items():
         video = videos[moment.video]
-        with outputs.writing(path) as scratch:
-            cut(video, timeline_of(video), moment.start, moment.end, scratch)
+        try:
+            with needing_room(path), outputs.writing(path) as scratch:
+                cut(video, timeline_of(video), moment.start, moment.end, scratch)
+        except InputError as error:  # The other clips are still worth having.
+            failures.append(str(error))
+    if failures:
+        causes = " ".join(dict.fromkeys(failures))
+        raise InputError(f"{len(failures)} of {len(moments)} clips could not be cut. {causes}")
 
 
 def _slug(text: str) -> str:

@@ -8,10 +8,11 @@ from collections.abc import Iterable
 
 from tlrr_jax.errors import InputError
 
-# Tapes, discs and cameras give these, and people often keep a converted copy beside them.
-RAW_SUFFIXES = frozenset((".3g2", ".asf", ".dv", ".mod", ".mxf", ".vob"))
-_EXTENSIONS = "3gp avi flv m2ts m4v mkv mov mp4 mpeg mpg mts ogv ts webm wmv"
-VIDEO_SUFFIXES = RAW_SUFFIXES.union(f".{extension}" for extension in _EXTENSIONS.split())
+_EXTENSIONS = (
+    "3g2 3gp asf avi dav divx dv f4v flv gif h264 h265 hevc ivf m2t m2ts m2v m4v mjpeg mjpg mkv "
+    "mod mov mp4 mpeg mpg mts mxf ogm ogv qt rm rmvb tod ts vob vro webm wmv wtv y4m"
+)
+VIDEO_SUFFIXES = frozenset(f".{extension}" for extension in _EXTENSIONS.split())
 ARRAY_SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".pkl")
 _MOST_FOLDERS = 64
 

@@ -1,9 +1,7 @@
-"""Opens a video file and lists when each frame is shown, without decoding any."""
+"""Picks a file's picture track and lists when each frame is shown, without decoding any."""
 
 import array
-import contextlib
 import dataclasses
-from collections.abc import Iterator
 from pathlib import Path
 
 import av
@@ -12,23 +10,26 @@ from jaxtyping import Bool, Float, Int
 
 from tlrr_jax import limits
 from tlrr_jax.errors import InputError
+from tlrr_jax.video import clock, demuxing
 
-# A file may end this much before its stated duration without being called truncated.
+# Tracks, and the duration that a file states, may end this far apart and mean nothing by it.
 _SLACK_SECONDS, _SLACK_SHARE = 1.0, 0.02
 _FALLBACK_RATE = 25
-_DECODER_OPTIONS = {"max_pixels": str(limits.FRAME_PIXELS)}  # Also where the size changes midway.
+_FEWEST_MOVING_FRAMES = 5  # A track with fewer is a poster, if another has more.
 
 
 @dataclasses.dataclass(frozen=True)
 class Timeline:
-    """A video's packets in the file's order. Time 0 is where a player starts."""
+    """A picture track's packets in the file's order. Time 0 is where a player starts."""
 
+    track: int
     times: Float[np.ndarray, " packets"]  # NaN for a packet that an edit list hides.
     keyframes: Bool[np.ndarray, " packets"]
+    stamped: Bool[np.ndarray, " packets"]  # False: the file gives no time, so it was counted.
+    # What turns the file's timestamps into times: one for each stretch between jumps of its clock.
+    offsets: Float[np.ndarray, " stretches"]
     duration: float
-    # The file's timestamp at time 0, in seconds. None: timestamps are missing or jump back, and
-    # frames are timed by counting.
-    origin: float | None
+    flaw: str | None  # What to warn of, as words that follow the file's name.
 
     def shown_at(self, times: Float[np.ndarray, " times"]) -> Int[np.ndarray, " times"]:
         """The packet on screen at each time."""
@@ -36,79 +37,115 @@ class Timeline:
         return order[np.maximum(np.searchsorted(self.times[order], times + 1e-6) - 1, 0)]
 
 
-@contextlib.contextmanager
-def open_video(path: Path) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
-    """Within the block, FFmpeg's errors become `InputError`s that name the file."""
-    if not path.is_file():
-        raise InputError(f"There is no video file at {path}.")
-    try:
-        # A playlist that poses as a video may open nothing else.
-        options = {"protocol_whitelist": "none"}
-        with (
-            path.open("rb") as file,
-            av.open(
-                file, "r", None, _DECODER_OPTIONS, options, metadata_errors="ignore"
-            ) as container,
-        ):
-            cover = av.stream.Disposition.attached_pic
-            streams = [s for s in container.streams.video if not s.disposition & cover]
-            if not streams:
-                held = "only audio" if container.streams.audio else "no pictures"
-                raise InputError(f"{path} has no video track: it holds {held}.")
-            if streams[0].codec_context is None:
-                raise InputError(f"{path} uses a video codec that FFmpeg cannot decode here.")
-            pixels = streams[0].width * streams[0].height  # 0 if no frame has been decoded.
-            if pixels > limits.FRAME_PIXELS or (not pixels and streams[0].codec.intra_only):
-                raise InputError(
-                    f"{path} has frames of no size, or of more than the limit of "
-                    f"{limits.FRAME_PIXELS:,} pixels."
-                )
-            streams[0].codec_context.options = dict(_DECODER_OPTIONS)
-            yield container, streams[0]
-    except (av.FFmpegError, OSError) as error:
-        hint = "" if isinstance(error, PermissionError) else " It may be truncated, or not a video."
-        raise InputError(f"Cannot read {path}: {error.strerror}.{hint}") from error
+@dataclasses.dataclass
+class _Scan:
+    """What one pass over all packets finds. Times are the file's own, in seconds."""
+
+    # By picture track, for each packet: the fields of `clock.Stamps`, is a keyframe, is hidden.
+    tables: dict[int, "array.array[float]"]
+    end: float = 0.0
+    sound_end: float = 0.0
+    sound_length: float = 0.0
+    ends_midway: bool = False  # The last packet is incomplete.
+
+    def table(self, track: int) -> Float[np.ndarray, "packets 6"]:
+        return np.asarray(self.tables[track]).reshape(-1, 6)
 
 
 def read_timeline(path: Path) -> Timeline:
     """Measures the duration from the packets, since many files state none or a wrong one."""
-    with open_video(path) as (container, stream):
-        # Per packet: presentation time, decoding time, length, is a keyframe, is hidden.
-        table = array.array("d")
-        file_end, cut_short = 0.0, False
-        for packet in container.demux():
-            if not packet.size:
-                continue
-            tick = float(packet.time_base)
-            pts, dts = (np.nan if t is None else t * tick for t in (packet.pts, packet.dts))
-            length = (packet.duration or 0) * tick
-            file_end, cut_short = max(file_end, pts + length, dts + length), packet.is_corrupt
-            if packet.stream_index == stream.index:
-                table.extend((pts, dts, length, packet.is_keyframe, packet.is_discard))
-        start = None if container.start_time is None else container.start_time / av.time_base
-        stated = (container.duration or 0) / av.time_base
-        usual_length = 1 / float(stream.guessed_rate or _FALLBACK_RATE)
-        is_picture = container.format.name.endswith(("_pipe", "image2"))
-        may_end_anywhere = av.format.Flags.ts_discont in av.format.Flags(container.format.flags)
+    with demuxing.open_file(path) as container:
+        scan = _scan(container, _picture_tracks(path, container))
+        stream = _main_track(container, scan)
+        _check_size(path, stream)
+        shown, decoded, lengths, sound_before, keyframes, hidden = scan.table(stream.index).T
+        if hidden.all():
+            raise InputError(f"{path} has no frames. It may be truncated.")
+        if len(shown) == 1 and container.format.name.endswith(("_pipe", "image2", "gif")):
+            raise InputError(f"{path} is a picture, not a video.")
 
-    times, decoding, lengths, keyframes, hidden = np.asarray(table).reshape(-1, 5).T
-    if hidden.all():
-        raise InputError(f"{path} has no frames. It may be truncated.")
-    reached = file_end - min(start or 0, 0)
-    falls_short = stated - reached > max(_SLACK_SECONDS, _SLACK_SHARE * stated)
-    if (cut_short or falls_short) and not may_end_anywhere:
-        of_stated = f" of {stated:.1f} s" if falls_short else ""
-        raise InputError(f"{path} is truncated: it breaks off at {reached:.1f} s{of_stated}.")
-
-    if len(times) == 1 and is_picture:
-        raise InputError(f"{path} is a picture, not a video.")
-
-    lengths = np.where(lengths > 0, lengths, usual_length)
-    origin = None
-    if np.isnan(times).any() or (np.diff(decoding) < -_SLACK_SECONDS).any():
-        times = np.cumsum(lengths) - lengths
-    else:
+        is_broadcast = bool(container.format.flags & av.format.Flags.ts_discont.value)
+        lengths = np.where(lengths > 0, lengths, 1 / float(stream.guessed_rate or _FALLBACK_RATE))
+        stamps = clock.Stamps(shown, decoded, lengths, sound_before)
+        times, offsets = clock.continuous(stamps, is_broadcast=is_broadcast)
         times = np.where(hidden, np.nan, times)
-        origin = float(np.nanmin(times) if start is None else min(start, np.nanmin(times)))
-        times = times - origin
-    return Timeline(times, keyframes.astype(bool), float(np.nanmax(times + lengths)), origin)
+        origin = _origin(container, float(np.nanmin(times)))
+        times, offsets = times - origin, offsets - origin
+
+        duration = float(np.nanmax(times + lengths))
+        # A player keeps the last picture on screen for as long as there is sound.
+        sound_end = min(scan.sound_end + offsets[-1], duration + scan.sound_length)
+        if sound_end > duration + _SLACK_SECONDS:
+            duration = float(sound_end)
+        flaw = None if is_broadcast else _truncation(container, scan, duration)
+        is_key, stamped = keyframes.astype(bool), ~np.isnan(shown)
+        return Timeline(stream.index, times, is_key, stamped, np.unique(offsets), duration, flaw)
+
+
+def _picture_tracks(path: Path, container: av.container.InputContainer) -> list[int]:
+    cover = av.stream.Disposition.attached_pic
+    streams = [stream for stream in container.streams.video if not stream.disposition & cover]
+    if not streams:
+        held = "only audio" if container.streams.audio else "no pictures"
+        raise InputError(f"{path} has no video track: it holds {held}.")
+    return [stream.index for stream in streams]
+
+
+def _scan(container: av.container.InputContainer, tracks: list[int]) -> _Scan:
+    scan = _Scan({track: array.array("d") for track in tracks})
+    sound = next((stream.index for stream in demuxing.sound_tracks(container)), None)
+    ticks = [float(stream.time_base or 0) for stream in container.streams]
+    for packet in demuxing.packets(container):
+        track = packet.stream_index
+        tick, pts, dts = ticks[track], packet.pts, packet.dts
+        shown = np.nan if pts is None else pts * tick
+        decoded = np.nan if dts is None else dts * tick
+        length = (packet.duration or 0) * tick
+        scan.end = max(scan.end, shown + length, decoded + length)
+        scan.ends_midway = packet.is_corrupt
+        if track in scan.tables:
+            row = shown, decoded, length, scan.sound_length, packet.is_keyframe, packet.is_discard
+            scan.tables[track].extend(row)
+        elif track == sound and pts is not None and not packet.is_discard:
+            scan.sound_end, scan.sound_length = shown + length, scan.sound_length + length
+    return scan
+
+
+def _main_track(container: av.container.InputContainer, scan: _Scan) -> av.VideoStream:
+    """One that moves, then one that can be decoded, then the default, then the largest."""
+
+    def merit(stream: av.VideoStream) -> tuple[int, bool, bool, int]:
+        frames = min(len(scan.table(stream.index)), _FEWEST_MOVING_FRAMES)
+        is_known = stream.codec_context is not None
+        pixels = stream.width * stream.height if is_known else 0
+        return frames, is_known, demuxing.is_default(stream), pixels
+
+    return max((s for s in container.streams.video if s.index in scan.tables), key=merit)
+
+
+def _check_size(path: Path, stream: av.VideoStream) -> None:
+    if stream.codec_context is None:
+        raise InputError(f"{path} uses a video codec that FFmpeg cannot decode here.")
+    pixels = stream.width * stream.height  # 0 if no frame has been decoded.
+    if pixels > limits.FRAME_PIXELS or (not pixels and stream.codec.intra_only):
+        raise InputError(
+            f"{path} has frames of no size, or of more than the limit of "
+            f"{limits.FRAME_PIXELS:,} pixels."
+        )
+
+
+def _origin(container: av.container.InputContainer, first_picture: float) -> float:
+    """The timestamp at which a player starts: the first picture's, or that of earlier sound."""
+    if container.start_time is None:
+        return first_picture
+    return min(container.start_time / av.time_base, first_picture)
+
+
+def _truncation(container: av.container.InputContainer, scan: _Scan, duration: float) -> str | None:
+    stated = (container.duration or 0) / av.time_base
+    reached = scan.end - min(container.start_time or 0, 0) / av.time_base
+    falls_short = stated - reached > max(_SLACK_SECONDS, _SLACK_SHARE * stated)
+    if not (falls_short or scan.ends_midway):
+        return None
+    of_stated = f" of {stated:.1f} s" if falls_short else ""
+    return f"is truncated: it breaks off at {duration:.1f} s{of_stated}, and is read up to there"

@@ -1,19 +1,20 @@
 """Cuts a moment out as an upright H.264 file with its sound."""
 
 import itertools
-from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
+from jaxtyping import Float
 
-from tlrr_jax.video.container import Timeline, open_video
+from tlrr_jax.video import clip_mark, sound
+from tlrr_jax.video.container import Timeline
 from tlrr_jax.video.decoding import decode, frames_for
 
 _TICK = Fraction(1, 90_000)
-_SOUND_RATE = 48_000
 _PREVIEW_SIDE, _PREVIEW_RATE = 480, 15
+_LONGEST_HOLD = 0.25  # Seconds. A picture that stays longer is repeated, or the clip ends early.
 _BT601 = 6  # FFmpeg's number for the matrix that turns our RGB frames back into YUV.
 
 
@@ -24,15 +25,14 @@ def cut(
 
     A `preview` is small enough to embed in a page.
     """
-    inside = timeline.times[(timeline.times > start + 1e-3) & (timeline.times < end - 1e-3)]
-    if preview:
-        inside = np.arange(start, end - 1e-3, 1 / _PREVIEW_RATE)
-    packets, _ = frames_for(timeline, np.append(start, inside))
-    times = np.append(0, timeline.times[packets[1:]] - start)
+    times = _frame_times(timeline, start, end, preview=preview)
+    packets, where = frames_for(timeline, times)
     images = decode(path, timeline, packets)
     first = next(images)
-    sound = _sound(path, start + (timeline.origin or 0), end - start)
-    opening = list(itertools.islice(sound, 1))
+    shown = zip(itertools.chain([first], images), np.bincount(where), strict=True)
+    pictures = (picture for image, count in shown for picture in [image] * count)
+    samples = sound.read(path, timeline, start, end)
+    opening = list(itertools.islice(samples, 1))
 
     with av.open(str(out.resolve()), "w", "mp4", {"movflags": "faststart"}) as container:
         rate = Fraction(len(times) / (end - start)).limit_denominator(1001)
@@ -43,31 +43,22 @@ def cut(
         video.codec_context.time_base, video.codec_context.colorspace = _TICK, _BT601
         video.codec_context.thread_type = "AUTO"
         if opening:
-            audio = container.add_stream("aac", _SOUND_RATE, layout="stereo")
+            audio = container.add_stream("aac", sound.RATE, layout="stereo")
             audio.codec_context.bit_rate = 32_000 if preview else 128_000
-            for samples in itertools.chain(opening, sound, [None]):
-                container.mux(audio.encode(samples))
-        for time, image in zip(times, itertools.chain([first], images), strict=True):
-            frame = av.VideoFrame.from_image(image)
-            frame.pts, frame.time_base = round(time / _TICK), _TICK
+            for piece in itertools.chain(opening, samples, [None]):
+                container.mux(audio.encode(piece))
+        for time, picture in zip(times, pictures, strict=True):
+            frame = av.VideoFrame.from_image(picture)
+            frame.pts, frame.time_base = round((time - start) / _TICK), _TICK
             container.mux(video.encode(frame))
         container.mux(video.encode())
+    clip_mark.add(out)
 
 
-def _sound(path: Path, start: float, length: float) -> Iterator[av.AudioFrame]:
-    """The first sound track from the file's timestamp `start`, timed from 0."""
-    with open_video(path) as (container, _):
-        resampler = av.AudioResampler("fltp", "stereo", _SOUND_RATE)
-        for stream in container.streams.audio[:1]:
-            if stream.codec_context is None:
-                return
-            if start > 1:
-                container.seek(round((start - 1) * av.time_base))
-            for decoded in container.decode(stream):
-                for frame in resampler.resample(decoded):
-                    if frame.time is None or (time := frame.time - start) >= length:
-                        return
-                    if time >= 0:
-                        frame.pts = round(time * _SOUND_RATE)
-                        frame.time_base = Fraction(1, _SOUND_RATE)
-                        yield frame
+def _frame_times(
+    timeline: Timeline, start: float, end: float, *, preview: bool
+) -> Float[np.ndarray, " frames"]:
+    changes = np.arange(start, end, 1 / _PREVIEW_RATE) if preview else np.sort(timeline.times)
+    edges = [start, *changes[(changes > start + 1e-3) & (changes < end - 1e-3)], end]
+    times = np.concatenate([np.arange(a, b, _LONGEST_HOLD) for a, b in itertools.pairwise(edges)])
+    return times[np.diff(times, append=np.inf) > 2 * _TICK]

@@ -1,6 +1,6 @@
-"""Upright frames at given times, decoding no more of the video than they need."""
+"""The frames on screen at given times, decoding no more of the video than they need."""
 
-import logging
+import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,14 +10,15 @@ from jaxtyping import Bool, Float, Int
 from PIL import Image
 
 from tlrr_jax.errors import InputError
-from tlrr_jax.video.container import Timeline, open_video
-
-_log = logging.getLogger(__name__)
+from tlrr_jax.video import demuxing
+from tlrr_jax.video.container import Timeline
+from tlrr_jax.video.pictures import Display
 
 _SHORTEST_JUMP = 60  # Packets. A jump empties the decoder's pipeline, so a short one gains nothing.
-_NEAR_SECONDS = 1.0  # A frame that cannot be decoded is replaced by the next that can.
-_MOST_LOST = 0.1  # The share of frames that may have no replacement that near.
-_TURN = Image.Transpose
+_NEAR_SECONDS = 0.25  # A frame this close to a wanted one may stand for it.
+# How many keyframes earlier than the nearest each attempt starts. Some streams (intra refresh)
+# give whole pictures only well after a keyframe. The last attempt, None, skips nothing.
+_LEADS = (0, 1, None)
 
 
 def frames_for(
@@ -30,32 +31,55 @@ def frames_for(
 
 
 def decode(
-    path: Path, timeline: Timeline, packets: Int[np.ndarray, " frames"]
+    path: Path,
+    timeline: Timeline,
+    packets: Int[np.ndarray, " frames"],
+    frozen: list[float] | None = None,
 ) -> Iterator[Image.Image]:
-    """An image for each of `packets`, which are in order of time."""
+    """An image for each of `packets`, which are in order of time.
+
+    Through damage the last good picture stays, as in a player. Such times are added to `frozen`.
+    """
     wanted = timeline.times[packets]
-    done = lost = 0
-    frame, time, upright = None, 0.0, None
-    with open_video(path) as (container, stream):
-        for count, frame in enumerate(_frames(container, stream, timeline, packets)):
-            upright = upright or _Upright(frame, stream)
-            if timeline.origin is None:
-                time = timeline.times[min(count, len(timeline.times) - 1)]
-            elif frame.pts is not None:
-                time = frame.pts * float(stream.time_base or 0) - timeline.origin
-            while done < len(wanted) and wanted[done] <= time + 1e-6:
-                lost += time - wanted[done] > _NEAR_SECONDS
+    # A recording may begin between keyframes. Its first picture then stands for the time before.
+    opening = int(np.argmax(timeline.keyframes))
+    is_early = wanted < timeline.times[opening]
+    packets = np.append(packets, [opening] if is_early.any() else packets[:0])
+    done = 0
+    for lead in _LEADS if timeline.stamped.all() else _LEADS[-1:]:
+        if done == len(wanted):
+            return
+        with demuxing.open_file(path) as container:
+            stream = next(s for s in container.streams.video if s.index == timeline.track)
+            frames = _frames(container, stream, timeline, packets[done:], lead)
+            display = None
+            for frame, is_near in _on_screen(frames, wanted[done:]):
+                is_lost = not (is_near or is_early[done])
+                if is_lost and lead is not None:
+                    break
+                if is_lost and frozen is not None:
+                    frozen.append(float(wanted[done]))
+                display = display or Display(frame, stream)
                 done += 1
-                yield upright(frame)
-            if done == len(wanted):
-                break
-        lost += int(np.sum(wanted[done:] - time > _NEAR_SECONDS))
-        if len(wanted) and (frame is None or lost > _MOST_LOST * len(wanted)):
-            raise InputError(f"{path} is damaged: too many of its frames cannot be decoded.")
-        if lost:
-            _log.warning("%s is damaged: %d frames were replaced by others nearby.", path, lost)
-        if frame is not None and upright is not None:
-            yield from (upright(frame) for _ in wanted[done:])
+                yield display(frame)
+    if done < len(wanted):
+        raise InputError(f"{path} is damaged: none of its frames can be decoded.")
+
+
+def _on_screen(
+    frames: Iterator[tuple[float, av.VideoFrame]], wanted: Float[np.ndarray, " frames"]
+) -> Iterator[tuple[av.VideoFrame, bool]]:
+    """For each wanted time a frame, and whether it is from about then."""
+    if (ahead := next(frames, None)) is None:
+        return
+    behind = ahead
+    for time in wanted.tolist():
+        while ahead is not None and ahead[0] < time - 1e-6:
+            behind, ahead = ahead, next(frames, None)
+        if ahead is not None and ahead[0] - time <= _NEAR_SECONDS:
+            yield ahead[1], True
+        else:
+            yield behind[1], abs(time - behind[0]) <= _NEAR_SECONDS
 
 
 def _frames(
@@ -63,23 +87,44 @@ def _frames(
     stream: av.VideoStream,
     timeline: Timeline,
     packets: Int[np.ndarray, " frames"],
-) -> Iterator[av.VideoFrame]:
-    decoder = stream.codec_context
-    decoder.thread_type = "AUTO"
-    wanted = np.full(len(timeline.times), timeline.origin is None)
+    lead: int | None,
+) -> Iterator[tuple[float, av.VideoFrame]]:
+    """The frames of `packets` and some others, each with its time."""
+    wanted = np.full(len(timeline.times), lead is None)
     wanted[packets] = True
-    feed = wanted if decoder.codec.intra_only else _needed(timeline, wanted)
+    feed = wanted if lead is None or stream.codec.intra_only else _needed(timeline, wanted, lead)
+    in_order, place = np.sort(timeline.times), -1
+    for frame in _decoded(container, stream, feed, wanted):
+        index = frame.pts
+        if index is not None and timeline.stamped[index]:
+            place = int(np.searchsorted(in_order, timeline.times[index]))
+        elif index is not None and timeline.keyframes[index]:
+            place = max(place + 1, index)  # Makes up for frames that were lost.
+        else:
+            place += 1
+        if place < len(in_order) and not np.isnan(in_order[place]):
+            yield float(in_order[place]), frame
+
+
+def _decoded(
+    container: av.container.InputContainer,
+    stream: av.VideoStream,
+    feed: Bool[np.ndarray, " packets"],
+    wanted: Bool[np.ndarray, " packets"],
+) -> Iterator[av.VideoFrame]:
+    """Frames whose `pts` is their packet's place in the track, which no jump of the clock moves."""
+    decoder = stream.codec_context
+    decoder.options, decoder.thread_type = dict(demuxing.DECODER_OPTIONS), "AUTO"
 
     def attempt(packet: av.Packet | None) -> list[av.VideoFrame]:
-        try:
+        with contextlib.suppress(av.FFmpegError):  # `decode` notices what is missing.
             return decoder.decode(packet)
-        except av.InvalidDataError:
-            return []  # `decode` notices what is missing.
+        return []
 
-    for index, packet in zip(
-        range(len(feed)), (p for p in container.demux(stream) if p.size), strict=False
-    ):
+    in_file = demuxing.packets(container, stream.index)
+    for index, packet in zip(range(len(feed)), in_file, strict=False):
         if feed[index]:
+            packet.pts = packet.dts = index
             decoder.skip_frame = "DEFAULT" if wanted[index] else "NONREF"
             yield from attempt(packet)
             if index + 1 == len(feed) or not feed[index + 1]:
@@ -87,7 +132,9 @@ def _frames(
                 decoder.flush_buffers()
 
 
-def _needed(timeline: Timeline, wanted: Bool[np.ndarray, " packets"]) -> np.ndarray:
+def _needed(
+    timeline: Timeline, wanted: Bool[np.ndarray, " packets"], lead: int
+) -> Bool[np.ndarray, " packets"]:
     """The packets from each wanted one back to a keyframe shown before it, and short gaps."""
     if wanted.all():
         return wanted
@@ -95,35 +142,10 @@ def _needed(timeline: Timeline, wanted: Bool[np.ndarray, " packets"]) -> np.ndar
     needed = np.zeros_like(wanted)
     end = 0
     for index in np.flatnonzero(wanted).tolist():
-        key = np.searchsorted(keyframes, index, side="right") - 1
-        if key and timeline.times[keyframes[key]] > timeline.times[index]:
+        key = int(np.searchsorted(keyframes, index, side="right")) - 1
+        if timeline.times[keyframes[key]] > timeline.times[index]:
             key -= 1  # In an open group of pictures, the frame also draws on the group before.
-        start = keyframes[key]
+        start = keyframes[max(key - lead, 0)]
         needed[end if 0 <= start - end < _SHORTEST_JUMP else start : index + 1] = True
         end = index + 1
     return needed
-
-
-class _Upright:
-    """Applies what a player applies: the pixels' aspect ratio, then rotation and mirroring."""
-
-    def __init__(self, first: av.VideoFrame, stream: av.VideoStream) -> None:
-        self._stretch = float(stream.sample_aspect_ratio or 1)
-        self._reformatter = av.video.reformatter.VideoReformatter()
-        matrix = first.side_data.get("DISPLAYMATRIX")
-        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5] if matrix else (1, 0, 0, 0, 1)
-        sideways = abs(b) > abs(a)
-        steps = {
-            _TURN.TRANSPOSE: sideways,
-            _TURN.FLIP_LEFT_RIGHT: (c if sideways else a) < 0,
-            _TURN.FLIP_TOP_BOTTOM: (b if sideways else d) < 0,
-        }
-        self._steps = [step for step, applies in steps.items() if applies]
-
-    def __call__(self, frame: av.VideoFrame) -> Image.Image:
-        width = max(round(frame.width * min(self._stretch, 4)), 1)
-        rgb = self._reformatter.reformat(frame, width, frame.height, "rgb24")
-        image = Image.fromarray(rgb.to_ndarray())
-        for step in self._steps:
-            image = image.transpose(step)
-        return image

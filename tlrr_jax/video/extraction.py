@@ -9,17 +9,18 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Self
 
-import filelock
 import numpy as np
-import safetensors.numpy
 import tqdm
 
 from tlrr_jax import digests, files, limits
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError
-from tlrr_jax.records import FeatureDescription, Rows
+from tlrr_jax.records import FeatureDescription
+from tlrr_jax.video import row_cache
+from tlrr_jax.video.disk_space import needing_room
+from tlrr_jax.video.row_cache import Extracted
 
 if TYPE_CHECKING:
     from tlrr_jax.encoders.frame_tower import FrameTower
@@ -28,14 +29,8 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 _MOST_FPS = 120.0
-_CACHE_FORMAT = 1  # Raise it when the same video and weights start to give other rows.
 # Videos decoded side by side. An accelerator encodes faster than one decoder feeds it.
 _WORKERS = min(max((os.cpu_count() or 1) // 2, 1), 8)
-
-
-class Extracted(NamedTuple):
-    rows: Rows  # Float16 unit vectors, one from the middle of each equal part of the video.
-    duration: float
 
 
 class Extractor:
@@ -53,6 +48,9 @@ class Extractor:
         self.fps = float(fps)
         self._loaded: tuple[Preprocessing, FrameTower] | None = None
         self._loading = threading.Lock()
+        self._entry_locks: dict[Path, threading.Lock] = {}
+        self._warned_of: set[Path] = set()
+        self.encoded: set[Path] = set()  # The files that were not in the cache.
 
     @classmethod
     def of_space(cls, space: str | None) -> Self:
@@ -101,23 +99,23 @@ class Extractor:
                         pending.append(pool.submit(self._cached, path, bar, stopped.is_set))
                     try:
                         yield pending.popleft().result()
-                    except _UnreadableError as error:
+                    except UnreadableError as error:
                         yield error
             finally:
                 stopped.set()
                 pool.shutdown(cancel_futures=True)
 
     def _cached(self, path: Path, bar: tqdm.tqdm, stopped: Callable[[], bool]) -> Extracted:
-        key = (_CACHE_FORMAT, stamp(path), self.source.name, self.source.revision, self.fps)
-        entry = files.cache_folder("videos") / f"{digests.of_value(key)}.safetensors"
-        if not entry.exists():
-            video = self._encode(path, bar, stopped)
-            with files.atomic_path(entry) as scratch:
-                arrays = {"rows": video.rows, "duration": np.array([video.duration])}
-                scratch.write_bytes(safetensors.numpy.save(arrays))
-            return video
-        arrays = safetensors.numpy.load_file(entry)
-        return Extracted(arrays["rows"], arrays["duration"].item())
+        entry = row_cache.entry_for(stamp(path), self.source.name, self.source.revision, self.fps)
+        with self._entry_locks.setdefault(entry, threading.Lock()):  # Copies are encoded once.
+            if (video := row_cache.load(entry)) is None:
+                video = self._encode(path, bar, stopped)
+                row_cache.store(entry, video)
+                self.encoded.add(path)
+        if video.flaws and path not in self._warned_of:
+            self._warned_of.add(path)
+            _log.warning("%s %s.", path, "; it also ".join(video.flaws))
+        return video
 
     def _encode(self, path: Path, bar: tqdm.tqdm, stopped: Callable[[], bool]) -> Extracted:
         from tlrr_jax.video import container, decoding
@@ -134,14 +132,21 @@ class Extractor:
         packets, where = decoding.frames_for(timeline, times)
         preprocessing, tower = self._load()
         bar.total += len(packets)
-        batches = []
+        batches, frozen = [], list[float]()
+        images = decoding.decode(path, timeline, packets, frozen)
         with _blaming_the_video():
-            for rows in tower(map(preprocessing, decoding.decode(path, timeline, packets))):
+            for rows in tower(map(preprocessing, images)):
                 if stopped():
                     raise concurrent.futures.CancelledError
                 batches.append(rows.astype(np.float16))
                 bar.update(len(rows))
-        return Extracted(np.concatenate(batches)[where], round(timeline.duration, 3))
+        flaws = [timeline.flaw] if timeline.flaw else []
+        if frozen:
+            flaws.append(
+                f"is damaged between {frozen[0]:.1f} and {frozen[-1]:.1f} s: {len(frozen)} of "
+                f"{len(packets)} frames cannot be decoded, and the last good picture stays there"
+            )
+        return Extracted(np.concatenate(batches)[where], round(timeline.duration, 3), tuple(flaws))
 
     def _load(self) -> tuple["Preprocessing", "FrameTower"]:
         with self._loading:
@@ -153,7 +158,7 @@ class Extractor:
             return self._loaded
 
 
-class _UnreadableError(InputError):
+class UnreadableError(InputError):
     """A fault of one video alone, after which the others are still encoded."""
 
 
@@ -162,7 +167,7 @@ def _blaming_the_video() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise _UnreadableError(*error.args) from error
+        raise UnreadableError(*error.args) from error
 
 
 def _frame_counter(description: str, bar_format: str | None = None) -> tqdm.tqdm:
@@ -182,80 +187,11 @@ def stamp(path: Path) -> str:
     """Names a video by its content."""
     try:
         if not path.is_file():
-            raise _UnreadableError(f"There is no video file at {path}.")
+            raise UnreadableError(f"There is no video file at {path}.")
+        with contextlib.suppress(OSError):
+            return digests.of_files([path])
+        digests.of_file(path)  # Tells a fault of the video from one of the cache of digests.
+    except OSError as error:
+        raise UnreadableError(f"Cannot read {path}: {error.strerror}.") from error
+    with needing_room(files.cache_folder("")):
         return digests.of_files([path])
-    except PermissionError as error:
-        raise _UnreadableError(f"Cannot read {error.filename}: {error.strerror}.") from error
-
-
-def extract_to_file(
-    videos: Mapping[str, Path],
-    out: Path,
-    extractor: Extractor,
-    *,
-    shared: bool = False,
-    force: bool = False,
-) -> list[str]:
-    """Adds the videos that `out` lacks or has an older version of. Returns the unreadable ids.
-
-    Rows wait in the cache until all are there, so an interrupted call loses only the videos under
-    way, and other jobs wait only briefly for an `out` that is `shared`.
-    """
-    from tlrr_jax.readers.feature_file import FeatureWriter, StoredVideo
-
-    writer = FeatureWriter(
-        out,
-        feature_space=extractor.source.name,
-        encoder_revision=extractor.source.revision,
-        fps=extractor.fps,
-    )
-
-    def described(path: Path) -> StoredVideo:
-        return StoredVideo(stamp(path), digests.of_value(str(path.resolve())))
-
-    def outdated(ids: Iterable[str]) -> list[str]:
-        """The ids whose rows `out` lacks. It never gives one video's id to another's rows."""
-        stored, missing = writer.videos(), []
-        for id_ in ids:
-            with contextlib.suppress(_UnreadableError):  # Encoding will say why.
-                if id_ in stored and (file := described(videos[id_])).stamp == stored[id_].stamp:
-                    continue
-                if id_ in stored and file.origin != stored[id_].origin and not force:
-                    raise InputError(
-                        f"{out} holds {id_!r} from another file than {videos[id_]}. To keep both, "
-                        "extract the folder above them, so that their ids differ, or name another "
-                        "--out. To replace the rows, add --force."
-                    )
-            missing.append(id_)
-        return missing
-
-    files.check_writable(out)
-    missing, failed = outdated(videos), []
-    for id_, result in zip(missing, extractor.each(videos[id_] for id_ in missing), strict=True):
-        if isinstance(result, InputError):
-            _log.error("%s", result)
-            failed.append(id_)
-    # Jobs on other hosts may not share this cache, so their lock lies beside the file.
-    private_lock = files.cache_folder("locks") / digests.of_value(str(out.resolve()))
-    with filelock.FileLock(f"{out}.lock" if shared else private_lock):
-        if missing := outdated(id_ for id_ in missing if id_ not in failed):
-            writer.add((id_, *extractor(videos[id_]), described(videos[id_])) for id_ in missing)
-    return failed
-
-
-def cached_feature_file(
-    videos: Mapping[str, Path], extractor: Extractor, *, skip_unreadable: bool
-) -> Path:
-    """A feature file of these videos in the cache, made unless it is there."""
-    stamps = [(id_, stamp(path)) for id_, path in videos.items() if os.access(path, os.R_OK)]
-    key = (_CACHE_FORMAT, stamps, extractor.source.name, extractor.source.revision, extractor.fps)
-    out = files.cache_folder("features") / f"{digests.of_value(key)}.h5"
-    failed = [str(videos[id_]) for id_ in extract_to_file(videos, out, extractor)]
-    if len(failed) == len(videos):
-        raise InputError(f"None of the annotated videos can be read, {failed[0]} for one.")
-    if failed and not skip_unreadable:
-        raise InputError(
-            f"Cannot read {', '.join(failed[:5])}. Replace what is damaged, or set "
-            "`data.skip_missing` to True to leave it out."
-        )
-    return out

@@ -1,0 +1,75 @@
+"""From a file's timestamps, which may be missing or jump, to the clock that a player shows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+# FFmpeg's own bounds, in seconds, on a step between two timestamps of a broadcast stream.
+_LONGEST_STEP, _LONGEST_STEP_BACK = 10.0, 0.1
+_SLACK_SECONDS = 1.0
+
+PerPacket = Float[np.ndarray, " packets"]
+
+
+class Stamps(NamedTuple):
+    """What a file says of a picture track's packets, in seconds. NaN where it says nothing."""
+
+    shown: PerPacket
+    decoded: PerPacket
+    lengths: PerPacket
+    sound_before: PerPacket  # How much sound the file holds before each packet.
+
+
+class Clock(NamedTuple):
+    times: PerPacket  # When each packet is shown, on a clock that runs on.
+    offsets: PerPacket  # What was added to its timestamp.
+
+
+def continuous(stamps: Stamps, *, is_broadcast: bool) -> Clock:
+    """Fills in missing timestamps and closes jumps.
+
+    In a broadcast format, such as MPEG-TS, a jump forward means that recordings were joined. In
+    others it means that a picture stays on screen, unless the clock also runs backwards.
+    """
+    decoded = _filled(stamps.decoded, stamps.lengths)
+    delays = stamps.shown - decoded
+    usual_delay = 0.0 if np.isnan(delays).all() else float(np.nanmedian(delays))
+    delays = np.nan_to_num(delays, nan=usual_delay)
+
+    steps = np.diff(decoded)
+    jumps = steps < -(_LONGEST_STEP_BACK if is_broadcast else _SLACK_SECONDS)
+    offsets = np.zeros_like(decoded)
+    if len(steps) and (is_broadcast or jumps.any()):
+        sound = np.diff(stamps.sound_before)
+        # While the sound plays on, a gap between pictures is time that passes.
+        expected = np.where(sound > _SLACK_SECONDS, sound, stamps.lengths[:-1])
+        jumps |= _undone_at_once(steps, jumps) | (steps - expected > _LONGEST_STEP)
+        offsets[1:] = np.cumsum(np.where(jumps, expected - steps, 0))
+        is_stray = np.abs(delays - usual_delay) > _LONGEST_STEP + np.abs(steps[~jumps]).max(
+            initial=0
+        )
+        delays[is_stray] = usual_delay
+    shown = np.where(np.abs(decoded + delays - stamps.shown) < 1e-6, stamps.shown, decoded + delays)
+    return Clock(shown + offsets, offsets)
+
+
+def _filled(stamps: PerPacket, lengths: PerPacket) -> PerPacket:
+    """A packet without a timestamp follows on from the one before."""
+    counted = np.cumsum(lengths) - lengths
+    known = np.flatnonzero(~np.isnan(stamps))
+    if not len(known):
+        return counted
+    last = known[np.maximum(np.searchsorted(known, np.arange(len(stamps)), side="right") - 1, 0)]
+    return stamps[last] + (counted - counted[last])
+
+
+def _undone_at_once(
+    steps: Float[np.ndarray, " steps"], back: Bool[np.ndarray, " steps"]
+) -> Bool[np.ndarray, " steps"]:
+    """The steps to and from one garbled timestamp, which must not shift all that follows."""
+    pairs = (back[:-1] | back[1:]) & (np.abs(steps[:-1] + steps[1:]) < _SLACK_SECONDS)
+    undone = np.zeros_like(back)
+    undone[:-1] |= pairs
+    undone[1:] |= pairs
+    return undone
