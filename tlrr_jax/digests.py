@@ -1,5 +1,6 @@
 """Fingerprints of values and files, remembered so that large files are read once."""
 
+import contextlib
 import hashlib
 import json
 import time
@@ -50,6 +51,8 @@ def of_files(paths: Sequence[Path]) -> str:
 def remembered(key: Any, compute: Callable[[], Any]) -> Any:
     """What `compute` returned for this key before, in any process. JSON must hold both."""
     path = files.cache_folder("digests") / f"{of_value(key)}.json"
-    if not path.exists():
-        files.write_text(path, json.dumps(compute()))
-    return json.loads(path.read_text(encoding="utf-8"))
+    with contextlib.suppress(FileNotFoundError, ValueError):  # A damaged entry is made again.
+        return json.loads(path.read_text(encoding="utf-8"))
+    text = json.dumps(compute())
+    files.write_text(path, text)
+    return json.loads(text)
