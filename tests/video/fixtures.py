@@ -6,10 +6,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-
-def grey(time):
-    """Brightness tells the time: 0.1 s is two levels."""
-    return np.full((48, 64, 3), round(20 * time) % 240, np.uint8)
+from tests.video.frames import grey
 
 
 def _write_video(path, times, picture=grey, *, codec="libx264", offset=0, setup=None, **options):

@@ -2,7 +2,9 @@ import av
 import numpy as np
 import pytest
 
-from tests.video.frames import thumbnails
+from tests.video.frames import thumbnails, told_times
+from tests.video.recordings import beeps, join, record
+from tlrr_jax.report.media import Media
 from tlrr_jax.video import cutting
 from tlrr_jax.video.container import read_timeline
 
@@ -53,3 +55,41 @@ def test_a_preview_is_small(write_video, tmp_path):
     cutting.cut(path, read_timeline(path), 0, 1, tmp_path / "clip.mp4", preview=True)
     with av.open(str(tmp_path / "clip.mp4")) as clip:
         assert [(f.width, f.height) for f in clip.decode(video=0)] == [(480, 48)] * 15
+
+
+FIRST, SECOND = {"span": (0, 5)}, {"span": (5, 10)}
+MPEG2 = {"codec": "mpeg2video", "sound": "mp2"}
+
+
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [
+        ("disc.mpg", [MPEG2]),
+        ("joined discs.mpg", [FIRST | MPEG2, SECOND | MPEG2]),
+        ("clock starts again.ts", [FIRST, SECOND]),
+        ("clock jumps ahead.ts", [FIRST, SECOND | {"clock": 600}]),
+        ("to surround.ts", [FIRST | {"sound": "ac3"}, SECOND | {"sound": "ac3", "layout": "5.1"}]),
+        ("to another rate.ts", [FIRST, SECOND | {"rate": 32_000}]),
+        ("to another codec.ts", [FIRST, SECOND | {"sound": "ac3"}]),
+        ("gains sound.ts", [FIRST | {"sound": None}, SECOND | {"clock": 5}]),
+        ("studio.mkv", [{"sound": "pcm_s16le", "layout": "12 channels"}]),
+    ],
+)
+def test_clips_keep_picture_and_sound_in_step(tmp_path, name, parts):
+    path, clip = join(tmp_path / name, parts), tmp_path / "clip.mp4"
+    cutting.cut(path, read_timeline(path), 4, 8, clip)
+    assert read_timeline(clip).duration == pytest.approx(4, abs=0.11)
+    np.testing.assert_allclose(told_times(clip, [0.55, 3.55]), [4.5, 7.5], atol=0.2)
+    assert beeps(clip) == pytest.approx((2, 3), abs=0.15)
+
+    media = Media()
+    media.still(path, 7, 32)
+    assert media.play(path, 6, 9) and len([*media.stills(), *media.clips()]) == 2
+
+
+def test_a_clip_of_a_still_lasts_as_long_as_its_sound(tmp_path):
+    path, clip = record(tmp_path / "song.mp4", pictures=[0]), tmp_path / "clip.mp4"
+    cutting.cut(path, read_timeline(path), 4, 8, clip)
+    with av.open(str(clip)) as container:
+        assert max(frame.time for frame in container.decode(video=0)) > 3.7
+    assert beeps(clip) == pytest.approx((2, 3), abs=0.06)

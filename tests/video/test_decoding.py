@@ -5,23 +5,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.video.frames import thumbnails
+from tests.video.frames import noise, thumbnails, told_times
 from tlrr_jax import limits
 from tlrr_jax.errors import InputError
 from tlrr_jax.video.container import read_timeline
 
 TENTHS = np.arange(100) / 10
-
-
-def told_times(path, times):
-    """The time that each frame's brightness tells."""
-    return np.array([np.mean(image) / 20 for image in thumbnails(path, times)])
-
-
-def noise(time):
-    random = np.random.default_rng(0)
-    texture = random.integers(0, 256, (12, 16, 3), np.uint8).repeat(4, 0).repeat(4, 1)
-    return np.roll(texture, round(10 * time), axis=1)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +42,7 @@ def test_a_variable_rate_shows_the_frame_on_screen(write_video, tmp_path):
     np.testing.assert_allclose(told_times(path, [1, 5.5, 6.2, 8]), [1, 2, 6, 6.5], atol=0.11)
 
 
-def test_timestamps_that_jump_back_are_counted_instead(write_video, tmp_path):
+def test_timestamps_that_jump_back_run_on(write_video, tmp_path):
     part = write_video(tmp_path / "part.ts", TENTHS[:50], bf="0").read_bytes()
     (tmp_path / "joined.ts").write_bytes(part * 2)
     assert read_timeline(tmp_path / "joined.ts").duration == pytest.approx(10, abs=0.2)
@@ -98,27 +87,6 @@ def test_wide_pixels_are_stretched(write_video, tmp_path):
 
     path = write_video(tmp_path / "dvd.mp4", TENTHS[:5], setup=setup)
     assert thumbnails(path, [0], height=48)[0].size == (96, 48)
-
-
-@pytest.mark.parametrize(
-    ("name", "muxer"),
-    [("a.mp4", {}), ("a.mp4", {"movflags": "faststart"}), ("a.mkv", {}), ("a.avi", {})],
-)
-def test_a_truncated_file_is_refused(write_video, tmp_path, name, muxer):
-    path = write_video(tmp_path / name, TENTHS, noise, muxer=muxer, g="1")
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(InputError, match=f"{name}.*truncated"):
-        read_timeline(path)
-
-
-def test_a_damaged_middle_is_refused(write_video, tmp_path):
-    path = write_video(tmp_path / "a.mp4", TENTHS, noise, g="1")
-    content = bytearray(path.read_bytes())
-    quarter = len(content) // 4
-    content[quarter : 3 * quarter] = b"\xff" * 2 * quarter
-    path.write_bytes(content)
-    with pytest.raises(InputError, match=r"a\.mp4 is damaged"):
-        thumbnails(path, range(10))
 
 
 def test_audio_only_is_refused(tmp_path):

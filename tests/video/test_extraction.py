@@ -3,18 +3,21 @@ import shutil
 import subprocess
 import sys
 
+import av
 import h5py
 import numpy as np
 import pytest
 
 import tlrr_jax
+from tests.video.frames import noise
+from tlrr_jax import digests
 from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.data_prep.ingest import open_labels
 from tlrr_jax.errors import InputError
 from tlrr_jax.readers.features import Features
-from tlrr_jax.video import decoding
-from tlrr_jax.video.extraction import Extractor
-from tlrr_jax.video.finding import find_videos, is_video_folder
+from tlrr_jax.video import decoding, row_cache
+from tlrr_jax.video.extraction import Extractor, stamp
+from tlrr_jax.video.feature_files import cached_feature_file
 
 SECONDS = {"007": 3.0, "day 1/-b": 0.2, "day 2/-b": 9.4}
 
@@ -197,28 +200,104 @@ def test_evaluation_encodes_videos_as_the_runs_were(tlrr, extract, videos, tmp_p
     assert (again.data.features.space, again.data.features.fps) == ("clip-b32", 2)
 
 
-def test_a_converted_copy_goes_before_the_cameras_file(videos):
-    for name in ("007.MOD", "tape.dv"):
-        (videos / name).touch()
-    found = find_videos([videos])
-    assert (found["007"].name, found["tape"].name) == ("007.mp4", "tape.dv")
+def test_an_empty_or_damaged_cache_entry_is_rebuilt(videos, tmp_path):
+    expected = Extractor("clip-b32")(videos / "007.mp4").rows
+    (entry,) = (tmp_path / "cache/videos").iterdir()
+    whole = entry.read_bytes()
+    for content in b"", whole[:-30], whole[:1000] + b"12345678" + whole[1008:]:
+        entry.write_bytes(content)
+        extractor = Extractor("clip-b32")
+        np.testing.assert_array_equal(extractor(videos / "007.mp4").rows, expected)
+        assert extractor.encoded and row_cache.load(entry)
 
 
-def test_linked_folders_are_searched_once(videos, tmp_path):
-    shutil.move(videos / "day 1", tmp_path / "elsewhere")
-    (videos / "day 1").symlink_to(tmp_path / "elsewhere")
-    (videos / "day 2/again").symlink_to(videos)
-    (tmp_path / "elsewhere/up").symlink_to(tmp_path)
-    assert list(find_videos([videos])) == list(SECONDS)
+def test_an_empty_digest_in_the_cache_is_rebuilt(videos, tmp_path, monkeypatch):
+    monkeypatch.setattr(digests, "_SETTLED_SECONDS", -1)
+    expected = stamp(videos / "007.mp4")
+    (entry,) = (tmp_path / "cache/digests").iterdir()
+    entry.write_bytes(b"")
+    assert stamp(videos / "007.mp4") == expected and entry.read_bytes()
 
 
-def test_finding_videos(videos, tmp_path):
-    assert is_video_folder(videos)
-    assert not is_video_folder(videos / "007.mp4")
-    (videos / "z.npy").touch()
-    assert not is_video_folder(videos)
-    with pytest.raises(InputError, match="would both be '-b'"):
-        find_videos([videos / "day 1", videos / "day 2"])
-    (tmp_path / "empty").mkdir()
-    with pytest.raises(InputError, match="empty holds no videos"):
-        find_videos([tmp_path / "empty"])
+def test_a_damaged_feature_file_in_the_cache_is_rebuilt(videos):
+    arguments = {"007": videos / "007.mp4"}, Extractor("clip-b32")
+    file = cached_feature_file(*arguments, skip_unreadable=False)
+    with Features(file) as features:
+        expected = features.rows("007")
+    for content in b"", file.read_bytes()[:-100] + bytes(100):
+        file.write_bytes(content)
+        with Features(cached_feature_file(*arguments, skip_unreadable=False)) as features:
+            np.testing.assert_array_equal(features.rows("007"), expected)
+
+
+def test_rows_of_an_older_format_are_checked_and_not_reused(extract, videos, tmp_path):
+    out = tmp_path / "f.h5"
+    extract(videos, "--out", out)
+
+    def make_old():
+        with h5py.File(out, "a") as file:
+            for rows in file.values():
+                rows.attrs["stamp"] = rows.attrs["stamp"].partition("/")[0]
+
+    make_old()
+    assert extract(videos, "--out", out).code == 0
+    make_old()
+    with h5py.File(out, "a") as file:
+        file["007"][0] = -file["007"][0]
+    before, refused = out.read_bytes(), extract(videos, "--out", out)
+    assert refused.code == 2 and "(007)" in refused.err and out.read_bytes() == before
+    assert extract(videos, "--out", out, "--force").code == 0
+    with Features(out) as features:
+        fresh = Extractor("clip-b32")(videos / "007.mp4").rows
+        np.testing.assert_array_equal(features.rows("007"), fresh)
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_a_full_disk_is_not_blamed_on_the_video(extract, videos, tmp_path, is_cached):
+    out = tmp_path / "out/f.h5"
+    extract(videos / "007.mp4", "--out", out)
+    if is_cached:
+        extract(videos, "--out", tmp_path / "other.h5")
+    before = out.read_bytes()
+    # A limit on the size of files stands in for the disk. It would hit this process's output too.
+    limited = (
+        "import resource, sys; from tlrr_jax import cli; "
+        f"resource.setrlimit(resource.RLIMIT_FSIZE, ({len(before) + 500},) * 2); "
+        "sys.exit(cli.main())"
+    )
+    command = [sys.executable, "-c", limited, "extract", videos, "--encoder=clip-b32", "--out", out]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    place = out if is_cached else tmp_path / "cache/videos"
+    assert result.returncode == 1, result.stderr
+    assert f"no room to write {place}" in result.stderr
+    assert "Traceback" not in result.stderr and ".mp4" not in result.stderr
+    assert out.read_bytes() == before and not list(tmp_path.rglob(".incomplete*"))
+
+
+def test_any_error_of_pyav_costs_one_video(extract, videos, tmp_path, monkeypatch):
+    def failing(file, *rest, open_=av.open, **options):
+        if "007" in file.name:
+            raise KeyError("odd")
+        return open_(file, *rest, **options)
+
+    monkeypatch.setattr(av, "open", failing)
+    result = extract(videos, "--out", tmp_path / "f.h5")
+    assert result.code == 1 and "007.mp4: KeyError" in result.err and "2 of 3" in result.out
+
+
+def test_extract_keeps_every_name_and_says_what_it_did(extract, videos, tmp_path):
+    shutil.copy(videos / "007.mp4", videos / "007.MOV")
+    (videos / "broken.avi").touch()
+    last = extract(videos, "--out", tmp_path / "f.h5").err.splitlines()[-1]
+    assert last.startswith("Extracted 4 videos, 3 newly encoded, 1 skipped: 1 unreadable (")
+    with Features(tmp_path / "f.h5") as features:
+        assert sorted(features.ids) == ["007.MOV", "007.mp4", "day 1/-b", "day 2/-b"]
+    assert "4 videos, 0 newly" in extract(videos, "--out", tmp_path / "f.h5").err
+
+
+def test_a_truncated_video_is_warned_of_at_each_use(write_video, tmp_path, caplog):
+    path = write_video(tmp_path / "a.mkv", np.arange(100) / 10, noise, g="1")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    for _ in range(2):
+        assert Extractor("clip-b32")(path).duration == pytest.approx(5, abs=0.5)
+    assert caplog.text.count("a.mkv is truncated") == 2

@@ -131,7 +131,7 @@ def _check_flags(args: argparse.Namespace) -> None:
 
 def _videos_and_sentences(args: argparse.Namespace) -> tuple[list[Path], list[str]]:
     if args.features:
-        places, sentences = [], list(args.sentences)
+        places, sentences = list[Path](), list(args.sentences)
         for sentence in sentences:
             arguments.check_sentence(sentence)
     else:

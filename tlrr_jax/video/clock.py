@@ -13,12 +13,12 @@ PerPacket = Float[np.ndarray, " packets"]
 
 
 class Stamps(NamedTuple):
-    """What a file says of a picture track's packets, in seconds. NaN where it says nothing."""
+    """What a file says of its packets, in seconds. NaN where it says nothing."""
 
-    shown: PerPacket
+    shown: PerPacket  # This and the next two are of the picture track.
     decoded: PerPacket
     lengths: PerPacket
-    sound_before: PerPacket  # How much sound the file holds before each packet.
+    sound: Float[np.ndarray, "sound_packets 2"]  # The timestamp and length of each.
 
 
 class Clock(NamedTuple):
@@ -41,17 +41,20 @@ def continuous(stamps: Stamps, *, is_broadcast: bool) -> Clock:
     jumps = steps < -(_LONGEST_STEP_BACK if is_broadcast else _SLACK_SECONDS)
     offsets = np.zeros_like(decoded)
     if len(steps) and (is_broadcast or jumps.any()):
-        sound = np.diff(stamps.sound_before)
+        jumps |= _undone_at_once(steps, jumps)
         # While the sound plays on, a gap between pictures is time that passes.
-        expected = np.where(sound > _SLACK_SECONDS, sound, stamps.lengths[:-1])
-        jumps |= _undone_at_once(steps, jumps) | (steps - expected > _LONGEST_STEP)
+        heard = np.minimum(np.diff(_sound_before(decoded, stamps.sound)), steps)
+        expected = np.where(~jumps & (heard > _SLACK_SECONDS), heard, stamps.lengths[:-1])
+        jumps |= steps - expected > _LONGEST_STEP
         offsets[1:] = np.cumsum(np.where(jumps, expected - steps, 0))
-        is_stray = np.abs(delays - usual_delay) > _LONGEST_STEP + np.abs(steps[~jumps]).max(
-            initial=0
-        )
-        delays[is_stray] = usual_delay
-    shown = np.where(np.abs(decoded + delays - stamps.shown) < 1e-6, stamps.shown, decoded + delays)
-    return Clock(shown + offsets, offsets)
+        longest_delay = _LONGEST_STEP + np.abs(steps[~jumps]).max(initial=0)
+        delays[np.abs(delays - usual_delay) > longest_delay] = usual_delay
+    return Clock(decoded + delays + offsets, offsets)
+
+
+def _sound_before(stamps: PerPacket, sound: Float[np.ndarray, "sound_packets 2"]) -> PerPacket:
+    starts, lengths = sound[np.argsort(sound[:, 0])].T
+    return np.append(0, np.cumsum(lengths))[np.searchsorted(starts, stamps)]
 
 
 def _filled(stamps: PerPacket, lengths: PerPacket) -> PerPacket:

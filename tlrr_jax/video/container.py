@@ -1,7 +1,9 @@
 """Picks a file's picture track and lists when each frame is shown, without decoding any."""
 
 import array
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
 
 import av
@@ -41,15 +43,14 @@ class Timeline:
 class _Scan:
     """What one pass over all packets finds. Times are the file's own, in seconds."""
 
-    # By picture track, for each packet: the fields of `clock.Stamps`, is a keyframe, is hidden.
+    # By picture track, for each packet: shown at, decoded at, length, is a keyframe, is hidden.
     tables: dict[int, "array.array[float]"]
+    sound: "array.array[float]"  # For each packet: heard at, length.
     end: float = 0.0
-    sound_end: float = 0.0
-    sound_length: float = 0.0
     ends_midway: bool = False  # The last packet is incomplete.
 
-    def table(self, track: int) -> Float[np.ndarray, "packets 6"]:
-        return np.asarray(self.tables[track]).reshape(-1, 6)
+    def table(self, track: int) -> Float[np.ndarray, "packets 5"]:
+        return np.asarray(self.tables[track]).reshape(-1, 5)
 
 
 def read_timeline(path: Path) -> Timeline:
@@ -58,15 +59,16 @@ def read_timeline(path: Path) -> Timeline:
         scan = _scan(container, _picture_tracks(path, container))
         stream = _main_track(container, scan)
         _check_size(path, stream)
-        shown, decoded, lengths, sound_before, keyframes, hidden = scan.table(stream.index).T
+        shown, decoded, lengths, keyframes, hidden = scan.table(stream.index).T
         if hidden.all():
             raise InputError(f"{path} has no frames. It may be truncated.")
         if len(shown) == 1 and container.format.name.endswith(("_pipe", "image2", "gif")):
             raise InputError(f"{path} is a picture, not a video.")
 
-        is_broadcast = bool(container.format.flags & av.format.Flags.ts_discont.value)
+        is_broadcast = av.format.Flags.ts_discont in av.format.Flags(container.format.flags)
         lengths = np.where(lengths > 0, lengths, 1 / float(stream.guessed_rate or _FALLBACK_RATE))
-        stamps = clock.Stamps(shown, decoded, lengths, sound_before)
+        sound = np.asarray(scan.sound).reshape(-1, 2)
+        stamps = clock.Stamps(shown, decoded, lengths, sound)
         times, offsets = clock.continuous(stamps, is_broadcast=is_broadcast)
         times = np.where(hidden, np.nan, times)
         origin = _origin(container, float(np.nanmin(times)))
@@ -74,12 +76,22 @@ def read_timeline(path: Path) -> Timeline:
 
         duration = float(np.nanmax(times + lengths))
         # A player keeps the last picture on screen for as long as there is sound.
-        sound_end = min(scan.sound_end + offsets[-1], duration + scan.sound_length)
+        sound_end = min(sound[-1:].sum() + offsets[-1], duration + sound[:, 1].sum())
         if sound_end > duration + _SLACK_SECONDS:
             duration = float(sound_end)
         flaw = None if is_broadcast else _truncation(container, scan, duration)
         is_key, stamped = keyframes.astype(bool), ~np.isnan(shown)
         return Timeline(stream.index, times, is_key, stamped, np.unique(offsets), duration, flaw)
+
+
+@contextlib.contextmanager
+def open_video(
+    path: Path, timeline: Timeline | None = None
+) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
+    """The file and the picture track that a player shows. Errors in the block name the file."""
+    track = (timeline or read_timeline(path)).track
+    with demuxing.open_file(path) as container:
+        yield container, next(s for s in container.streams.video if s.index == track)
 
 
 def _picture_tracks(path: Path, container: av.container.InputContainer) -> list[int]:
@@ -92,7 +104,7 @@ def _picture_tracks(path: Path, container: av.container.InputContainer) -> list[
 
 
 def _scan(container: av.container.InputContainer, tracks: list[int]) -> _Scan:
-    scan = _Scan({track: array.array("d") for track in tracks})
+    scan = _Scan({track: array.array("d") for track in tracks}, array.array("d"))
     sound = next((stream.index for stream in demuxing.sound_tracks(container)), None)
     ticks = [float(stream.time_base or 0) for stream in container.streams]
     for packet in demuxing.packets(container):
@@ -104,10 +116,10 @@ def _scan(container: av.container.InputContainer, tracks: list[int]) -> _Scan:
         scan.end = max(scan.end, shown + length, decoded + length)
         scan.ends_midway = packet.is_corrupt
         if track in scan.tables:
-            row = shown, decoded, length, scan.sound_length, packet.is_keyframe, packet.is_discard
+            row = shown, decoded, length, packet.is_keyframe, packet.is_discard
             scan.tables[track].extend(row)
         elif track == sound and pts is not None and not packet.is_discard:
-            scan.sound_end, scan.sound_length = shown + length, scan.sound_length + length
+            scan.sound.extend((shown, length))
     return scan
 
 

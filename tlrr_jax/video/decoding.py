@@ -11,7 +11,7 @@ from PIL import Image
 
 from tlrr_jax.errors import InputError
 from tlrr_jax.video import demuxing
-from tlrr_jax.video.container import Timeline
+from tlrr_jax.video.container import Timeline, open_video
 from tlrr_jax.video.pictures import Display
 
 _SHORTEST_JUMP = 60  # Packets. A jump empties the decoder's pipeline, so a short one gains nothing.
@@ -49,8 +49,7 @@ def decode(
     for lead in _LEADS if timeline.stamped.all() else _LEADS[-1:]:
         if done == len(wanted):
             return
-        with demuxing.open_file(path) as container:
-            stream = next(s for s in container.streams.video if s.index == timeline.track)
+        with open_video(path, timeline) as (container, stream):
             frames = _frames(container, stream, timeline, packets[done:], lead)
             display = None
             for frame, is_near in _on_screen(frames, wanted[done:]):

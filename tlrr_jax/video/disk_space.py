@@ -2,6 +2,9 @@
 
 import contextlib
 import errno
+import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,3 +29,17 @@ def needing_room(place: Path) -> Iterator[None]:
             f"There is no room to write {place}: the disk is full, or a quota is reached. Free "
             f"some space or {elsewhere}, and run this again. Nothing was left half-written."
         ) from error
+
+
+def check_room(folder: Path, size: int) -> None:
+    """Raises the system's error unless a file of `size` bytes fits, within any quota too."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if hasattr(os, "posix_fallocate"):
+        with tempfile.TemporaryFile(dir=folder) as trial:
+            try:
+                os.posix_fallocate(trial.fileno(), 0, size)
+            except OSError as error:
+                if error.errno in _NO_ROOM:  # Any other: this file system cannot tell.
+                    raise
+    elif shutil.disk_usage(folder).free < size:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

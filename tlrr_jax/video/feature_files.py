@@ -13,11 +13,12 @@ from tlrr_jax.errors import InputError
 from tlrr_jax.readers.feature_file import FeatureWriter, Hdf5Stream, StoredVideo
 from tlrr_jax.records import Rows
 from tlrr_jax.video import row_cache
-from tlrr_jax.video.disk_space import needing_room
+from tlrr_jax.video.disk_space import check_room, needing_room
 from tlrr_jax.video.extraction import Extractor, UnreadableError, stamp
 
 _log = logging.getLogger(__name__)
 
+_FILE_OVERHEAD_BYTES, _VIDEO_OVERHEAD_BYTES = 16_384, 2_048
 _SAME_ROW_COSINE = 0.999  # Devices round differently.
 
 
@@ -50,6 +51,10 @@ def extract_to_file(
     # Jobs on other hosts may not share this cache, so their lock lies beside the file.
     with needing_room(out), filelock.FileLock(f"{out}.lock" if shared else _lock(out)):
         if missing := _outdated(encoded, writer, force=force):
+            # HDF5 crashes the process if the disk fills under it, so the room is tried first.
+            size = _FILE_OVERHEAD_BYTES + (out.stat().st_size if out.exists() else 0)
+            size += sum(extractor(p).rows.nbytes + _VIDEO_OVERHEAD_BYTES for p in missing.values())
+            check_room(out.resolve().parent, size)
             writer.add(_entries(missing, writer, extractor, force=force))
     return failed
 
@@ -63,13 +68,12 @@ def cached_feature_file(
     out = files.cache_folder("features") / f"{name}.h5"
     checksum = out.with_suffix(".digest")
     with filelock.FileLock(_lock(checksum)):
-        recorded = checksum.read_bytes() if checksum.exists() else None
+        recorded = checksum.read_bytes() if checksum.exists() else b""
         if out.exists() and recorded != digests.of_files([out]).encode():
             out.unlink()
-        is_new = not out.exists()
         failed = [str(videos[id_]) for id_ in extract_to_file(videos, out, extractor)]
-        if out.exists() and (is_new or recorded != digests.of_files([out]).encode()):
-            files.write_text(checksum, digests.of_files([out]))
+        if out.exists():
+            checksum.write_text(digests.of_files([out]))
     if len(failed) == len(videos):
         raise InputError(f"None of the annotated videos can be read, {failed[0]} for one.")
     if failed and not skip_unreadable:

@@ -18,6 +18,8 @@ _JITTER = RATE // 25  # Samples by which timestamps may be off before sound is p
 # These formats may gain a track midway, which PyAV sees only if FFmpeg looks that far on opening.
 _OPEN_ENDED = ("flv", "mpeg", "mpegts")
 _LOOK_FAR = {"probesize": str(2**29), "analyzeduration": str(2**40), "scan_all_pmts": "1"}
+_BROADCAST_CODECS = ("eac3", "mp2", "aac")  # A track of those formats may change between these.
+_MOST_PLACED_CHANNELS = 8
 
 Samples = Float[np.ndarray, "2 samples"]
 
@@ -47,17 +49,28 @@ def _first_track_heard(
         for track in tracks:
             is_heard = False
             with demuxing.open_file(path, **options) as container:
-                if start > _RUN_UP_SECONDS and len(timeline.offsets) == 1 and not may_gain_tracks:
-                    stamp = start - _RUN_UP_SECONDS - timeline.offsets[0]
-                    with contextlib.suppress(av.FFmpegError):  # Then it is read from the start.
-                        container.seek(round(stamp * av.time_base))
-                for time, samples in _stereo(_timed(container, track, timeline), start, end):
-                    is_heard = True
-                    yield time, samples
+                for time, samples in _track(container, track, timeline, start, end):
+                    if time + samples.shape[1] / RATE > start:
+                        is_heard = True
+                        yield time, samples
             if is_heard:
                 return
         if not may_gain_tracks:
             return
+
+
+def _track(
+    container: av.container.InputContainer, track: int, timeline: Timeline, start: float, end: float
+) -> Iterator[tuple[float, Samples]]:
+    decoders = [next(s.codec_context for s in container.streams.audio if s.index == track)]
+    start -= _RUN_UP_SECONDS
+    if container.format.name in _OPEN_ENDED:
+        spares = (av.CodecContext.create(name, "r") for name in _BROADCAST_CODECS)
+        decoders += [spare for spare in spares if isinstance(spare, av.AudioCodecContext)]
+    elif start > 0 and len(timeline.offsets) == 1:
+        with contextlib.suppress(av.FFmpegError):  # Then it is read from the start.
+            container.seek(round((start - timeline.offsets[0]) * av.time_base))
+    return _stereo(_between(_timed(container, track, timeline), start, end), decoders)
 
 
 def _timed(
@@ -79,25 +92,46 @@ def _timed(
         time += (packet.duration or 0) * tick
 
 
-def _stereo(
+def _between(
     packets: Iterator[tuple[float, av.Packet]], start: float, end: float
-) -> Iterator[tuple[float, Samples]]:
-    """Leaves out what cannot be decoded, and follows changes of the rate and the channels."""
-    resamplers: dict[tuple[str, str, int], av.AudioResampler] = {}
+) -> Iterator[tuple[float, av.Packet]]:
     previous = -np.inf
     for time, packet in packets:
         if min(time, previous) >= end:  # One packet alone could have a garbled timestamp.
             return
         previous = time
-        if not start - _RUN_UP_SECONDS <= time + (packet.duration or 0) * packet.time_base:
-            continue
+        if start <= time + float((packet.duration or 0) * packet.time_base) and time < end:
+            yield time, packet
+
+
+def _stereo(
+    packets: Iterator[tuple[float, av.Packet]], decoders: list[av.AudioCodecContext]
+) -> Iterator[tuple[float, Samples]]:
+    """Leaves out what cannot be decoded, and follows changes of the rate and the channels."""
+    resamplers: dict[tuple[str, str, int], av.AudioResampler] = {}
+    for time, packet in packets:
+        for decoded in _decode(packet, decoders):
+            kind = decoded.format.name, decoded.layout.name, decoded.sample_rate
+            if kind not in resamplers:
+                resamplers[kind] = av.AudioResampler("fltp", "stereo", RATE)
+            for frame in resamplers[kind].resample(_mixable(decoded)):
+                yield time, frame.to_ndarray()
+                time += frame.samples / RATE
+
+
+def _decode(packet: av.Packet, decoders: list[av.AudioCodecContext]) -> list[av.AudioFrame]:
+    for decoder in decoders:
         with contextlib.suppress(av.FFmpegError):
-            for decoded in packet.decode():
-                assert isinstance(decoded, av.AudioFrame)
-                kind = decoded.format.name, decoded.layout.name, decoded.sample_rate
-                if kind not in resamplers:
-                    resamplers[kind] = av.AudioResampler("fltp", "stereo", RATE)
-                for frame in resamplers[kind].resample(decoded):
-                    if start - frame.samples / RATE < time < end:
-                        yield time, frame.to_ndarray()
-                    time += frame.samples / RATE
+            return decoder.decode(packet)
+    return []
+
+
+def _mixable(frame: av.AudioFrame) -> av.AudioFrame:
+    """Studio recorders write many channels with no places. FFmpeg cannot mix those down."""
+    channels = frame.layout.nb_channels
+    if channels <= _MOST_PLACED_CHANNELS or frame.format.is_planar:
+        return frame
+    first_two = frame.to_ndarray().reshape(-1, channels)[:, :2].reshape(1, -1)
+    stereo = av.AudioFrame.from_ndarray(first_two.copy(), frame.format.name, "stereo")
+    stereo.sample_rate = frame.sample_rate
+    return stereo

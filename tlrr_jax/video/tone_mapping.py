@@ -8,7 +8,7 @@ from jaxtyping import Float
 from PIL import ImageFilter
 
 CURVES = frozenset((ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67))  # PQ and HLG.
-_GRID = 33
+_GRID = 65
 _WHITE_NITS = 203  # Of white paper, by ITU-R BT.2408.
 _KNEE = 0.6  # Light above this share of white is compressed, so that highlights keep detail.
 _BT2020_TO_BT709 = np.array(
