@@ -14,6 +14,9 @@ class DataConfig:
     dataset: str = "custom"
     # A file or folder. Named datasets default to `data/NAME` under the working folder.
     annotations: str | None = None
+    # Which of the annotations' columns are ours, where their names do not tell:
+    # `query=Behavior,start=In`.
+    columns: str | None = None
     # An HDF5 file, a folder of .npy or .npz files, or a folder of videos. Several streams of
     # features are joined: `a.h5,b.h5`.
     features: str | None = None

@@ -12,7 +12,8 @@ from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.data_prep import downloads, generated, manifests, splitting
 from tlrr_jax.data_prep.splitting import FOLDS
 from tlrr_jax.errors import InputError, unknown
-from tlrr_jax.readers import annotations, own_rows, tables, text_files
+from tlrr_jax.readers import annotations, tables, text_files
+from tlrr_jax.readers.annotations import own_rows, timecode
 from tlrr_jax.records import Query
 
 CUSTOM = "custom"
@@ -89,7 +90,9 @@ DATASETS = {
 }
 
 
-def read(data: DataConfig, videos: Collection[str] = ()) -> list[Query]:
+def read(
+    data: DataConfig, videos: Collection[str] = (), clock_of: timecode.ClockOf | None = None
+) -> list[Query]:
     """The dataset's queries, unclipped. Only a user's own rows can be without a split.
 
     `videos` are ids known to exist, so that two of them are never taken for one video.
@@ -101,7 +104,8 @@ def read(data: DataConfig, videos: Collection[str] = ()) -> list[Query]:
     if data.dataset == CUSTOM:
         if not data.annotations:
             raise InputError(_OWN_FILES)
-        return annotations.read(Path(data.annotations).expanduser(), videos=videos)
+        path = Path(data.annotations).expanduser()
+        return annotations.read(path, videos=videos, columns=data.columns, clock_of=clock_of)
     dataset = _dataset(data)
     paths = _annotation_paths(data, dataset)
     queries = [

@@ -6,6 +6,7 @@ recordings, split, and store in TFDS.
 """
 
 import contextlib
+import functools
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,10 +19,12 @@ from tlrr_jax.data_prep.clipping import clip_to_videos
 from tlrr_jax.data_prep.recordings import Expected
 from tlrr_jax.data_prep.store import Store
 from tlrr_jax.encoders import catalog
+from tlrr_jax.errors import InputError
 from tlrr_jax.readers import names
+from tlrr_jax.readers.annotations.timecode import Clock
 from tlrr_jax.readers.features import Features
 from tlrr_jax.records import TRAIN, VAL, Corpus, FeatureDescription, Query
-from tlrr_jax.video import extraction, finding
+from tlrr_jax.video import extraction, finding, timecode
 
 _log = logging.getLogger(__name__)
 
@@ -110,7 +113,15 @@ def _extract(
     The annotations come first, so that a faulty row or a missing video stops it before the work.
     """
     videos = finding.find_videos([Path(folder).expanduser()])
-    annotated, find = datasets.read(data, videos), names.Finder(videos)
+    find = names.Finder(videos)
+
+    @functools.cache
+    def clock_of(video: str) -> Clock:
+        if (id_ := find(video)) is None:
+            raise InputError(f"{folder} has no video {video!r}.{names.suggestion(video, videos)}")
+        return timecode.read_clock(videos[id_])
+
+    annotated = datasets.read(data, videos, clock_of)
     queries = matching.keep_available(
         annotated, find, videos, folder, skip_missing=data.skip_missing
     )

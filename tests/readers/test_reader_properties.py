@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from tlrr_jax.errors import InputError
-from tlrr_jax.readers import annotations, benchmark_formats, own_rows, predictions, word_lists
+from tlrr_jax.readers import annotations, predictions, word_lists
+from tlrr_jax.readers.annotations import benchmark_formats, own_rows
 from tlrr_jax.readers.features import Features
 from tlrr_jax.records import Query
 

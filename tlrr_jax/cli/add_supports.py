@@ -3,12 +3,15 @@
 import argparse
 from pathlib import Path
 
+from tlrr_jax.cli import flags
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", help="the trained run, which is left as it is")
     parser.add_argument("annotations", type=Path, help="the moments to add, in any format")
     parser.add_argument("--features", required=True, help="their features, or a folder of videos")
     parser.add_argument("--workdir", required=True, help="the new run folder")
+    flags.add_columns(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -19,6 +22,7 @@ def run(args: argparse.Namespace) -> None:
     trained = Run.load(args.run)
     data = DataConfig(
         annotations=str(args.annotations),
+        columns=args.columns,
         features=args.features,
         feature_space=trained.model.features.space,
         rows_per_second=trained.config.data.rows_per_second,

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from tlrr_jax.data_prep import ingest, splitting
-    from tlrr_jax.readers import benchmark_formats
+    from tlrr_jax.readers.annotations import benchmark_formats
 
     chosen = config.load(args.config, args.overrides)
     out = args.out or Path("exported", chosen.data.dataset)

@@ -19,6 +19,14 @@ def add_config(parser: argparse.ArgumentParser, *, required: bool = True) -> Non
     parser.set_defaults(overrides={})
 
 
+def add_columns(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--columns",
+        metavar="OURS=THEIRS,...",
+        help="which of the annotations' columns are ours, as in query=Behavior,start=In",
+    )
+
+
 def add_force(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--force",

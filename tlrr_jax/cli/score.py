@@ -9,11 +9,14 @@ import argparse
 import json
 from pathlib import Path
 
+from tlrr_jax.cli import flags
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("truth", type=Path, help="annotations, in any format")
     parser.add_argument("predictions", type=Path)
     parser.add_argument("--durations", type=Path, help="a Charades CSV, or any annotation file")
+    flags.add_columns(parser)
     parser.add_argument("--strict", action="store_true", help="a hit is IoU > threshold, not >=")
     parser.add_argument("--no-clip", action="store_true", help="let truth reach past its video")
     parser.add_argument("--subset", action="store_true", help="ignore queries with no prediction")
@@ -27,6 +30,7 @@ def run(args: argparse.Namespace) -> None:
         args.truth,
         args.predictions,
         durations=args.durations,
+        columns=args.columns,
         strict=args.strict,
         clip=not args.no_clip,
         subset=args.subset,

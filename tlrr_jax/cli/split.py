@@ -55,12 +55,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tagger", default="en_core_web_sm", metavar="NAME_OR_FOLDER", help="a spaCy pipeline"
     )
+    flags.add_columns(parser)
     flags.add_force(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from tlrr_jax.data_prep import splitting
-    from tlrr_jax.readers import annotations, own_rows
+    from tlrr_jax.readers import annotations
+    from tlrr_jax.readers.annotations import own_rows
 
     _check_flags(args)
     paths = [args.out / f"fold{k}.jsonl" for k in range(args.folds)] if args.folds else [args.out]
@@ -68,8 +70,13 @@ def run(args: argparse.Namespace) -> None:
     surplus = set(args.out.glob("fold[0-9]*.jsonl")).difference(paths) if args.folds else set()
     outputs = Outputs("split", force=args.force, inputs=args.annotations)
     outputs.check(*paths, *surplus)
-    queries = [query for path in args.annotations for query in annotations.read(path)]
-    annotations.check_distinct(queries)
+    marked = [
+        query
+        for path in args.annotations
+        for query in annotations.read(path, columns=args.columns, keep_wrong=True)
+    ]
+    annotations.check_distinct(marked)
+    queries = annotations.true_only(marked, ", ".join(map(str, args.annotations)))
     for path, (split, remarks) in zip(paths, _split(queries, args), strict=True):
         outputs.write_text(path, own_rows.to_json_lines(split))
         left_out = f"{len(queries) - len(split)} of {len(queries)} queries are left out."

@@ -22,6 +22,7 @@ def score(
     predictions_path: Path,
     *,
     durations: Path | None = None,
+    columns: str | None = None,
     strict: bool = False,
     clip: bool = True,
     subset: bool = False,
@@ -29,8 +30,13 @@ def score(
     """The number of queries scored, their scores, and the counts of rows clipped and dropped."""
     predicted = predictions.read(predictions_path)
     videos = {prediction.video for prediction in predicted if prediction.video}
-    truth = annotations.read(truth_path, durations=durations, videos=videos)
-    matched = pairing.match(truth, predicted)
+    marked = annotations.read(
+        truth_path, durations=durations, videos=videos, columns=columns, keep_wrong=True
+    )
+    truth = annotations.true_only(marked, truth_path)
+    # Rankings may have been made for every row, before some were marked wrong.
+    is_of_true_rows = predicted[0].from_moments or len(predicted) == len(truth)
+    matched = pairing.match(truth if is_of_true_rows else marked, predicted)
     splits = {query.split for query in truth if query.id in matched}
     details = _run_details(predictions_path)
     # A run's test set may be a part of the annotations, as the Unseen splits are.

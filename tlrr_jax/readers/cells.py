@@ -20,6 +20,25 @@ _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
 # Thousands marks that cannot be taken for a decimal mark: 1,234.5 or 1.234,5 or 1 234.
 _GROUPED = re.compile(r"\d{1,3}(?:([ '\u2019])\d{3}(?:[.,]\d+)?|([.,])\d{3}(?!\2)[.,]\d+)")
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")  # 1,234 is 1.234 or 1234.
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,\s']\d{3})+")
+# Spreadsheets write TRUE and FALSE in their own language.
+_YES = {"yes", "y", "true", "1", "right", "correct", "\u2713", "\u2714", "ja", "oui", "sí", "sim"}
+_YES |= {"wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "prawda", "истина"}
+_NO = {
+    "no",
+    "n",
+    "false",
+    "0",
+    "wrong",
+    "incorrect",
+    "\u2717",
+    "\u2718",
+    "nein",
+    "non",
+    "nee",
+    "não",
+}
+_NO |= {"falsch", "faux", "falso", "onwaar", "fałsz", "ложь"}
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _DECIMAL_MARK = re.compile(r"([.,])\d+$")
 
@@ -68,6 +87,27 @@ def seconds(value: object, where: str, name: str, marks: Iterable[str] = ".") ->
             f"{where}: {name} {shown(value)} is not a time. Write 75.5, 1:15.5 or 00:01:15.500."
         )
     return float(result)
+
+
+def milliseconds(value: object, where: str, name: str) -> float:
+    """They are whole numbers as a rule, so `2,500` and `2.500` are both 2500."""
+    if isinstance(value, str) and _THOUSANDS.fullmatch(value):
+        value = re.sub(r"\D", "", value)
+    if isinstance(value, datetime.time | datetime.timedelta) or ":" in str(value):
+        raise InputError(f"{where}: {name} {shown(value)} is not a number of milliseconds.")
+    return seconds(value, where, name)
+
+
+def is_time(value: str) -> bool:
+    bare = _bare(value)
+    return bool(_NUMBER.fullmatch(bare) or _CLOCK.fullmatch(bare))
+
+
+def yes_or_no(value: object, where: str, name: str) -> bool:
+    word = _bare(str(value)).removesuffix(".0")
+    if word not in _YES and word not in _NO:
+        raise InputError(f"{where}: {name} is {shown(value)}. Write yes or no.")
+    return word in _YES
 
 
 def duration(value: object, where: str, marks: Iterable[str] = ".") -> float:

@@ -9,10 +9,11 @@ from typing import Any
 
 from tlrr_jax.errors import InputError
 from tlrr_jax.limits import RANKS
-from tlrr_jax.readers import cells, names, own_rows, tables, text_files
+from tlrr_jax.readers import cells, columns, names, tables, text_files
+from tlrr_jax.readers.annotations import own_rows
 
 _NAMES = ("video", "query")
-_COLUMNS = own_rows.REQUIRED, ("score",)
+_COLUMNS = columns.Columns(own_rows.REQUIRED, ("score",))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ def read(path: Path) -> list[Prediction]:
         predictions = _from_json(text_files.parse_json(content, path))
     else:
         predictions = (
-            _from_moments(tables.parse(content, path, *_COLUMNS)) if content.strip() else []
+            _from_moments(tables.parse(content, path, _COLUMNS)) if content.strip() else []
         )
     if not predictions:
         raise InputError(f"{path} holds no predictions.")
@@ -46,8 +47,10 @@ def wording(sentence: str) -> str:
 
 def _from_json(items: Sequence[tuple[str, dict[str, Any]]]) -> list[Prediction]:
     keys = list(items[0][1]) if items else []
-    if {"spans", "pred_relevant_windows"}.isdisjoint(keys) and tables.named(keys, ("start", "end")):
-        return _from_moments(tables.from_objects(items, *_COLUMNS))
+    if {"spans", "pred_relevant_windows"}.isdisjoint(keys) and columns.named(
+        keys, ("start", "end")
+    ):
+        return _from_moments(tables.from_objects(items, _COLUMNS))
     return [_from_ranking(where, row) for where, row in items]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from tlrr_jax.errors import InputError
-from tlrr_jax.readers import cells, names, tables
+from tlrr_jax.readers import cells, columns, names, tables
 
 _log = logging.getLogger(__name__)
 
@@ -15,7 +15,7 @@ def read_sentences(path: Path) -> list[str]:
     if path.suffix.lower() in tables.SUFFIXES:
         table = tables.read(path, ["query"])
         sentences = [cells.text(row.values.get("query"), row.where, "query") for row in table.rows]
-        if tables.named(table.columns, ["video"]):
+        if table.header and columns.named(table.header.names, ["video"]):
             _log.info("%s also names videos. To ask only those, add --own-video.", path)
     else:
         sentences = [str(cell).strip() for cell in tables.filled_cells(tables.load(path), path)]

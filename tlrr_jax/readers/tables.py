@@ -3,7 +3,6 @@
 import csv
 import dataclasses
 import io
-import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,20 +12,10 @@ from typing import Any
 
 from tlrr_jax import limits
 from tlrr_jax.errors import InputError
-from tlrr_jax.readers import text_files
+from tlrr_jax.readers import cells, columns, text_files
+from tlrr_jax.readers.columns import Columns, Header
 
 SUFFIXES = (".csv", ".json", ".jsonl", ".tsv", ".xlsx")
-
-_SYNONYMS = {
-    "video": ("videoid", "vid", "videoname", "videofile", "videopath", "file", "filename", "path"),
-    "start": ("starttime", "begin", "from"),
-    "end": ("endtime", "stop", "to"),
-    "query": ("sentence", "caption", "description", "text"),
-    "duration": ("videoduration",),
-    "score": ("confidence",),
-    "verb": ("verbs", "lemma", "lemmas", "words"),
-    "noun": ("nouns", "lemma", "lemmas", "words"),
-}
 
 _DELIMITERS = "\t;,|"  # Tabs come first, so that a lone column of sentences keeps its commas.
 _TOP_CHARACTERS, _TOP_LINES = 200_000, 500
@@ -36,7 +25,7 @@ Content = str | bytes  # A file's text, or a workbook's bytes.
 NumberedRow = tuple[int, Sequence[Any]]
 
 
-class NoHeaderError(InputError):
+class NoHeaderError(columns.ColumnError):
     """No row names the columns that were asked for."""
 
 
@@ -50,7 +39,7 @@ class Row:
 @dataclasses.dataclass(frozen=True)
 class Table:
     rows: list[Row]
-    columns: Sequence[str] = ()
+    header: Header | None = None  # Of JSON, the first object's keys.
     delimiter: str | None = None
     letters: dict[str, str] = dataclasses.field(default_factory=dict)  # Of a workbook's columns.
 
@@ -60,23 +49,36 @@ def load(path: Path) -> Content:
     return data if data.startswith(_WORKBOOK_OPENINGS) else text_files.decode(data, path)
 
 
-def read(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
-    return parse(load(path), path, required, optional)
+def read(path: Path, required: Sequence[str]) -> Table:
+    return parse(load(path), path, Columns(required))
 
 
-def parse(
-    content: Content, path: Path, required: Sequence[str], optional: Sequence[str] = ()
-) -> Table:
-    """The rows under the first header that has the `required` columns, in any case or order.
+def parse(content: Content, path: Path, wanted: Columns) -> Table:
+    """The rows under the first header that has the required columns, in any case or order.
 
-    A column that was asked for gets that name, whichever synonym the file uses. Of the other
-    columns, a table keeps only `id`, and JSON keeps all.
+    A wanted column gets our name, whatever the file calls it, and milliseconds become seconds.
+    Of the other columns, a table keeps only `id` and the header's rivals, and JSON keeps all.
     """
     if isinstance(content, bytes):
-        return _from_workbook(content, path, required, optional)
+        return _from_workbook(content, path, wanted)
     if text_files.is_json(content):
-        return from_objects(text_files.parse_json(content, path), required, optional)
-    return _from_text(content, path, required, optional)
+        return from_objects(text_files.parse_json(content, path), wanted)
+    delimiter, rows = _delimited_rows(content, path, wanted)
+    if (header := _find_header(rows, wanted, f"{path}:")) is None:
+        raise _no_header(content, path, wanted)
+    return Table(_body(rows, header, f"{path}:", delimiter), header, delimiter)
+
+
+def top_rows(content: Content, path: Path) -> list[list[str]]:
+    """The filled cells of the first rows, roughly parted: to describe a file that was not read."""
+    rows: list[Sequence[Any]]
+    if isinstance(content, bytes):
+        sheets = _sheets(content, path)
+        rows = [row for _, of_sheet in sheets for _, row in islice(of_sheet, _TOP_LINES)]
+    else:
+        rows = [line.split(max(_DELIMITERS, key=line.count)) for line in _top_lines(content)]
+    texts = ([str(cell).strip(' "') for cell in row if cell is not None] for row in rows)
+    return [filled for row in texts if (filled := list(filter(None, row))[: limits.COLUMNS])]
 
 
 def filled_cells(content: Content, path: Path) -> list[Any]:
@@ -89,51 +91,40 @@ def filled_cells(content: Content, path: Path) -> list[Any]:
     return [cell for cell in found if cell is not None and str(cell).strip()[:1] not in ("", "#")]
 
 
-def named(cells: Sequence[Any], wanted: Sequence[str]) -> int:
-    """How many of the wanted columns these cells name."""
-    plain = set(map(_plain, cells))
-    return sum(not plain.isdisjoint((name, *_SYNONYMS.get(name, ()))) for name in wanted)
-
-
-def from_objects(
-    objects: Iterable[tuple[str, dict[str, Any]]], required: Sequence[str], optional: Sequence[str]
-) -> Table:
+def from_objects(objects: Iterable[tuple[str, dict[str, Any]]], wanted: Columns) -> Table:
     rows = []
-    names_by_keys: dict[tuple[str, ...], list[str]] = {}
+    headers: dict[tuple[str, ...], Header] = {}
     for where, item in objects:
         keys = tuple(item)
-        if keys not in names_by_keys:
-            names_by_keys[keys] = _column_names(keys, [*required, *optional], where)
-            if missing := [name for name in required if name not in names_by_keys[keys]]:
-                raise InputError(f"{where}: has no {', '.join(map(repr, missing))}.")
-        rows.append(_row(where, names_by_keys[keys], item.values()))
-    return Table(rows, next(iter(names_by_keys.values()), ()))
+        if keys not in headers:
+            if missing := wanted.missing(keys):
+                raise NoHeaderError(
+                    f"{where}: has no {_listed(missing, wanted)}. {columns.found(keys)}"
+                )
+            headers[keys] = wanted.header(keys, where)
+        header = headers[keys]
+        rows.append(_row(where, zip(header.names, item.values(), strict=True), header))
+    return Table(rows, next(iter(headers.values()), None))
 
 
-def _from_text(text: str, path: Path, required: Sequence[str], optional: Sequence[str]) -> Table:
-    delimiter, rows = _delimited_rows(text, path, required)
-    if (names := _find_header(rows, required, optional, f"{path}:")) is None:
-        raise _no_header(path, required, text.lstrip().partition("\n")[0])
-    return Table(
-        _body(rows, names, [*required, *optional], f"{path}:", delimiter), names, delimiter
-    )
+def _top_lines(text: str) -> list[str]:
+    return text[:_TOP_CHARACTERS].split("\n")[:_TOP_LINES]
 
 
-def _delimited_rows(
-    text: str, path: Path, required: Sequence[str]
-) -> tuple[str, Iterator[NumberedRow]]:
+def _delimited_rows(text: str, path: Path, wanted: Columns) -> tuple[str, Iterator[NumberedRow]]:
     """The delimiter, and each row's line number and cells.
 
     Nothing is guessed: the delimiter is the mark between the header's names. Sniffers, CleverCSV
     among them, are misled by titles and decimal commas.
     """
-    lines = text[:_TOP_CHARACTERS].split("\n")[:_TOP_LINES]
+
+    def lacking(line: str, mark: str) -> int:
+        return len(wanted.missing([cell.strip(' "') for cell in line.split(mark)]))
+
     # A line break within a header's cell leaves only some of the names on each line.
-    for least in (len(required), len(required) / 2):
-        for above, line in enumerate(lines):
-            if marks := [
-                mark for mark in _DELIMITERS if named(line.split(mark), required) >= least
-            ]:
+    for most in (0, len(wanted.required) / 2):
+        for above, line in enumerate(_top_lines(text)):
+            if marks := [mark for mark in _DELIMITERS if lacking(line, mark) <= most]:
                 delimiter = max(marks, key=line.count)
                 return delimiter, _csv_rows(text, delimiter, above, path)
     return _DELIMITERS[0], iter(())
@@ -168,8 +159,8 @@ def _sheets(data: bytes, path: Path) -> Iterator[tuple[str, Iterator[NumberedRow
     def rows(sheet: Any) -> Iterator[NumberedRow]:
         sheet.reset_dimensions()  # Many programs state them wrongly.
         try:
-            cells = islice(sheet.iter_rows(values_only=True), 2 * limits.ROWS)
-            yield from enumerate((row[: limits.COLUMNS] for row in cells), 1)
+            stored = islice(sheet.iter_rows(values_only=True), 2 * limits.ROWS)
+            yield from enumerate((row[: limits.COLUMNS] for row in stored), 1)
         except Exception as error:  # openpyxl lets every parser's errors through.
             raise unreadable(error) from None
 
@@ -184,79 +175,50 @@ def _sheets(data: bytes, path: Path) -> Iterator[tuple[str, Iterator[NumberedRow
     return ((sheet.title, rows(sheet)) for sheet in workbook.worksheets)
 
 
-def _from_workbook(
-    data: bytes, path: Path, required: Sequence[str], optional: Sequence[str]
-) -> Table:
+def _from_workbook(data: bytes, path: Path, wanted: Columns) -> Table:
     from openpyxl.utils import get_column_letter
 
     found = {}
     for title, rows in _sheets(data, path):
         place = f"{path}, sheet {title!r}, row "
-        if names := _find_header(rows, required, optional, place):
-            body = _body(rows, names, [*required, *optional], place)
-            letters = {name: get_column_letter(k) for k, name in enumerate(names, 1)}
-            found[title] = Table(body, names, letters=letters)
+        if header := _find_header(rows, wanted, place):
+            letters = {name: get_column_letter(k) for k, name in enumerate(header.names, 1)}
+            found[title] = Table(_body(rows, header, place), header, letters=letters)
     if not found:
-        raise _no_header(path, required)
+        raise _no_header(data, path, wanted)
     filled = [title for title, table in found.items() if table.rows] or list(found)[:1]
     if len(filled) > 1:
         raise InputError(f"{path}: the sheets {filled} all hold such rows. Keep one of them.")
     return found[filled[0]]
 
 
-def _find_header(
-    rows: Iterator[NumberedRow], required: Sequence[str], optional: Sequence[str], place: str
-) -> list[str] | None:
-    """Consumes the rows up to the header, and gives its column names."""
-    for number, cells in islice(rows, limits.ROWS_ABOVE_HEADER + 1):
-        _check_columns(cells, place, number)
-        if named(cells, required) == len(required):
-            return _column_names(cells, [*required, *optional], f"{place}{number}")
+def _find_header(rows: Iterator[NumberedRow], wanted: Columns, place: str) -> Header | None:
+    """Consumes the rows up to the header."""
+    for number, row in islice(rows, limits.ROWS_ABOVE_HEADER + 1):
+        _check_columns(row, place, number)
+        if not wanted.missing(row):
+            return wanted.header(row, f"{place}{number}")
     return None
 
 
-def _check_columns(cells: Sequence[Any], place: str, number: int) -> None:
-    if len(cells) > limits.COLUMNS:
+def _check_columns(row: Sequence[Any], place: str, number: int) -> None:
+    if len(row) > limits.COLUMNS:
         raise InputError(f"{place}{number}: more than the limit of {limits.COLUMNS:,} columns.")
 
 
-def _column_names(header: Sequence[Any], wanted: Sequence[str], where: str) -> list[str]:
-    names = ["" if cell is None else str(cell).strip() for cell in header]
-    plain = list(map(_plain, names))
-    for name in wanted:
-        matches = [k for k, cell in enumerate(plain) if cell == name] or [
-            k for k, cell in enumerate(plain) if cell in _SYNONYMS.get(name, ())
-        ]
-        if len(matches) > 1:
-            both = " and ".join(repr(names[k]) for k in matches)
-            raise InputError(f"{where}: {both} could each be the {name!r} column. Rename one.")
-        if matches:
-            names[matches[0]] = name
-    return names
-
-
-def _plain(cell: object) -> str:
-    """`Start time (s)` as `starttime`."""
-    text = "" if cell is None else str(cell).casefold().strip()
-    return re.sub(r"[\W_]+", "", re.sub(r"[ _(\[](s|secs?|seconds)[)\]]?$", "", text))
-
-
 def _body(
-    rows: Iterable[NumberedRow],
-    names: list[str],
-    wanted: Sequence[str],
-    place: str,
-    delimiter: str = "",
+    rows: Iterable[NumberedRow], header: Header, place: str, delimiter: str = ""
 ) -> list[Row]:
-    body, kept = [], [name in (*wanted, "id") for name in names]
-    for number, cells in rows:
-        _check_columns(cells, place, number)
-        if delimiter and any(cell.strip() for cell in cells[len(names) :]):
+    body, names = [], header.names
+    kept = [name in (*header.written, *header.rivals, "id") for name in names]
+    for number, values in rows:
+        _check_columns(values, place, number)
+        if delimiter and any(cell.strip() for cell in values[len(names) :]):
             raise InputError(
-                f"{place}{number}: has {len(cells)} cells under a header of {len(names)}. "
+                f"{place}{number}: has {len(values)} cells under a header of {len(names)}. "
                 f"Put quotation marks around values that contain {delimiter!r}."
             )
-        row = _row(f"{place}{number}", compress(names, kept), compress(cells, kept))
+        row = _row(f"{place}{number}", compress(zip(names, values, strict=False), kept), header)
         if row.values:
             body.append(row)
         if len(body) > limits.ROWS:
@@ -264,14 +226,22 @@ def _body(
     return body
 
 
-def _row(where: str, names: Iterable[str], cells: Iterable[Any]) -> Row:
-    trimmed = (cell.strip() if isinstance(cell, str) else cell for cell in cells)
-    pairs = zip(names, trimmed, strict=False)
-    return Row(where, {name: cell for name, cell in pairs if cell is not None and cell != ""})
+def _row(where: str, named: Iterable[tuple[str, Any]], header: Header) -> Row:
+    trimmed = ((name, cell.strip() if isinstance(cell, str) else cell) for name, cell in named)
+    values = {name: cell for name, cell in trimmed if cell is not None and cell != ""}
+    for name in header.in_milliseconds:
+        if name in values:
+            values[name] = cells.milliseconds(values[name], where, name) / 1000
+    return Row(where, values)
 
 
-def _no_header(path: Path, required: Sequence[str], first_line: str = "") -> NoHeaderError:
-    begins = f" It begins {text_files.shown(first_line)}." if first_line else ""
-    return NoHeaderError(
-        f"{path} has no header row with the columns {', '.join(required)}.{begins}"
-    )
+def _no_header(content: Content, path: Path, wanted: Columns) -> NoHeaderError:
+    """Describes the row that is most like a header."""
+    rows = top_rows(content, path)[: limits.ROWS_ABOVE_HEADER + 1] or [[]]
+    nearest = min(rows, key=lambda row: (len(wanted.missing(row)), len(row) < 3))
+    lacking = _listed(wanted.missing(nearest) or wanted.required, wanted)
+    return NoHeaderError(f"{path} has no header row with {lacking}. {columns.found(nearest)}")
+
+
+def _listed(missing: Iterable[str], wanted: Columns) -> str:
+    return ", ".join(repr(wanted.mapping.get(name) or name) for name in missing)

@@ -1,16 +1,17 @@
 """Lists of verbs or nouns: bare, or a column of a table."""
 
-import contextlib
 import logging
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from tlrr_jax.errors import InputError
-from tlrr_jax.readers import cells, tables
+from tlrr_jax.readers import cells, columns, tables
 
 _log = logging.getLogger(__name__)
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
 _WORD = re.compile(r"\w[\w'.-]*")
 
 
@@ -20,24 +21,29 @@ def read(path: Path, kind: str) -> list[str]:
     if isinstance(content, str):
         content = _COMMENT.sub("", content)
     filled = tables.filled_cells(content, path)
-    words = _words(filled, path)
-    # "word" may itself be a listed noun. It is a header if it stands first, alone or above counts.
-    is_header = words[:1] == ["word"] and (
-        len(_words(filled[:1], path)) == 1 or any(map(str.isdecimal, words))
-    )
-    column = "word" if is_header else kind
-    if any(tables.named([word], [column]) for word in words):
-        with contextlib.suppress(tables.NoHeaderError):
-            table = tables.parse(content, path, [column])
-            # Among bare words, only the first can be a header.
-            if table.rows and (len(table.columns) > 1 or tables.named(filled[:1], [column])):
-                _log.info("Reading the %ss of %s from below its header.", kind, path)
-                words = _words(
-                    (row.values[column] for row in table.rows if column in row.values), path
-                )
+    words = _words(_under_header(content, path, kind, filled) or filled, path)
     if not words:
         raise InputError(f"{path} lists no {kind}s.")
     return words
+
+
+def _under_header(content: tables.Content, path: Path, kind: str, filled: list[Any]) -> list[Any]:
+    """The cells of the column that is headed as this `kind`, or `word`. None in a bare list."""
+    for name in (kind, "word"):
+        try:
+            table = tables.parse(content, path, columns.Columns([name]))
+        except tables.NoHeaderError:
+            continue
+        listed = [row.values[name] for row in table.rows if name in row.values]
+        is_wide = table.header is not None and len(table.header.names) > 1
+        has_counts = any(map(str.isdecimal, _words(filled, path)))
+        # "noun" and "word" are nouns too. A header stands first and alone, or beside others.
+        is_beside_others = is_wide and (name == kind or has_counts)
+        if listed and (is_beside_others or columns.named(filled[:1], [name])):
+            _log.info("Reading the %ss of %s from below its header.", kind, path)
+            ends_in_total = is_wide and has_counts and _TOTAL.fullmatch(str(listed[-1]))
+            return listed[:-1] if ends_in_total else listed
+    return []
 
 
 def _words(values: Iterable[object], path: Path) -> list[str]:

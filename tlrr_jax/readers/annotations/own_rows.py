@@ -4,18 +4,19 @@ import dataclasses
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tlrr_jax import limits
 from tlrr_jax.errors import InputError
 from tlrr_jax.readers import cells, names
+from tlrr_jax.readers.annotations import timecode
 from tlrr_jax.readers.tables import Row, Table
 from tlrr_jax.readers.text_files import shown
-from tlrr_jax.records import TRAIN, Query, Span
+from tlrr_jax.records import TRAIN, VAL, Query, Span
 
 REQUIRED = ("video", "start", "end", "query")
-OPTIONAL = ("duration", "split")
+SPLIT_NAMES = {"training": TRAIN, "validation": VAL, "valid": VAL, "dev": VAL}
 _TIMES = ("start", "end", "duration")
 _SPLIT_NAME = re.compile(r"\w[\w .+-]{0,63}")  # It becomes the name of a predictions file.
 
@@ -37,26 +38,42 @@ class Numbering:
         return f"{self._file_name}/{video}/{self._counts[video] - 1}"
 
 
-def read(table: Table, file_name: str, videos: Iterable[str] = ()) -> list[Query]:
+def read(
+    table: Table,
+    file_name: str,
+    videos: Iterable[str] = (),
+    clock_of: timecode.ClockOf | None = None,
+) -> list[Query]:
     """`videos` are ids known to exist: no two of them are taken for names of one video."""
     marks = decimal_marks(table)
+    # `locate` writes a row without times for a sentence that it found nowhere.
+    rows = [row for row in table.rows if "start" in row.values or is_correct(row.values, row.where)]
     written = [
-        names.video_name(cells.text(row.values.get("video"), row.where, "video"))
-        for row in table.rows
+        names.video_name(cells.text(row.values.get("video"), row.where, "video")) for row in rows
     ]
     fullest = _fullest_names(written, set(map(names.video_name, videos)))
     number = Numbering(file_name)
     queries = [
-        _query(row, fullest[video], number, marks, table)
-        for row, video in zip(table.rows, written, strict=True)
+        _query(timecode.in_seconds(row, video, clock_of), fullest[video], number, marks, table)
+        for row, video in zip(rows, written, strict=True)
     ]
+    if _are_moment_lengths(queries):
+        queries = [dataclasses.replace(query, duration=None) for query in queries]
     shared = _share_spans(_share_durations(queries))
     return [
         dataclasses.replace(query, spans=span_list(row.values["spans"], row.where, query.spans[0]))
         if isinstance(row.values.get("spans"), list)
         else query
-        for query, row in zip(shared, table.rows, strict=True)
+        for query, row in zip(shared, rows, strict=True)
     ]
+
+
+def is_correct(values: Mapping[str, Any], where: str) -> bool:
+    """A person's `correct` outranks the `found` that `locate` wrote. With neither, yes."""
+    for name in ("correct", "found"):
+        if values.get(name) is not None:
+            return cells.yes_or_no(values[name], where, name)
+    return True
 
 
 def decimal_marks(table: Table) -> set[str]:
@@ -109,7 +126,10 @@ def _query(row: Row, video: str, number: Numbering, marks: set[str], table: Tabl
     values, where = row.values, row.where
     times = dict(zip(("start", "end"), span_of(row, marks), strict=True))
     if "duration" in values:
-        times["duration"] = cells.duration(values["duration"], where, marks)
+        # The length of a point in time is 0, and `_are_moment_lengths` has yet to tell.
+        is_point = times["start"] == times["end"]
+        if not (is_point and cells.seconds(values["duration"], where, "duration", marks) == 0):
+            times["duration"] = cells.duration(values["duration"], where, marks)
     suspect = [name for name in times if cells.may_be_minutes(values[name], times[name])]
     warning = _minutes_warning(row, suspect[0], times[suspect[0]], table) if suspect else ""
     if table.letters and all(name in suspect or times.get(name) == 0 for name in _TIMES):
@@ -121,8 +141,9 @@ def _query(row: Row, video: str, number: Numbering, marks: set[str], table: Tabl
         spans=((times["start"], times["end"]),),
         duration=times.get("duration"),
         split=_split(values["split"], where) if "split" in values else None,
+        correct=is_correct(values, where),
         where=where,
-        time_warning=warning,
+        time_warning=warning or values.get(timecode.WARNING, ""),
     )
 
 
@@ -140,7 +161,7 @@ def _split(value: object, where: str) -> str:
     name = cells.text(value, where, "split").lower()
     if not _SPLIT_NAME.fullmatch(name):
         raise InputError(f"{where}: the split {shown(value)} needs a name of letters and digits.")
-    return name
+    return SPLIT_NAMES.get(name, name)
 
 
 def _fullest_names(written: Iterable[str], known: set[str]) -> dict[str, str]:
@@ -155,6 +176,23 @@ def _fullest_names(written: Iterable[str], known: set[str]) -> dict[str, str]:
         same &= len(known.intersection(group)) < 2
         fullest |= {name: longest if same else name for name in group}
     return fullest
+
+
+def _are_moment_lengths(queries: list[Query]) -> bool:
+    """Whether `duration` is end less start, as most annotation tools write it.
+
+    A row that starts at 0 fits either meaning, unless its video has other such rows.
+    """
+    votes, by_video = 0, dict[str, float]()
+    for query in queries:
+        if (stated := query.duration) is None:
+            continue
+        (start, end), rounding = query.spans[0], 0.5 if stated.is_integer() else 0.11
+        if abs(stated - (end - start)) > rounding:
+            votes -= 1
+        elif end - stated > rounding or abs(by_video.setdefault(query.video, stated) - stated) > 1:
+            votes += 1
+    return votes > 0
 
 
 def _share_durations(queries: list[Query]) -> list[Query]:

@@ -9,11 +9,14 @@ from typing import Any
 
 from tlrr_jax import limits
 from tlrr_jax.errors import InputError
-from tlrr_jax.readers import cells, own_rows, tables
+from tlrr_jax.readers import cells, columns, tables
+from tlrr_jax.readers.annotations import own_rows
 from tlrr_jax.readers.names import video_name
+from tlrr_jax.readers.text_files import shown
 from tlrr_jax.records import Query
 
 CHARADES_TABLES = "Charades_v1_*.csv"
+_OF_WHOLE_VIDEO = ("duration", "duration_second", "video_duration", "subset", "split")
 _CHARADES_LINE = re.compile(r"\s*(\S++)\s+(\S++)\s+([^\s#]++)\s*##(.*)")
 
 
@@ -51,7 +54,7 @@ def charades_durations(text: str, path: Path) -> dict[str, float]:
         cells.text(row.values.get("id"), row.where, "id"): cells.duration(
             row.values.get("length"), row.where
         )
-        for row in tables.parse(text, path, ("id", "length")).rows
+        for row in tables.parse(text, path, columns.Columns(("id", "length"))).rows
     }
 
 
@@ -87,8 +90,26 @@ def by_video(videos: Mapping[str, Any], path: Path) -> list[Query]:
     return queries
 
 
+def nested_moments(videos: Mapping[str, Any], path: Path) -> list[tuple[str, dict[str, Any]]]:
+    """An object a moment, from `{VIDEO: {"annotations": [...]}}`: YouCook2, ActivityNet, COIN."""
+    moments = []
+    for video, entry in videos.items():
+        entry = entry if isinstance(entry, dict) else {}
+        listed = entry.get("annotations", entry.get("annotation"))
+        shared = {key: entry[key] for key in _OF_WHOLE_VIDEO if key in entry} | {"video": video}
+        for number, moment in enumerate(listed if isinstance(listed, list) else (), 1):
+            where = f"{path}, video {video!r}, annotation {number}"
+            if not isinstance(moment, dict):
+                raise InputError(f"{where}: expected a JSON object, not {shown(moment)}.")
+            moments.append((where, moment | shared))
+    if len(moments) > limits.ROWS:
+        raise InputError(f"{path} has more than the limit of {limits.ROWS:,} rows.")
+    return moments
+
+
 def is_moment_detr(item: Mapping[str, Any]) -> bool:
-    return "relevant_windows" in item or ("qid" in item and "vid" in item and "start" not in item)
+    has_times = columns.named(list(item), ("start", "span"))
+    return "relevant_windows" in item or ("qid" in item and "vid" in item and not has_times)
 
 
 def moment_detr(items: Iterable[tuple[str, Mapping[str, Any]]], path: Path) -> list[Query]:
@@ -96,7 +117,7 @@ def moment_detr(items: Iterable[tuple[str, Mapping[str, Any]]], path: Path) -> l
     queries = []
     number = own_rows.Numbering(path.stem)
     for where, item in items:
-        if "relevant_windows" not in item:
+        if item.get("relevant_windows") is None:
             raise InputError(f"{where}: has no `relevant_windows`, so it gives no true spans.")
         video = video_name(cells.text(item.get("vid"), where, "vid"))
         duration = item.get("duration")
@@ -108,6 +129,7 @@ def moment_detr(items: Iterable[tuple[str, Mapping[str, Any]]], path: Path) -> l
                 spans=own_rows.span_list(item["relevant_windows"], where),
                 duration=None if duration is None else cells.duration(duration, where),
                 qid=cells.text(item["qid"], where, "qid") if "qid" in item else None,
+                correct=own_rows.is_correct(item, where),
                 where=where,
             )
         )

@@ -1,0 +1,75 @@
+"""Editors' timecode, `HH:MM:SS:FF`, which counts a video's frames from its own start timecode."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tlrr_jax.errors import InputError
+from tlrr_jax.readers.tables import Row
+
+WARNING = "timecode warning"  # The key under which a converted row says how it may be misread.
+_ACROSS_MIDNIGHT_SECONDS = 3 * 3600  # Timecode starts again at midnight, also within a video.
+_TIMECODE = re.compile(r"(\d\d?)[:;]([0-5]\d)[:;]([0-5]\d)[:;](\d{2,3})")
+
+
+class Clock(NamedTuple):
+    rate: float  # Frames a second.
+    start: str | None = None  # The first frame's timecode. Drop-frame has a `;`.
+
+
+ClockOf = Callable[[str], Clock]  # By a video's name.
+
+
+def in_seconds(row: Row, video: str, clock_of: ClockOf | None) -> Row:
+    """The row, with any timecode as seconds from the video's first frame."""
+    coded = [name for name in ("start", "end") if _is_timecode(row.values.get(name))]
+    if not coded:
+        return row
+    first = f"{row.where}: {coded[0]} {row.values[coded[0]]!r} is timecode"
+    if clock_of is None:
+        raise InputError(
+            f"{first}, and only the video file of {video!r} tells its frame rate and start. Give "
+            "the folder of videos as the features (`tlrr export` then writes these rows in "
+            "seconds), or write the times in seconds."
+        )
+    clock = clock_of(video)
+    values = row.values | {name: _seconds(row.values[name], clock, row.where) for name in coded}
+    if _is_timecode(values.get("duration")):  # Editors give the marker's.
+        del values["duration"]
+    values[WARNING] = (
+        f"{first}, and {video!r} starts at {clock.start or '00:00:00:00'}. Export the clip's "
+        "markers rather than a sequence's."
+    )
+    return Row(row.where, values)
+
+
+def _is_timecode(value: object) -> bool:
+    return isinstance(value, str) and len(value) > 9 and _TIMECODE.fullmatch(value) is not None
+
+
+def _seconds(timecode: str, clock: Clock, where: str) -> float:
+    start = clock.start if clock.start and _is_timecode(clock.start) else "00:00:00:00"
+    drops = ";" in start
+    frames = _frames(timecode, clock.rate, drops or ";" in timecode, where)
+    elapsed = frames - _frames(start, clock.rate, drops, where)
+    day = _frames("24:00:00:00", clock.rate, drops, where)
+    if (elapsed + day) / clock.rate < _ACROSS_MIDNIGHT_SECONDS:
+        elapsed += day
+    if elapsed < 0:
+        raise InputError(
+            f"{where}: the timecode {timecode} is before its video starts, at {start}. Export the "
+            "clip's markers rather than a sequence's."
+        )
+    return round(elapsed / clock.rate, 6)
+
+
+def _frames(timecode: str, rate: float, drops: bool, where: str) -> int:
+    hours, minutes, seconds, frames = map(int, re.split("[:;]", timecode))
+    nominal, minutes = round(rate), 60 * hours + minutes
+    if frames >= nominal or (drops and (nominal % 30 or abs(nominal - rate) < 0.01)):
+        raise InputError(
+            f"{where}: the timecode {timecode} does not fit its video's {rate:.5g} frames a second."
+        )
+    # Drop-frame skips two numbers in 30 at the start of each minute, except every tenth.
+    skipped = nominal // 15 * (minutes - minutes // 10) if drops else 0
+    return (60 * minutes + seconds) * nominal + frames - skipped
