@@ -2,7 +2,8 @@
 
     python benchmarks/stand_in_features.py data/activitynet --layout c3d --out stand_in.hdf5
 
-They exercise the readers and measure time and memory. Scores on them mean nothing.
+They exercise the readers and measure time and memory. Scores on them mean nothing, and are
+labelled as generated.
 """
 
 import argparse
@@ -39,6 +40,7 @@ LAYOUTS = {
 def write(path: Path, durations: Mapping[str, float], layout: Layout, seed: int = 0) -> None:
     random = np.random.default_rng(seed)
     with files.atomic_path(path) as scratch, h5py.File(scratch, "w") as file:
+        file.attrs["generated"] = True  # Results then say so.
         for video, duration in tqdm.tqdm(durations.items(), unit="video", disable=None):
             shape = max(round(duration * layout.rows_per_second), 1), layout.width
             file[layout.key.format(video)] = random.random(shape, np.float32) - 0.5

@@ -20,13 +20,17 @@ class DataConfig:
     # An HDF5 file, a folder of .npy or .npz files, or a folder of videos. Several streams of
     # features are joined: `a.h5,b.h5`.
     features: str | None = None
-    # The text encoder that shares the features' space, or "none" (C3D, VGG, I3D).
+    # The encoder or backbone that made the features, such as "clip-b32" or "c3d". Only a name
+    # that has a text encoder gives them a text side.
     # Unset: what `tlrr extract` recorded in the file, else "none".
     feature_space: str | None = None
     # Leave out videos that have no features, instead of stopping.
     skip_missing: bool = False
     # Gives a video's duration where neither the annotations nor the features record it.
     rows_per_second: float | None = None
+    # Accept videos whose rows a second are far from nearly all others', as when rows are counted
+    # in frames and a few videos have another frame rate.
+    mixed_rates: bool = False
     # Four-fold cross-validation, 0 to 3: by source video for `qvhighlights` and for own rows
     # without a split, and by activity for the `*_activity` datasets.
     fold: int | None = None

@@ -15,6 +15,7 @@ _log = logging.getLogger(__name__)
 _WELL_PAST = 1.25
 FAR_PAST = 5.0  # and one of this many is in another unit than seconds.
 _FEW_ROWS = 5
+_ROUNDING_SECONDS = 0.011  # Times are often written to two decimals, and durations to more.
 
 
 def clip_to_videos(
@@ -38,12 +39,13 @@ def clip_to_videos(
         if spans[0] != query.spans[0]:
             clipped.append(query)
     _stop_if_mostly_faulty(queries, clipped, dropped)
+    is_only_rounding = all(_outside_seconds(query) < _ROUNDING_SECONDS for query in clipped)
     for rows, outcome in (
-        (clipped, "reach outside their video and were clipped"),
+        ([] if is_only_rounding else clipped, "reach outside their video and were clipped"),
         (dropped, "are empty, reversed or outside their video and were dropped"),
     ):
         if rows:
-            examples = "; ".join(map(_describe, heapq.nlargest(2, rows, key=_overshoot)))
+            examples = "; ".join(map(_describe, heapq.nlargest(2, rows, key=_outside_seconds)))
             _log.warning("%d of %d moments %s (%s).", len(rows), len(queries), outcome, examples)
     return kept, {"rows_clipped": len(clipped), "rows_dropped": len(dropped)}
 
@@ -57,6 +59,10 @@ def _overshoot(query: Query) -> float:
     return max(query.spans[0]) / _end(query)
 
 
+def _outside_seconds(query: Query) -> float:
+    return max(-min(query.spans[0]), max(query.spans[0]) - _end(query))
+
+
 def _clipped(span: Span, end: float) -> Span:
     return max(span[0], 0.0), min(span[1], end)
 
@@ -64,6 +70,11 @@ def _clipped(span: Span, end: float) -> Span:
 def _describe(query: Query) -> str:
     start, end = query.spans[0]
     length = "" if query.duration is None else f" in a video of {query.duration:g} s"
+    # The rounded times alone may not show what is wrong.
+    if start < 0:
+        length += f", {-start:.3g} s before it starts"
+    elif start < _end(query) < end:
+        length += f", {end - _end(query):.3g} s past its end"
     return f"{query.where or query.id}: {start:g} to {end:g}{length}"
 
 

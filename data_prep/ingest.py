@@ -14,7 +14,14 @@ from typing import NamedTuple
 
 from tlrr_jax import digests
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep import datasets, generated, matching, recordings, splitting
+from tlrr_jax.data_prep import (
+    datasets,
+    feature_statistics,
+    generated,
+    matching,
+    recordings,
+    splitting,
+)
 from tlrr_jax.data_prep.clipping import clip_to_videos
 from tlrr_jax.data_prep.recordings import Expected
 from tlrr_jax.data_prep.store import Store
@@ -23,7 +30,7 @@ from tlrr_jax.errors import InputError
 from tlrr_jax.readers import names
 from tlrr_jax.readers.annotations.timecode import Clock
 from tlrr_jax.readers.features import Features
-from tlrr_jax.records import TRAIN, VAL, Corpus, FeatureDescription, Query
+from tlrr_jax.records import TRAIN, VAL, Corpus, FeatureDescription, FeatureStatistics, Query
 from tlrr_jax.video import extraction, finding, timecode
 
 _log = logging.getLogger(__name__)
@@ -37,6 +44,7 @@ class Labels(NamedTuple):
     counts: dict[str, int]  # Of rows clipped, dropped and skipped.
     features: Features
     description: FeatureDescription
+    statistics: FeatureStatistics
 
 
 def load_corpus(
@@ -61,8 +69,10 @@ def load_corpus(
     fingerprint = digests.of_value([rows, stored.digests, labels.description.space])
     store.queries(f"{data.dataset}_{digests.of_value([fingerprint, stored.name])}", splits, stored)
     counts = labels.counts | _count_leaks(queries)
-    is_generated = data.dataset == generated.NAME
-    return Corpus(splits, stored, labels.description, fingerprint, counts, is_generated)
+    is_generated = data.dataset == generated.NAME or features.generated
+    return Corpus(
+        splits, stored, labels.description, fingerprint, counts, is_generated, labels.statistics
+    )
 
 
 def load_queries(data: DataConfig, seed: int) -> list[Query]:
@@ -95,14 +105,23 @@ def open_labels(data: DataConfig, expected: Expected | None = None) -> Iterator[
         contents = {video: summary.content for video, summary in summaries.items()}
         queries = recordings.identify(queries, contents, expected.recordings if expected else None)
 
-        width, rate = summaries[queries[0].video].width, matching.usual_rate(queries, summaries)
-        description = features.describe(width, space, rate)
+        rate = matching.usual_rate(queries, summaries)
+        if data.dataset == datasets.CUSTOM and not data.mixed_rates:
+            matching.check_coverage(queries, summaries, rate, place)
+        description = features.describe(summaries[queries[0].video].width, space, rate)
+        statistics = feature_statistics.measure(features, summaries)
         if expected:
-            _check_features(description, expected.features, place)
+            catalog.check_features(description, expected.features, place)
+            # A file that records its encoder has just proved more than statistics can.
+            if expected.statistics and not features.recorded_space:
+                feature_statistics.check(statistics, expected.statistics, place)
+            _note_another_rate(description, expected.features)
         skipped = _left_out(annotated, available)
         counts["videos_skipped"] = len({query.video for query in skipped})
         counts["queries_skipped"] = len(skipped)
-        yield Labels(queries, _left_out(annotated, queries), counts, features, description)
+        yield Labels(
+            queries, _left_out(annotated, queries), counts, features, description, statistics
+        )
 
 
 def _extract(
@@ -135,8 +154,7 @@ def _extract(
     return annotated, queries, str(file)
 
 
-def _check_features(given: FeatureDescription, expected: FeatureDescription, place: str) -> None:
-    catalog.check_features(given, expected, place)
+def _note_another_rate(given: FeatureDescription, expected: FeatureDescription) -> None:
     if matching.is_another_rate(given.rows_per_second, expected.rows_per_second):
         _log.warning(
             "These features have %.2g rows a second, and the run's had %.2g. If they do not cover "

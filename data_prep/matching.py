@@ -103,13 +103,19 @@ def with_durations(
     if rows_per_second is not None and not rows_per_second > 0:
         raise InputError(f"`data.rows_per_second` must be above 0, not {rows_per_second}.")
 
+    corrected: list[str] = []
+
     def duration_of(query: Query) -> float:
         stated, recorded = query.duration, summaries[query.video].duration
-        if stated and recorded and abs(stated - recorded) > max(2, 0.25 * recorded):
+        slack = max(2, recorded / summaries[query.video].rows) if recorded else 0
+        if stated and recorded and abs(stated - recorded) > max(slack, 0.25 * recorded):
             raise InputError(
                 f"{query.time_warning or query.where + ':'} The video {query.video!r} lasts "
                 f"{stated:g} s here, but {recorded:g} s in {place}."
             )
+        if stated and recorded and abs(stated - recorded) > max(slack, 0.05 * recorded):
+            corrected.append(query.video)  # Spread over the stated time, rows would be misplaced.
+            return recorded
         if duration := stated or recorded:
             return duration
         if rows_per_second is None:
@@ -123,6 +129,10 @@ def with_durations(
     deciding = {query.video: query for query in reversed(queries)}
     deciding |= {query.video: query for query in reversed(queries) if query.duration}
     durations = {video: duration_of(query) for video, query in deciding.items()}
+    if corrected:
+        _log.info(
+            "Using the durations in %s, not the annotations', for %s.", place, _some(corrected)
+        )
     return [
         query
         if query.duration == durations[query.video]
@@ -136,22 +146,33 @@ def is_another_rate(rate: float, usual: float) -> bool:
 
 
 def usual_rate(queries: Sequence[Query], summaries: Mapping[str, VideoSummary]) -> float:
-    """The median rows a second. If nearly all videos have that rate, warns of the others."""
-    durations = dict(sorted({query.video: query.seconds for query in queries}.items()))
-    rates = {video: summaries[video].rows / seconds for video, seconds in durations.items()}
-    usual = statistics.median(rates.values())
+    """The median rows a second."""
+    durations = {query.video: query.seconds for query in queries}
+    return statistics.median(summaries[video].rows / d for video, d in durations.items())
+
+
+def check_coverage(
+    queries: Sequence[Query], summaries: Mapping[str, VideoSummary], rate: float, place: str
+) -> None:
+    """Where nearly all videos have one rate, one that is far from it has lost rows or length."""
+    by_video = {query.video: query for query in queries}
+    surplus = {video: summaries[video].rows - rate * q.seconds for video, q in by_video.items()}
+    even = sum(abs(rows) <= 2 + 0.03 * summaries[video].rows for video, rows in surplus.items())
     odd = [
         video
-        for video, rate in rates.items()
-        if is_another_rate(rate, usual) and abs(rate - usual) * durations[video] > _FEW_ROWS
+        for video, query in by_video.items()
+        if is_another_rate(summaries[video].rows / query.seconds, rate)
+        and abs(surplus[video]) > _FEW_ROWS
     ]
-    if odd and sum(abs(rate / usual - 1) < 0.1 for rate in rates.values()) > 0.7 * len(rates):
-        _log.warning(
-            "%d videos (%s) are far from the others' %.2g rows a second. Rows are spread over a "
-            "video's whole duration, so check that theirs cover it.",
-            *(len(odd), _some(odd), usual),
+    if odd and even >= 0.75 * len(by_video):
+        first = by_video[odd[0]]
+        raise InputError(
+            f"{first.where}: {first.video!r} lasts {first.seconds:g} s, but its "
+            f"{summaries[first.video].rows} rows in {place} are far from the other videos' "
+            f"{rate:.2g} rows a second ({len(odd)} such: {_some(odd)}). Extract them again, or "
+            "correct the duration. If the rows do cover the whole video, set `data.mixed_rates` "
+            "to True."
         )
-    return usual
 
 
 def _some(videos: Sequence[str]) -> str:

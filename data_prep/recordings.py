@@ -14,7 +14,7 @@ import numpy as np
 from tlrr_jax import digests
 from tlrr_jax.encoders.catalog import Pin
 from tlrr_jax.readers import names
-from tlrr_jax.records import FeatureDescription, Query, Rows, recording_by_name
+from tlrr_jax.records import FeatureDescription, FeatureStatistics, Query, Rows, recording_by_name
 
 _SAME_LENGTH_SECONDS = 0.1
 
@@ -58,6 +58,7 @@ class Expected(NamedTuple):
     features: FeatureDescription  # Videos are encoded like these, and other features refused.
     encoders: Mapping[str, Pin]
     recordings: KnownRecordings
+    statistics: FeatureStatistics | None = None
 
 
 def identify(

@@ -14,6 +14,8 @@ Rows = Float[np.ndarray, "rows width"]
 TRAIN, VAL, TEST = "train", "val", "test"
 SEEN, UNSEEN = "seen", "unseen"
 NO_SPACE = "none"
+# The feature spaces that a text encoder shares: `encoders.catalog`'s, and the quickstart's.
+TEXT_SPACES = ("clip-b32", "minilm", "siglip-base", "siglip2-base", "generated")
 
 _QVHIGHLIGHTS_CUT = re.compile(r"_\d+\.\d+_\d+\.\d+$")
 
@@ -53,15 +55,33 @@ class FeatureDescription:
     """What a video's rows are. A run only reads features of its own description."""
 
     width: int
-    space: str  # The text encoder that shares the rows' space, or "none".
+    space: str  # The encoder or backbone that made the rows, or "none" if it has no name.
     rows_per_second: float  # As recorded by `tlrr extract`, else the median over videos.
     revision: str | None = None  # Of the frame encoder, if `tlrr extract` recorded it.
+
+    @property
+    def has_text_side(self) -> bool:
+        """Whether sentences can be embedded in the rows' space, and compared with them."""
+        return self.space in TEXT_SPACES
 
     @property
     def fps(self) -> float:
         """The frame rate that gives such rows: a measured 0.98 was meant as 1."""
         rounded = float(f"{self.rows_per_second:.1g}")
         return rounded if abs(rounded / self.rows_per_second - 1) < 0.05 else self.rows_per_second
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureStatistics:
+    """What a sample of videos' rows look like. See `data_prep.feature_statistics`."""
+
+    videos: int
+    rows: int
+    length: float  # Of a typical row.
+    negative_share: float  # Of the values.
+    common_share: float  # Of a row's energy, what different videos have in common.
+    mean: tuple[float, ...]  # These two by dimension, over rows of unit length.
+    spread: tuple[float, ...]
 
 
 class VideoRows(Protocol):
@@ -80,6 +100,7 @@ class Corpus:
     # How many rows were clipped, dropped or skipped, and how many videos are in two splits.
     counts: Mapping[str, int]
     generated: bool = False
+    statistics: FeatureStatistics | None = None
 
 
 def recording_by_name(video: str) -> str:

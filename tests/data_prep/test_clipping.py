@@ -37,6 +37,13 @@ def test_many_slightly_late_ends_are_no_reason_to_stop():
     assert counts["rows_clipped"] == 20
 
 
+def test_the_notice_shows_the_overshoot_and_rounding_gets_none(caplog):
+    _, counts = clip_to_videos(queries((0, 3.500001)))
+    assert counts["rows_clipped"] == 1 and not caplog.text
+    clip_to_videos(queries((0, 12345.64), (-1, 2), (1, 12345.600001), duration=12345.6))
+    assert "0.04 s past its end" in caplog.text and "1 s before it starts" in caplog.text
+
+
 @given(st.lists(st.tuples(st.floats(-9, 9), st.floats(-9, 9)), max_size=5))
 def test_every_row_is_inside_its_video_or_counted(spans):
     rows = queries(*spans, *[(1, 2)] * 5)

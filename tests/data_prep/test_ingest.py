@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks import stand_in_features
 from tlrr_jax import digests, files
 from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.data_prep import builders
-from tlrr_jax.data_prep.ingest import load_corpus
+from tlrr_jax.data_prep.ingest import load_corpus, load_queries
+from tlrr_jax.encoders import catalog
 from tlrr_jax.encoders.generated import embed
 from tlrr_jax.errors import InputError
 from tlrr_jax.readers.feature_file import FeatureWriter, Hdf5Stream, StoredVideo
@@ -175,6 +177,54 @@ def test_durations_come_from_the_features_or_their_rate(own_data, tmp_path):
     assert dataclasses.astuple(corpus.features) == (4, "minilm", 1.0, "r")
     with pytest.raises(InputError, match="lasts 30 s here, but 15 s"):
         load_corpus(own_data([{"video": "a"}], features=str(path)), 0)
+
+
+def test_a_measured_duration_outranks_a_wrong_one(own_data, tmp_path):
+    path = tmp_path / "extracted.h5"
+    writer = FeatureWriter(path, feature_space="minilm", encoder_revision="r", fps=1)
+    writer.add([("a", ONES, 36, StoredVideo()), ("b", ONES, 30.4, StoredVideo())])
+    corpus = load_corpus(own_data(TWO, features=str(path)), 0)
+    assert [query.duration for [query] in corpus.splits.values()] == [36, 30]
+
+
+def test_rows_that_cover_part_of_a_video_stop(own_data):
+    videos = dict.fromkeys("abcd", ONES) | {"cut": ONES[:5]}
+    data = own_data([{"video": name} for name in videos], videos)
+    with pytest.raises(InputError, match=r"'cut' lasts 30 s, but its 5 rows.*data\.mixed_rates"):
+        load_corpus(data, 0)
+    assert len(load_corpus(dataclasses.replace(data, mixed_rates=True), 0).rows("cut")) == 5
+
+
+def test_any_backbone_can_be_named_but_a_typo_cannot(own_data):
+    features = load_corpus(own_data(TWO, feature_space="c3d"), 0).features
+    assert features.space == "c3d" and not features.has_text_side
+    for space in catalog.TEXT_ENCODERS:
+        assert dataclasses.replace(features, space=space).has_text_side
+    with pytest.raises(InputError, match="Did you mean 'clip-b32'"):
+        load_corpus(own_data(TWO, feature_space="CLIP_B32"), 0)
+
+
+def test_stand_in_features_are_labelled_as_generated(own_data, tmp_path):
+    assert not load_corpus(own_data(TWO), 0).generated
+    layout = stand_in_features.Layout("{}", 4, 1)
+    stand_in_features.write(tmp_path / "random.h5", {"a": 30, "b": 30}, layout)
+    assert load_corpus(own_data(TWO, features=str(tmp_path / "random.h5")), 0).generated
+
+
+@pytest.mark.parametrize("name", ["k.mov", "k.mkv"])
+def test_timecode_is_read_against_the_video(
+    tmp_path, write_video, tiny_encoders, monkeypatch, name
+):
+    monkeypatch.setenv("TLRR_ENCODERS", str(tiny_encoders))
+    (tmp_path / "videos").mkdir()
+    times, start = np.arange(40) / 10, {"timecode": "01:00:00:00"}
+    write_video(
+        tmp_path / "videos" / name, times, setup=lambda stream: stream.metadata.update(start)
+    )
+    (tmp_path / "k.csv").write_text("What,In,Out,split\nx,01:00:01:05,01:00:03:00,train\n")
+    places = {"annotations": str(tmp_path / "k.csv"), "features": str(tmp_path / "videos")}
+    [query] = load_queries(DataConfig(**places, columns="query=What", feature_space="clip-b32"), 0)
+    assert query.spans == ((1.5, 3),)
 
 
 def test_rows_without_a_split_are_split_by_recording_and_seed(own_data):

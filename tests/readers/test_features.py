@@ -82,17 +82,90 @@ def test_pytorch_files(tmp_path, as_zip):
 @pytest.mark.parametrize("name", ["{}.npy", "frame_{}.npy", "a-{}.txt"])
 def test_a_file_per_frame_is_read_in_numeric_order(tmp_path, name):
     (tmp_path / "a").mkdir()
-    for number, row in zip([1, 2, 10], ROWS, strict=True):
+    for number, row in zip([8, 9, 10], ROWS, strict=True):
         save = np.savetxt if name.endswith("txt") else np.save
         save(tmp_path / "a" / name.format(number), row)
     np.testing.assert_array_equal(rows_of(tmp_path, "a"), ROWS)
 
 
 def test_a_file_per_window_gives_the_shortest_windows_in_order(tmp_path):
-    for start, row in zip([1, 13, 109], ROWS, strict=True):
+    for start, row in zip([85, 97, 109], ROWS, strict=True):
         np.save(tmp_path / f"s1.avi_{start}_{start + 64}.npy", row)
         np.save(tmp_path / f"s1.avi_{start}_{start + 128}.npy", -row)
     np.testing.assert_array_equal(rows_of(tmp_path, "s1"), ROWS)
+
+
+def frames(folder, names, rows=None):
+    (folder / "a").mkdir()
+    for k, name in enumerate(names):
+        np.save(folder / "a" / f"{name}.npy", np.full(4, k) if rows is None else rows)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [f"{k / 4:g}s" for k in range(12)],
+        [f"frame_{round(k * 1.5)}" for k in range(20)],
+        [f"cam2_{k}_{k + 16}" for k in range(0, 160, 8)],
+        [f"00-{k // 60:02}-{k % 60:02}" for k in range(55, 65)],
+    ],
+)
+def test_frames_are_ordered_by_value(tmp_path, names):
+    assert rows_of(frames(tmp_path, names), "a")[:, 0].tolist() == list(range(len(names)))
+
+
+@pytest.mark.parametrize(
+    ("names", "rows", "message"),
+    [
+        ([*range(1, 18), 28, 29, 30], None, "gap between 17.npy and 28.npy"),
+        ([*range(5), *range(6, 30)], None, "gap between 4.npy and 6.npy"),
+        ([1, "01", 2], None, "the same frame"),
+        ([1, 2, 3, "mean"], None, "mean.npy and 1.npy are neither"),
+        (["resnet50", "resnet101"], np.ones((30, 4)), "parts of one stream, or two streams"),
+    ],
+)
+def test_frames_that_would_be_misplaced_are_named(tmp_path, names, rows, message):
+    with pytest.raises(InputError, match=message):
+        rows_of(frames(tmp_path, names, rows), "a")
+
+
+@pytest.mark.parametrize("per_frame", [False, True])
+def test_streams_in_a_videos_folder_are_joined(tmp_path, per_frame):
+    (tmp_path / "a").mkdir()
+    for name, rows in ("flow", -ROWS), ("rgb", ROWS):
+        for suffix, array in enumerate(rows) if per_frame else [("", rows)]:
+            np.save(tmp_path / "a" / f"{name}{suffix}.npy", array)
+    np.testing.assert_allclose(rows_of(tmp_path, "a"), np.hstack([unit(ROWS), -unit(ROWS)]), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "duration"),
+    [
+        ({"clip": ROWS, "fps": 0.5, "timestamps_ms": [0, 2000, 4000]}, 6),
+        ({"clip": ROWS, "fps": 0.5}, 6),
+        ({"rgb": ROWS, "fps": 25, "timestamps_ms": [2560, 5120, 7680]}, 7.68),
+        ({"rgb": ROWS, "fps": 25}, None),  # The video's rate, and not that of its stacks.
+    ],
+)
+def test_side_files_give_the_duration_and_are_no_videos(tmp_path, arrays, duration):
+    for key, array in arrays.items():
+        np.save(tmp_path / f"a_{key}.npy", array)
+    with Features(tmp_path) as features:
+        assert features.duration("a") == duration and "a_fps" not in features.ids
+
+
+def test_crops_are_averaged(tmp_path):
+    rows = np.tile(ROWS, 4)
+    np.save(tmp_path / "a.npy", rows[:, None] + np.linspace(-1, 1, 10)[:, None])
+    np.testing.assert_allclose(rows_of(tmp_path, "a"), rows, 1e-5)
+
+
+@pytest.mark.parametrize("mode", ["r", "a"])
+def test_a_file_that_the_caller_has_open(tmp_path, mode):
+    with h5py.File(hdf5(tmp_path / "a.h5", {"a": ROWS}), mode) as file:
+        np.testing.assert_array_equal(rows_of(tmp_path / "a.h5", "a"), ROWS)
+        np.testing.assert_array_equal(file["a"], ROWS)
 
 
 def test_streams_named_by_their_key_are_joined(tmp_path):

@@ -127,6 +127,7 @@ def test_word_lists_as_people_save_them(tmp_path):
         "Word\ndoor\nword\n",
         "My list, 2026\n\nCount;Noun\n12;door\n;\n3;Word\n",
         "word,count\ndoor,12\nword,3",
+        "noun,count\ndoor,12\nword,3\nTotal,15",
     ],
 )
 def test_a_header_is_not_one_of_the_words(tmp_path, text):
@@ -134,7 +135,7 @@ def test_a_header_is_not_one_of_the_words(tmp_path, text):
     assert word_lists.read(tmp_path / "a.csv", "noun") == ["door", "word"]
 
 
-@pytest.mark.parametrize("text", ["door\nnoun\ncup", "word, door\ncup, box", "word, door, cup"])
+@pytest.mark.parametrize("text", ["door\nnoun\ntotal", "word, door\ncup, box", "word, door, cup"])
 def test_no_word_is_taken_for_a_header(tmp_path, text):
     (tmp_path / "a.txt").write_text(text)
     assert word_lists.read(tmp_path / "a.txt", "noun") == text.replace(",", "").split()

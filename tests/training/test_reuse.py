@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import h5py
+import numpy as np
 
 import tlrr_jax
 from tlrr_jax.data_prep.recordings import content_digest
@@ -126,8 +127,41 @@ def test_features_that_cover_part_of_their_video_are_named(tlrr, world, trained,
         flag = f"--config.data.features={world.write_features(tmp_path / f'{name}.h5', videos)}"
         return tlrr("train", "--mode=eval", f"--workdir={trained}", f"--out={tmp_path}", flag).err
 
-    assert "1 videos ('video003') are far from the others' 1 rows" in evaluate("one", ["video003"])
+    assert "far from the other videos' 1 rows a second (1 such: 'video003')" in evaluate(
+        "one", ["video003"]
+    )
     assert "0.3 rows a second, and the run's had 1" in evaluate("all", world.videos)
+
+
+def test_another_backbone_of_the_same_width_stops_every_command(tlrr, world, tmp_path):
+    def features(name, seed):
+        mark = np.random.default_rng(seed).normal(size=world.videos["video000"].shape[1]) / 10
+        videos = {video: rows + mark for video, rows in world.videos.items()}
+        return world.write_features(tmp_path / f"{name}.h5", videos)
+
+    run, own, other = tmp_path / "run", features("own", 0), features("other", 1)
+    keys = {"data__features": own, "data__feature_space": "c3d", "train__steps": 4}
+    assert tlrr(*world.train(run, **keys)).code == 0
+    for file, code in (other, 2), (own, 0):
+        for command in (
+            [
+                "train",
+                "--mode=eval",
+                f"--workdir={run}",
+                f"--out={tmp_path / 'out'}",
+                f"--config.data.features={file}",
+            ],
+            [
+                "add-supports",
+                run,
+                world.annotations,
+                f"--features={file}",
+                f"--workdir={tmp_path / 'more'}",
+            ],
+            ["locate", "video000", "a person opens the door", f"--features={file}", f"--run={run}"],
+        ):
+            result = tlrr(*command)
+            assert (result.code, "another backbone" in result.err) == (code, code == 2), result.err
 
 
 def test_features_of_another_encoder_revision_are_refused(tlrr, world, tmp_path):

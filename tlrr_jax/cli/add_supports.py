@@ -26,6 +26,7 @@ def run(args: argparse.Namespace) -> None:
         features=args.features,
         feature_space=trained.model.features.space,
         rows_per_second=trained.config.data.rows_per_second,
+        mixed_rates=trained.config.data.mixed_rates or trained.config.data.dataset != "custom",
     )
     with ingest.open_labels(data, trained.expects) as labels:
         extended = trained.with_supports(labels.queries, labels.features.rows)

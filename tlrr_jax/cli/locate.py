@@ -222,6 +222,7 @@ def _localizer(args: argparse.Namespace, space: str | None) -> "Localizer":
 
 
 def _from_features(args: argparse.Namespace) -> tuple["Localizer", "Video"]:
+    from tlrr_jax.data_prep import feature_statistics
     from tlrr_jax.readers.features import Features
 
     with Features(args.features) as features:
@@ -236,6 +237,7 @@ def _from_features(args: argparse.Namespace) -> tuple["Localizer", "Video"]:
     localizer = _localizer(args, space)
     given = features.describe(rows.shape[1], localizer.run.model.features.space, 0)
     catalog.check_features(given, localizer.run.model.features, args.features)
+    feature_statistics.check_file(args.features, args.video, localizer.run.data.statistics)
     if duration is None:
         rate = args.fps or localizer.run.model.features.rows_per_second
         duration = len(rows) / rate

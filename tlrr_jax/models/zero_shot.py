@@ -30,7 +30,7 @@ from tlrr_jax.models.contract import (
 )
 from tlrr_jax.models.proposal_map import Decoding, Hits, cell_sums, decode, hit_tables, map_cells
 from tlrr_jax.models.sampling import CLIPS, sample_clips, stretch_means, unit_rows
-from tlrr_jax.records import NO_SPACE, FeatureDescription, Rows
+from tlrr_jax.records import FeatureDescription, Rows
 
 # What any sentence shares with these says nothing about its event.
 _GENERIC_SENTENCES = (
@@ -76,7 +76,7 @@ class ZeroShot(Model):
         text_width: Callable[[str], int],
         rngs: nnx.Rngs,
     ) -> None:
-        if features.space == NO_SPACE:
+        if not features.has_text_side:
             raise InputError(
                 "zero_shot compares sentences with frames, but these features have no text side. "
                 "Set data.feature_space if they have one; otherwise train the tlrr model."

@@ -16,6 +16,7 @@ from tlrr_jax import limits
 from tlrr_jax.errors import InputError
 from tlrr_jax.records import Rows
 
+_CROPS = (3, 5, 10)  # How many crops of a frame extractors take.
 _NPY, _ZIP, _PICKLE = b"\x93NUMPY", b"PK\x03\x04", b"\x80"
 
 
@@ -47,8 +48,14 @@ def check_size(shape: Sequence[int], dtype: np.dtype, where: object) -> None:
 
 
 def as_rows(array: np.ndarray, where: object) -> Rows:
-    """Finite float32 `(rows, width)`, from that shape, `(rows, 1, 1, width)` or `(width,)`."""
+    """Finite float32 `(rows, width)`, from that shape, `(rows, 1, 1, width)` or `(width,)`.
+
+    `(rows, crops, width)` gives the mean over the crops.
+    """
     check_size(array.shape, array.dtype, where)
+    if array.ndim == 3 and array.shape[1] in _CROPS and array.shape[2] > max(_CROPS):
+        with np.errstate(all="ignore"):
+            array = array.mean(axis=1, dtype=np.float32)
     if array.size == 0 or array.ndim == 0 or sum(size > 1 for size in array.shape[1:]) > 1:
         raise InputError(f"{where}: expected features of shape (rows, width), not {array.shape}.")
     with np.errstate(over="ignore"):

@@ -24,7 +24,7 @@ class Hdf5Stream:
     def __init__(self, path: Path) -> None:
         self.path = path
         with arrays.reading(path):
-            self._file = h5py.File(path, "r", locking=False)
+            self._file = _open(path)
             self.attributes = {key: _plain(value) for key, value in self._file.attrs.items()}
             keys = [key for key in self._file if isinstance(key, str)]
         version = self.attributes.get("format_version")
@@ -119,6 +119,19 @@ class FeatureWriter:
                     attributes = dict(file.pop(_key(id_)).attrs) if _key(id_) in file else {}
                     file[_key(id_)] = rows.astype(np.float16)
                     file[_key(id_)].attrs.update(attributes, duration=duration, **stored._asdict())
+
+
+def _open(path: Path) -> h5py.File:
+    """Without a lock, which some network disks lack."""
+    try:
+        return h5py.File(path, "r", locking=False)
+    except OSError as error:
+        if "locking" not in str(error):
+            raise
+    # The calling program has the file open, and HDF5 then shares that handle, lock included.
+    file = h5py.File(path, "r")
+    file.flush()  # So that the file's digest covers what the caller has written.
+    return file
 
 
 def _key(video: str) -> str:

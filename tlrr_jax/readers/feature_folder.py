@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from tlrr_jax.errors import InputError
-from tlrr_jax.readers import arrays, names
+from tlrr_jax.readers import arrays, feature_frames, names
 from tlrr_jax.records import Rows
 
 _WINDOW = re.compile(r"(.+\.(?:avi|mp4))_([0-9]+)_([0-9]+)")  # TALL
 _STREAM = re.compile(r"(.+)_(rgb|flow|clip|resnet|r21d|s3d|timm|vggish)")  # video_features
+_SIDE_FILE = re.compile(r"(?:(.+)_)?(fps|timestamps_ms)")  # Also video_features.
+_A_ROW_A_FRAME = ("clip", "resnet", "timm")  # The others give a row for each stack of frames.
 
 
 class FolderStream:
@@ -25,6 +27,8 @@ class FolderStream:
         # For each video, its streams (such as RGB and flow); for each stream, its files by time.
         self._videos: dict[str, list[list[Path]]] = {}
         self._folders: dict[str, Path] = {}
+        self._windows: dict[str, list[tuple[int, Path]]] = {}  # Each with its first frame.
+        self._side_files: dict[str, dict[str, Path]] = defaultdict(dict)
         if path.is_dir():
             self._list(path)
         else:
@@ -32,13 +36,21 @@ class FolderStream:
         self.ids = [*self._videos, *(name for name in self._folders if name not in self._videos)]
 
     def rows(self, id_: str) -> Rows:
+        if windows := self._windows.get(id_):
+            starts, labels = [start for start, _ in windows], [path.name for _, path in windows]
+            feature_frames.check_no_gap(starts, labels, self.path)
         return join([self._stack(id_, paths) for paths in self._streams(id_)])
 
     def attribute(self, id_: str, name: str) -> Any:
-        return None
+        return self._duration(id_) if name == "duration" else None
 
     def files(self, ids: Iterable[str]) -> list[Path]:
-        return [path for id_ in ids for paths in self._streams(id_) for path in paths]
+        return [
+            path
+            for id_ in ids
+            for paths in (*self._streams(id_), self._side_files[id_].values())
+            for path in paths
+        ]
 
     def close(self) -> None:
         """No file stays open."""
@@ -46,6 +58,7 @@ class FolderStream:
     def _list(self, folder: Path) -> None:
         windows = defaultdict(list)
         streams = defaultdict(list)
+        side_files = []
         for entry in _visible(folder):
             path = folder / entry.name
             if entry.is_dir():
@@ -62,24 +75,38 @@ class FolderStream:
                 self._videos[path.stem] = [[path]]
                 if stream := _STREAM.fullmatch(path.stem):
                     streams[stream[1]].append([path])
+                elif side := _SIDE_FILE.fullmatch(path.stem):
+                    side_files.append((side[1], side[2], path))
         for video, found in windows.items():
             shortest = min(found)[0]  # Longer windows cover the same frames again.
-            self._videos[video] = [[path for size, _, path in sorted(found) if size == shortest]]
+            self._windows[video] = [
+                (at, path) for size, at, path in sorted(found) if size == shortest
+            ]
+            self._videos[video] = [[path for _, path in self._windows[video]]]
         for video, paths in streams.items():
             self._videos.setdefault(video, paths[::-1])  # rgb before flow
+        for video, kind, path in side_files:
+            if video in self._videos:  # Else it is a video of such a name, as `run_30_fps`.
+                del self._videos[path.stem]
+                for id_ in (video, *(paths[0].stem for paths in streams.get(video, ()))):
+                    self._side_files[id_][kind] = path
 
     def _streams(self, id_: str) -> list[list[Path]]:
         if id_ in self._videos:
             return self._videos[id_]
         folder = self._folders[id_]
-        frames = [
-            folder / entry.name
-            for entry in _visible(folder)
-            if entry.name.lower().endswith((*names.ARRAY_SUFFIXES, ".txt"))
-        ]
+        frames = []
+        for entry in _visible(folder):
+            path = folder / entry.name
+            if path.suffix.lower() not in (*names.ARRAY_SUFFIXES, ".txt"):
+                continue
+            if side := _SIDE_FILE.fullmatch(path.stem):
+                self._side_files[id_][side[2]] = path
+            else:
+                frames.append(path)
         if not frames:
             raise InputError(f"{folder} holds no features of frames.")
-        self._videos[id_] = [sorted(frames, key=lambda path: names.natural_order(path.stem))]
+        self._videos[id_] = feature_frames.streams(folder, frames)
         return self._videos[id_]
 
     def _stack(self, id_: str, paths: list[Path]) -> Rows:
@@ -91,7 +118,28 @@ class FolderStream:
             if width != parts[0].shape[1]:
                 raise InputError(f"{path} has width {width}, but {paths[0]} {parts[0].shape[1]}.")
             arrays.check_size((count, width), parts[0].dtype, path.parent)
+        if len(parts) == 2 and min(map(len, parts)) > 10 and feature_frames.first_number(paths) > 1:
+            raise InputError(
+                f"{paths[0]} and {paths[1].name} could be parts of one stream, or two streams. "
+                "Number parts from 0 or 1, and give streams names that differ in their letters."
+            )
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _duration(self, id_: str) -> float | None:
+        """The rows' number over the rate that the video's side files give."""
+        stream = self._streams(id_)[0][0].stem.rpartition("_")[2]
+        if not (side_files := self._side_files[id_]):
+            return None
+        count = len(self.rows(id_))
+        values = {kind: arrays.load(path).ravel() for kind, path in side_files.items()}
+        times = values.get("timestamps_ms", np.empty(0)) / 1000
+        if len(times) > 1 and abs(len(times) - count) <= 2 and (np.diff(times) > 0).all():
+            labels = [f"{time:g} s" for time in times]
+            feature_frames.check_no_gap(times.tolist(), labels, side_files["timestamps_ms"])
+            return round(count * float(np.diff(times).mean()), 3)
+        rates = values.get("fps", np.empty(0))
+        has_rate = stream in _A_ROW_A_FRAME and rates.size == 1 and rates[0] > 0
+        return round(count / float(rates[0]), 3) if has_rate else None
 
 
 def join(streams: list[Rows]) -> Rows:

@@ -1,5 +1,6 @@
 """Feature files of any layout we accept, recognised by content."""
 
+import difflib
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Self
@@ -11,12 +12,13 @@ from tlrr_jax.errors import InputError, unknown
 from tlrr_jax.readers import cells, names
 from tlrr_jax.readers.feature_file import Hdf5Stream
 from tlrr_jax.readers.feature_folder import FolderStream, join
-from tlrr_jax.records import NO_SPACE, FeatureDescription, Rows
+from tlrr_jax.records import NO_SPACE, TEXT_SPACES, FeatureDescription, Rows
 
 LAYOUTS = (
     "Accepted: an HDF5 file with `/ID` or `/ID/NAME` for each video; a folder of `ID.npy`, "
     "`ID.npz`, `ID.pt`, `ID_rgb.npy` or `ID.avi_START_END.npy`; a folder of `ID/FRAME.npy`."
 )
+_LAYOUT_RULES = 2  # Raise it when the same files come to give other rows: caches then miss.
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 
 
@@ -45,6 +47,7 @@ class Features:
         self.recorded_space: str | None = recorded.get("feature_space")
         self._revision: str | None = recorded.get("encoder_revision")
         self.fps: float | None = recorded.get("fps")
+        self.generated = any(stream.attributes.get("generated") for stream in self._streams)
         self.ids: list[str] = self._streams[0].ids
 
     def __enter__(self) -> Self:
@@ -77,6 +80,11 @@ class Features:
             raise InputError(
                 f"{self.place} holds features of the space {self.recorded_space!r}, not {stated!r}."
             )
+        if stated and stated not in (NO_SPACE, *TEXT_SPACES):
+            # A typo would otherwise name a new backbone, and silently lose the text side.
+            spelled = stated.lower().replace("_", "-")
+            for near in difflib.get_close_matches(spelled, (NO_SPACE, *TEXT_SPACES), 1, 0.87):
+                raise InputError(f"Unknown feature space {stated!r}. Did you mean {near!r}?")
         return stated or self.recorded_space or NO_SPACE
 
     def describe(self, width: int, space: str, rows_per_second: float) -> FeatureDescription:
@@ -97,7 +105,8 @@ class Features:
         """Changes whenever these videos' rows or durations could have."""
         ids = [self._ids(video) for video in sorted(videos)]
         paths = self.files(sorted(videos))
-        layout = [path.name for path in paths] if len(paths) > len(self._streams) else []
+        is_many = len(paths) > len(self._streams)
+        layout = [_LAYOUT_RULES, *(path.name for path in paths)] if is_many else []
         return digests.of_value([ids, layout, digests.of_files(paths)])
 
     def _ids(self, video: str) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.data_prep import datasets
 from tlrr_jax.errors import InputError
-from tlrr_jax.records import NO_SPACE, Corpus
+from tlrr_jax.records import Corpus
 
 _SAMPLE = 32  # Videos.
 _LEAST_CONTINUITY = 0.2
@@ -32,7 +32,7 @@ def check(data: DataConfig, corpus: Corpus) -> None:
     usual, found = USUAL[datasets.DATASETS[data.dataset].folder], corpus.features
     least, most = usual.rows_per_second
     faults = {
-        f"they are in the space {found.space!r}": found.space != NO_SPACE,
+        f"they are in the space {found.space!r}": found.has_text_side,
         f"their width is {found.width}, not {usual.width}": found.width != usual.width,
         f"they have {found.rows_per_second:.1f} rows a second, not {least} to {most}": not (
             least <= found.rows_per_second <= most

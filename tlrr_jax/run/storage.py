@@ -15,7 +15,7 @@ from etils import epath
 from tlrr_jax import fields, files
 from tlrr_jax.configs.base import Config
 from tlrr_jax.errors import InputError
-from tlrr_jax.records import FeatureDescription, Query
+from tlrr_jax.records import FeatureDescription, FeatureStatistics, Query
 from tlrr_jax.run import migrations
 
 FORMAT_VERSION = 3  # `migrations.py` says what older ones lack.
@@ -44,6 +44,7 @@ class TrainingData:
     generated: bool = False
     video_seconds: float | None = None  # The median duration: the scale that the model knows.
     first_validation_rule: bool = True  # As in formats 1 and 2; see `migrations`.
+    statistics: FeatureStatistics | None = None  # Of the features. Not in formats 1 and 2.
 
 
 @dataclasses.dataclass(frozen=True)

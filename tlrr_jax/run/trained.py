@@ -126,7 +126,12 @@ class Run:
     @property
     def expects(self) -> Expected:
         """For the ingest, when this run is scored on further data or given further supports."""
-        return Expected(self.model.features, self.embed.revisions, self.supports.recordings)
+        return Expected(
+            self.model.features,
+            self.embed.revisions,
+            self.supports.recordings,
+            self.data.statistics,
+        )
 
     def with_supports(self, queries: Sequence[Query], rows: VideoRows) -> "Run":
         """Adds labelled moments to the bank, without training. Those it holds are skipped."""

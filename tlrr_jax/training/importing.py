@@ -34,13 +34,14 @@ def import_2dtan(checkpoint: Path, config: Config) -> Run:
     if model.settings.proposals == "conv" and "nms" not in keys:
         model.settings = dataclasses.replace(model.settings, nms=_CONV_NMS)
 
-    seconds = None
+    seen = TrainingData()
     if data.features:
         with ingest.open_labels(data) as labels:
             model.features = dataclasses.replace(labels.description, width=model.features.width)
             catalog.check_features(labels.description, model.features, data.features)
             seconds = statistics.median(query.seconds for query in labels.queries)
+            seen = TrainingData(video_seconds=seconds, statistics=labels.statistics)
     elif not data.rows_per_second:
         _log.info("No data.features or data.rows_per_second: assuming one feature row a second.")
     config = dataclasses.replace(config, model=keys)
-    return Run(config, model, Embedder(), data=TrainingData(video_seconds=seconds))
+    return Run(config, model, Embedder(), data=seen)

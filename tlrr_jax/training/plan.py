@@ -106,7 +106,13 @@ def new_run(plan: Plan) -> Run:
         model,
         embed,
         Supports.build(model, plan.train, corpus.rows, embed),
-        TrainingData(corpus.fingerprint, corpus.generated, seconds, plan.first_validation_rule),
+        TrainingData(
+            corpus.fingerprint,
+            corpus.generated,
+            seconds,
+            plan.first_validation_rule,
+            corpus.statistics,
+        ),
         trained_with=provenance.environment() | {"model_source": provenance.model_source(name)},
     )
 

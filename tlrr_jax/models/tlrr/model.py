@@ -38,7 +38,7 @@ from tlrr_jax.models.tlrr.feature_basis import FeatureBasis
 from tlrr_jax.models.tlrr.network import MapNetwork
 from tlrr_jax.models.tlrr.support_attention import Attention, SupportAttention
 from tlrr_jax.models.zero_shot import ZeroShot, ZeroShotSettings
-from tlrr_jax.records import NO_SPACE, FeatureDescription, Query, Rows, Span, VideoRows
+from tlrr_jax.records import FeatureDescription, Query, Rows, Span, VideoRows
 from tlrr_jax.spans import coverage
 
 _SUPPORTS_SHOWN = 8
@@ -92,7 +92,7 @@ class Tlrr(Model):
         rngs: nnx.Rngs,
     ) -> None:
         super().__init__(settings, features, vocabulary, text_width=text_width, rngs=rngs)
-        self.direct = settings.text_frame_similarity and features.space != NO_SPACE
+        self.direct = settings.text_frame_similarity and features.has_text_side
         self.basis = FeatureBasis(features.width)
         self.attention = SupportAttention(text_width(settings.sentence_encoder))
         self.text_mean = nnx.Variable(jnp.zeros(features.width))  # In the features' space.
@@ -116,7 +116,7 @@ class Tlrr(Model):
         clips = settings.clips or choose_clips(train, features.rows_per_second)
         share = settings.zero_shot_share
         if share is None:
-            is_few = len(train) < _ENOUGH_LABELS and features.space != NO_SPACE
+            is_few = len(train) < _ENOUGH_LABELS and features.has_text_side
             share = round(1 / (1 + len(train) / _EVEN_LABELS), 2) if is_few else 0.0
         return dataclasses.replace(settings, clips=clips, zero_shot_share=share)
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from tlrr_jax import limits
 from tlrr_jax.errors import InputError
 from tlrr_jax.readers import cells, columns, tables, text_files
 from tlrr_jax.readers.annotations import benchmark_formats, elan, own_rows, tracks
@@ -24,6 +25,8 @@ _NOT_ANNOTATIONS = (
 _SPLIT_WORDS = {TRAIN: TRAIN, VAL: VAL, TEST: TEST, "testing": TEST} | own_rows.SPLIT_NAMES
 _SPLIT_WORDS |= {"trainval": TRAIN, "eval": TEST}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_A-Za-z]+")
+_JSON_PAIR = re.compile(r'"([^"\n]{1,40})"\s*:\s*"?([^",}\n]{0,100})')
+_KEYED_BY_VIDEO = re.compile(r'[^"]*"[^"]*"\s*:\s*[{\[]')
 _JSON_TIMES = re.compile(r'"(timestamps|relevant_windows)"\s*:\s*\[|\[\s*[\d.]+\s*,\s*[\d.]+\s*\]')
 
 
@@ -75,16 +78,20 @@ def _may_hold_moments(path: Path) -> bool:
     if path.suffix.lower() in _TRACKS:
         return bool(content.strip())
     if isinstance(content, str) and text_files.is_json(content.lstrip("\ufeff")):
-        keys = list(set(re.findall(r'"([^"\n]{1,40})"\s*:', content[:100_000])))
-        is_timed = columns.named(keys, ("start", "end")) or _JSON_TIMES.search(content)
+        pairs = _JSON_PAIR.findall(content[:100_000])[: limits.COLUMNS]
+        keys = list({key for key, _ in pairs})
         has_text = columns.named(keys, ["query"]) or "sentences" in keys
-        return bool(is_timed and has_text) or columns.named(keys, own_rows.REQUIRED) > 2
+        is_of_rows = not _KEYED_BY_VIDEO.match(content)
+        first_row = list(dict(reversed(pairs)).values())
+        return bool(has_text and _JSON_TIMES.search(content)) or (
+            _is_like_a_moment(keys) or (is_of_rows and _is_like_a_moment(first_row))
+        )
     return any(map(_is_like_a_moment, tables.top_rows(content, path)))
 
 
 def _is_like_a_moment(row: Sequence[str]) -> bool:
     """A header that names both times, or a row with two times side by side, and some words."""
-    if columns.named(row, ("start", "end")) == 2 or re.search(r"\d\s*##", row[0]):
+    if columns.named(row, ("start", "end")) == 2 or re.search(r"\d\s*##", "".join(row)):
         return True
     are_times = list(map(cells.is_time, row))
     words = sum(len(cell.split()) for cell in row if not cells.is_time(cell))

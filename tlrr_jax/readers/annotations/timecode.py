@@ -9,7 +9,7 @@ from tlrr_jax.readers.tables import Row
 
 WARNING = "timecode warning"  # The key under which a converted row says how it may be misread.
 _ACROSS_MIDNIGHT_SECONDS = 3 * 3600  # Timecode starts again at midnight, also within a video.
-_TIMECODE = re.compile(r"(\d\d?)[:;]([0-5]\d)[:;]([0-5]\d)[:;](\d{2,3})")
+_TIMECODE = re.compile(r"(\d\d?)[:;]([0-5]\d)[:;]([0-5]\d)[:;](\d{1,3})")
 
 
 class Clock(NamedTuple):
@@ -44,11 +44,13 @@ def in_seconds(row: Row, video: str, clock_of: ClockOf | None) -> Row:
 
 
 def _is_timecode(value: object) -> bool:
-    return isinstance(value, str) and len(value) > 9 and _TIMECODE.fullmatch(value) is not None
+    return isinstance(value, str) and len(value) > 8 and _TIMECODE.fullmatch(value) is not None
 
 
 def _seconds(timecode: str, clock: Clock, where: str) -> float:
-    start = clock.start if clock.start and _is_timecode(clock.start) else "00:00:00:00"
+    start = clock.start or "00:00:00:00"
+    if not _is_timecode(start):
+        raise InputError(f"{where}: its video's start timecode, {start!r}, is not HH:MM:SS:FF.")
     drops = ";" in start
     frames = _frames(timecode, clock.rate, drops or ";" in timecode, where)
     elapsed = frames - _frames(start, clock.rate, drops, where)
