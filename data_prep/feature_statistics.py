@@ -1,7 +1,7 @@
 """Tells another backbone's features from those that a run was trained on, by their values.
 
-An encoder leaves its mark on every video: the same dimensions are high, and the same ones vary
-most. Those two profiles correlate between any footage from one encoder, and not between encoders.
+An encoder leaves its mark on every video: the same dimensions are high. That profile
+correlates between any footage from one encoder, and not between encoders.
 """
 
 import dataclasses
@@ -38,7 +38,7 @@ def check_file(place: str, video: str, trained: FeatureStatistics | None) -> Non
     """For one video of a feature file. The file's other videos are evidence too."""
     with Features(place) as features:
         if trained and not features.recorded_space:
-            others = features.ids[:: math.ceil(len(features.ids) / (2 * _ENOUGH_VIDEOS))]
+            others = features.ids[:: math.ceil(len(features.ids) / (4 * _ENOUGH_VIDEOS))]
             videos = {features.find(name): name for name in (video, *others)}
             check(_measure(features, list(videos.values())), trained, place)
 
@@ -106,13 +106,17 @@ def _difference(given: FeatureStatistics, trained: FeatureStatistics) -> str | N
             f"{given.negative_share:.0%} of its values are negative, and "
             f"{trained.negative_share:.0%} of the run's"
         )
-    if _correlation(given.spread, trained.spread) > _LEAST_CORRELATION + least:
-        return None
     if not 1 / _OTHER_LENGTH < given.length / trained.length < _OTHER_LENGTH:
         return f"its rows have length {given.length:.3g}, and the run's {trained.length:.3g}"
+    # After PCA, a mean only tells the place, but the first dimensions vary most in any footage.
+    is_graded = np.std(trained.spread) > 0.5 * np.mean(trained.spread)
+    if is_graded and _correlation(given.spread, trained.spread) > 0.5:
+        return None
     is_strong = trained.common_share > _STRONG_SHARE and trained.videos >= 2 * _ENOUGH_VIDEOS
-    is_telling = is_strong or min(given.videos, trained.videos) >= _ENOUGH_VIDEOS
-    if has_mark and is_telling and correlation <= least:
+    fewest = min(given.videos, trained.videos)
+    if not is_strong and fewest <= 2 * _ENOUGH_VIDEOS:
+        least *= 2 / 3  # A few videos' scenes can outweigh a weak mark.
+    if has_mark and (is_strong or fewest >= _ENOUGH_VIDEOS) and correlation <= least:
         return f"its mean row is unrelated to theirs (correlation {correlation:.2f})"
     return None
 

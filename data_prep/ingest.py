@@ -107,7 +107,7 @@ def open_labels(data: DataConfig, expected: Expected | None = None) -> Iterator[
 
         rate = matching.usual_rate(queries, summaries)
         if data.dataset == datasets.CUSTOM and not data.mixed_rates:
-            matching.check_coverage(queries, summaries, rate, place)
+            matching.check_coverage(queries, summaries, place)
         description = features.describe(summaries[queries[0].video].width, space, rate)
         statistics = feature_statistics.measure(features, summaries)
         if expected:

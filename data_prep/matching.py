@@ -27,6 +27,7 @@ class VideoSummary(NamedTuple):
     width: int
     content: str
     duration: float | None  # If the features record it.
+    fewest_rows: int  # Of its shortest stream.
 
 
 def keep_available(
@@ -74,15 +75,15 @@ def summarize(queries: Sequence[Query], features: Features) -> dict[str, VideoSu
     videos = sorted({query.video for query in queries})
 
     def read(video: str) -> VideoSummary:
-        rows = features.rows(video)
+        rows, fewest = features.rows_and_fewest(video)
         return VideoSummary(
-            len(rows), rows.shape[1], content_digest(rows), features.duration(video)
+            len(rows), rows.shape[1], content_digest(rows), features.duration(video), fewest
         )
 
     def read_all() -> list[VideoSummary]:
         return list(map(read, tqdm(videos, "Reading features", leave=False, delay=2, disable=None)))
 
-    cached = digests.remembered(["summaries", features.digest(videos)], read_all)
+    cached = digests.remembered([VideoSummary._fields, features.digest(videos)], read_all)
     summaries = dict(zip(videos, map(VideoSummary._make, cached), strict=True))
     for video, summary in summaries.items():
         if summary.width != (width := summaries[videos[0]].width):
@@ -152,27 +153,28 @@ def usual_rate(queries: Sequence[Query], summaries: Mapping[str, VideoSummary]) 
 
 
 def check_coverage(
-    queries: Sequence[Query], summaries: Mapping[str, VideoSummary], rate: float, place: str
+    queries: Sequence[Query], summaries: Mapping[str, VideoSummary], place: str
 ) -> None:
     """Where nearly all videos have one rate, one that is far from it has lost rows or length."""
     by_video = {query.video: query for query in queries}
-    surplus = {video: summaries[video].rows - rate * q.seconds for video, q in by_video.items()}
-    even = sum(abs(rows) <= 2 + 0.03 * summaries[video].rows for video, rows in surplus.items())
-    odd = [
-        video
-        for video, query in by_video.items()
-        if is_another_rate(summaries[video].rows / query.seconds, rate)
-        and abs(surplus[video]) > _FEW_ROWS
-    ]
-    if odd and even >= 0.75 * len(by_video):
-        first = by_video[odd[0]]
-        raise InputError(
-            f"{first.where}: {first.video!r} lasts {first.seconds:g} s, but its "
-            f"{summaries[first.video].rows} rows in {place} are far from the other videos' "
-            f"{rate:.2g} rows a second ({len(odd)} such: {_some(odd)}). Extract them again, or "
-            "correct the duration. If the rows do cover the whole video, set `data.mixed_rates` "
-            "to True."
-        )
+    for rows in (
+        {video: summaries[video].rows for video in by_video},
+        {video: summaries[video].fewest_rows for video in by_video},
+    ):
+        rates = {video: rows[video] / query.seconds for video, query in by_video.items()}
+        usual = statistics.median(rates.values())
+        amiss = {video: abs(rows[video] - usual * q.seconds) for video, q in by_video.items()}
+        even = sum(amiss[video] <= 2 + 0.03 * rows[video] for video in by_video)
+        odd = [v for v in by_video if is_another_rate(rates[v], usual) and amiss[v] > _FEW_ROWS]
+        if odd and even >= 0.75 * len(by_video):
+            first = by_video[odd[0]]
+            raise InputError(
+                f"{first.where}: {first.video!r} lasts {first.seconds:g} s, but its "
+                f"{rows[first.video]} rows in {place} are far from the other videos' {usual:.2g} "
+                f"rows a second ({len(odd)} such: {_some(odd)}). Extract them again, or correct "
+                "the duration. If the rows do cover the whole video, set `data.mixed_rates` to "
+                "True."
+            )
 
 
 def _some(videos: Sequence[str]) -> str:

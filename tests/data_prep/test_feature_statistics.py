@@ -7,6 +7,7 @@ from tlrr_jax.errors import InputError
 from tlrr_jax.readers.features import Features
 
 WIDTH = 256
+DECAY = np.arange(1, WIDTH + 1) ** -0.5
 
 
 def footage(backbone, seed, videos=20, rows=20, mark=1.0):
@@ -36,8 +37,17 @@ def statistics(path, videos=None):
         (footage(1, 10), 0 * footage(1, 11)),
         (footage(1, 10, mark=0), footage(1, 11, mark=0)),
         (footage(1, 10, mark=0, videos=8), footage(2, 11)),
+        (footage(1, 10) * DECAY, footage(2, 11) * DECAY),
     ],
-    ids=["other scenes", "rescaled", "one short video", "blank", "centred", "centred, one place"],
+    ids=[
+        "other scenes",
+        "rescaled",
+        "one short video",
+        "blank",
+        "centred",
+        "centred, few",
+        "PCA, two places",
+    ],
 )
 def test_what_could_be_the_same_backbone_passes(tmp_path, trained, given):
     pair = statistics(tmp_path / "b.h5", given), statistics(tmp_path / "a.h5", trained)

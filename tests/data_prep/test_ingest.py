@@ -195,6 +195,14 @@ def test_rows_that_cover_part_of_a_video_stop(own_data):
     assert len(load_corpus(dataclasses.replace(data, mixed_rates=True), 0).rows("cut")) == 5
 
 
+def test_a_stream_that_breaks_off_is_not_stretched(own_data, tmp_path):
+    for name in "abcde":
+        np.save(tmp_path / f"{name}_rgb.npy", ONES)
+        np.save(tmp_path / f"{name}_flow.npy", ONES[:4] if name == "e" else ONES)
+    with pytest.raises(InputError, match="'e' lasts 30 s, but its 4 rows"):
+        load_corpus(own_data([{"video": name} for name in "abcde"], features=str(tmp_path)), 0)
+
+
 def test_any_backbone_can_be_named_but_a_typo_cannot(own_data):
     features = load_corpus(own_data(TWO, feature_space="c3d"), 0).features
     assert features.space == "c3d" and not features.has_text_side

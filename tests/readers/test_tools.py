@@ -41,6 +41,7 @@ FILES = {
     f"o1\tmorning\tk.mp4\t{S}\t2.480\t8.000\n",
     "elan.txt": "Begin Time - hh:mm:ss.ms\tBegin Time - ss.msec\tEnd Time - ss.msec\t"
     f"Duration - ss.msec\tmy tier\tFile\n00:00:02.480\t2.48\t8.0\t5.52\t{S}\tk.eaf\n",
+    "brackets.csv": f"video,Start\uff08s\uff09,End [s],query\nk,2.48,8,{S}\n",
     "millis.csv": f"video;start_ms;End (ms);label\nk;2.480;8000;{S}\n",
     "tvr.jsonl": json.dumps({"vid_name": "k", "duration": 30, "ts": [2.48, 8], "desc": S}),
     "youcook2.json": json.dumps(
@@ -55,6 +56,7 @@ FILES = {
     "Comment: 0,0:00:01.00,0:00:02.00,Default,,0,0,0,,a note\n",
     "k.txt": f"2.480000\t8.000000\t{S}\n\\\t100.0\t900.0\n",
     "comma/k.txt": f"2,480000\t8,000000\t{S}\n",
+    "quoted/k.txt": f'"2.48"\t"8"\t"{S}"\n',
     "k.csv": "Marker Name\tDescription\tIn\tOut\tDuration\tMarker Type\t\n"
     f"m1\t{S}\t00:00:02:12\t00:00:08:00\t00:00:05:13\tComment\t\n",
     "named/k.csv": f"Marker Name,Description,In,Out\n{S},,00:00:02:12,00:00:08:00\n",
@@ -107,6 +109,7 @@ def test_any_columns_can_be_mapped_and_are_then_printed(tmp_path, caplog):
 
 def test_new_names_do_not_displace_a_plain_one(tmp_path):
     text = "video,start,end,description,label,subset\na,1,2,x,good,red\na,3,4,y,bad,red\n"
+    text += ",,,,a remark,\n"
     queries = annotations.read(write(tmp_path, "a.csv", text))
     assert [(query.sentence, query.split) for query in queries] == [("x", None), ("y", None)]
 
@@ -148,6 +151,8 @@ def test_tiers_are_chosen_by_name_and_follow_the_videos_offset(tmp_path):
     text = eaf(tier("A", "x"), tier("B", "y", "REF", 'ANNOTATION_REF="A1"'), media=media)
     assert read(write(tmp_path, "a.eaf", text), columns="query=B") == [("k", 3.48, 9, "y")]
     assert len(read(tmp_path / "a.eaf", columns="query=A+B")) == 2
+    text = "Begin Time - msec\tEnd Time - msec\tA\tB\n0\t900\tx\t\n1000\t2000\t\ty\n"
+    assert read(write(tmp_path, "k.txt", text), columns="query=B") == [("k", 1, 2, "y")]
 
 
 @pytest.mark.parametrize(

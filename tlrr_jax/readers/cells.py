@@ -45,7 +45,8 @@ _DECIMAL_MARK = re.compile(r"([.,])\d+$")
 
 def decimal_marks(values: Iterable[object]) -> set[str]:
     """The decimal marks of the unambiguous values, which settle what `1,234` means."""
-    texts = {_bare(value) for value in {value for value in values if isinstance(value, str)}}
+    distinct = {value for value in values if isinstance(value, str)}
+    texts = {value if _PLAIN.fullmatch(value) else _bare(value) for value in distinct}
     marks = (
         _DECIMAL_MARK.search(text)
         for text in texts
@@ -127,10 +128,9 @@ def score(value: object, where: str) -> float:
 
 def may_be_minutes(value: object, in_seconds: float) -> bool:
     """Whether this is what a spreadsheet makes of a typed `1:15`: hours and whole minutes."""
-    is_clock = isinstance(value, datetime.time | datetime.timedelta) or (
-        isinstance(value, str) and value.count(":") == 2
-    )
-    return is_clock and in_seconds > 0 and in_seconds % 60 == 0
+    if in_seconds <= 0 or in_seconds % 60:
+        return False
+    return isinstance(value, datetime.time | datetime.timedelta) or str(value).count(":") == 2
 
 
 def text(value: object, where: str, name: str) -> str:

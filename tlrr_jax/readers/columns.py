@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -68,6 +69,10 @@ class Header(NamedTuple):
     written: dict[str, str]  # What the file calls each wanted column that it has.
     in_milliseconds: list[str]
     rivals: list[str]  # Less likely columns for `query`, as written.
+
+    @property
+    def is_of_elan(self) -> bool:
+        return _ELAN_BEGIN.match(self.written.get("start", "")) is not None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -168,7 +173,7 @@ class _Name(NamedTuple):
 
 def _parse(cell: object) -> _Name:
     written = "" if cell is None else str(cell).strip()
-    text = written.casefold()
+    text = unicodedata.normalize("NFKC", written).casefold()
     unit = _UNIT.search(text)
     plain = re.sub(r"[\W_]+", "", text[: unit.start()] if unit else text)
     return _Name(written, plain, unit[1] if unit else "")

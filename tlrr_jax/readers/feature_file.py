@@ -45,6 +45,9 @@ class Hdf5Stream:
             arrays.check_size(dataset.shape, dataset.dtype, where)
             return arrays.as_rows(dataset[()], where)
 
+    def parts(self, id_: str) -> list[Rows]:
+        return [self.rows(id_)]
+
     def attribute(self, id_: str, name: str) -> Any:
         with arrays.reading(self.path):
             return _plain(self._file[self._keys[id_]].attrs.get(name))

@@ -35,11 +35,12 @@ class FolderStream:
             self._videos[path.stem] = [[path]]
         self.ids = [*self._videos, *(name for name in self._folders if name not in self._videos)]
 
-    def rows(self, id_: str) -> Rows:
+    def parts(self, id_: str) -> list[Rows]:
+        """The video's rows in each of its streams."""
         if windows := self._windows.get(id_):
             starts, labels = [start for start, _ in windows], [path.name for _, path in windows]
             feature_frames.check_no_gap(starts, labels, self.path)
-        return join([self._stack(id_, paths) for paths in self._streams(id_)])
+        return [self._stack(id_, paths) for paths in self._streams(id_)]
 
     def attribute(self, id_: str, name: str) -> Any:
         return self._duration(id_) if name == "duration" else None
@@ -130,7 +131,7 @@ class FolderStream:
         stream = self._streams(id_)[0][0].stem.rpartition("_")[2]
         if not (side_files := self._side_files[id_]):
             return None
-        count = len(self.rows(id_))
+        count = len(join(self.parts(id_)))
         values = {kind: arrays.load(path).ravel() for kind, path in side_files.items()}
         times = values.get("timestamps_ms", np.empty(0)) / 1000
         if len(times) > 1 and abs(len(times) - count) <= 2 and (np.diff(times) > 0).all():

@@ -64,8 +64,13 @@ class Features:
 
     def rows(self, video: str) -> Rows:
         """Finite float32 rows."""
+        return self.rows_and_fewest(video)[0]
+
+    def rows_and_fewest(self, video: str) -> tuple[Rows, int]:
+        """The rows, and how many the shortest of the streams joined in them had."""
         pairs = zip(self._streams, self._ids(video), strict=True)
-        return join([stream.rows(id_) for stream, id_ in pairs])
+        parts = [stream.parts(id_) for stream, id_ in pairs]
+        return join(list(map(join, parts))), min(len(rows) for each in parts for rows in each)
 
     def duration(self, video: str) -> float | None:
         """In seconds, if the file records it."""

@@ -20,6 +20,7 @@ from tlrr_jax.records import TEST, TRAIN, VAL, Query
 
 _log = logging.getLogger(__name__)
 _OPTIONAL = ("duration", "split", "correct", "found", "subset", "observationid")
+_OF_A_MOMENT = (*own_rows.REQUIRED, "duration", "split")
 _SUBSETS = {TRAIN, VAL, TEST, "testing", *own_rows.SPLIT_NAMES}
 _LANGUAGE = re.compile(r"\.[a-z]{2,3}(-[A-Za-z]{2,4})?$")  # As in kitchen.en-GB.srt.
 _HOW_TO_MAP = (
@@ -124,7 +125,13 @@ class Reader:
             is_of_no_video = self.videos and not self.is_folder and not self._find(path.stem)
             if is_of_no_video or any("video" in row.values for row in table.rows):
                 raise refusal from None
-            table = self._of_video(table, path.stem, path)
+            self.named_after_video.add(path)
+        # A remark in a further column does not make an empty row a moment.
+        table.rows[:] = [
+            row for row in table.rows if not row.values.keys().isdisjoint(_OF_A_MOMENT)
+        ]
+        if path in self.named_after_video:
+            self._of_video(table, path.stem, path)
         if table.header:
             _settle_columns(table.rows, table.header)
             self._tell(table.header, path)
@@ -164,11 +171,13 @@ def _refuse_unknown_video_column(rows: Sequence[Sequence[str]], path: Path) -> N
             raise columns.ColumnError(f"{path} names {cell!r}, but has no 'video' column.")
 
 
-def _settle_columns(rows: Sequence[Row], header: columns.Header) -> None:
+def _settle_columns(rows: list[Row], header: columns.Header) -> None:
     """Corrects, in place, what the columns' names alone could not tell."""
+    if header.is_of_elan:  # A row with no text is another tier's.
+        rows[:] = [row for row in rows if "query" in row.values]
     if header.rivals:
         _settle_query(rows, header)
-    subsets = {str(row.values.get("subset")).lower() for row in rows}
+    subsets = {str(row.values["subset"]).lower() for row in rows if "subset" in row.values}
     if "split" not in header.written and subsets & _SUBSETS:
         header.written["split"] = header.written.get("subset", "subset")
         for row in rows:

@@ -1,6 +1,7 @@
 """Users' own annotations: a row per moment, with `video`, `start`, `end` and `query`."""
 
 import dataclasses
+import functools
 import json
 import re
 from collections import Counter, defaultdict
@@ -48,9 +49,8 @@ def read(
     marks = decimal_marks(table)
     # `locate` writes a row without times for a sentence that it found nowhere.
     rows = [row for row in table.rows if "start" in row.values or is_correct(row.values, row.where)]
-    written = [
-        names.video_name(cells.text(row.values.get("video"), row.where, "video")) for row in rows
-    ]
+    name_of = functools.cache(names.video_name)
+    written = [name_of(cells.text(row.values.get("video"), row.where, "video")) for row in rows]
     fullest = _fullest_names(written, set(map(names.video_name, videos)))
     number = Numbering(file_name)
     queries = [
@@ -83,8 +83,8 @@ def decimal_marks(table: Table) -> set[str]:
 
 
 def span_of(row: Row, marks: set[str]) -> Span:
-    start, end = (cells.seconds(row.values.get(n), row.where, n, marks) for n in ("start", "end"))
-    return start, end
+    start = cells.seconds(row.values.get("start"), row.where, "start", marks)
+    return start, cells.seconds(row.values.get("end"), row.where, "end", marks)
 
 
 def to_json_lines(queries: Iterable[Query]) -> str:
@@ -124,13 +124,14 @@ def span_list(values: Any, where: str, first: Span | None = None) -> tuple[Span,
 
 def _query(row: Row, video: str, number: Numbering, marks: set[str], table: Table) -> Query:
     values, where = row.values, row.where
-    times = dict(zip(("start", "end"), span_of(row, marks), strict=True))
-    if "duration" in values:
-        # The length of a point in time is 0, and `_are_moment_lengths` has yet to tell.
-        is_point = times["start"] == times["end"]
-        if not (is_point and cells.seconds(values["duration"], where, "duration", marks) == 0):
-            times["duration"] = cells.duration(values["duration"], where, marks)
-    suspect = [name for name in times if cells.may_be_minutes(values[name], times[name])]
+    start, end = span_of(row, marks)
+    times = {"start": start, "end": end}
+    # A point in time has length 0, and `duration` may yet turn out to be the moment's length.
+    if "duration" in values and (
+        start != end or cells.seconds(values["duration"], where, "duration", marks)
+    ):
+        times["duration"] = cells.duration(values["duration"], where, marks)
+    suspect = [name for name, time in times.items() if cells.may_be_minutes(values[name], time)]
     warning = _minutes_warning(row, suspect[0], times[suspect[0]], table) if suspect else ""
     if table.letters and all(name in suspect or times.get(name) == 0 for name in _TIMES):
         raise InputError(warning)  # The duration is misread too, so no later check would notice.
@@ -138,7 +139,7 @@ def _query(row: Row, video: str, number: Numbering, marks: set[str], table: Tabl
         id=number(video, values.get("id")),
         video=video,
         sentence=cells.text(values.get("query"), where, "query"),
-        spans=((times["start"], times["end"]),),
+        spans=((start, end),),
         duration=times.get("duration"),
         split=_split(values["split"], where) if "split" in values else None,
         correct=is_correct(values, where),
@@ -228,6 +229,8 @@ def _share_spans(queries: list[Query]) -> list[Query]:
 
     def shared(query: Query) -> Query:
         group = groups[query.video, query.sentence]
+        if len(group) == 1:
+            return query
         known = (span for span, trained in group.items() if trained or query.split != TRAIN)
         spans = tuple(dict.fromkeys((*query.spans, *known)))
         return query if spans == query.spans else dataclasses.replace(query, spans=spans)

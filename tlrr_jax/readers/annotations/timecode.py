@@ -22,9 +22,9 @@ ClockOf = Callable[[str], Clock]  # By a video's name.
 
 def in_seconds(row: Row, video: str, clock_of: ClockOf | None) -> Row:
     """The row, with any timecode as seconds from the video's first frame."""
-    coded = [name for name in ("start", "end") if _is_timecode(row.values.get(name))]
-    if not coded:
+    if not (_is_timecode(row.values.get("start")) or _is_timecode(row.values.get("end"))):
         return row
+    coded = [name for name in ("start", "end") if _is_timecode(row.values.get(name))]
     first = f"{row.where}: {coded[0]} {row.values[coded[0]]!r} is timecode"
     if clock_of is None:
         raise InputError(

@@ -17,6 +17,7 @@ _OPENINGS = {
 }
 _BLOCK = re.compile(r"(?:^[^\S\n]*\S.*\n?)+", re.MULTILINE)  # Lines with no blank one between.
 _TIMING = re.compile(r"^.*-->", re.MULTILINE)
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _NOT_A_CUE = re.compile(r"\s*(WEBVTT|NOTE|STYLE|REGION)\b")
 
 
@@ -45,21 +46,26 @@ def subtitles(text: str, path: Path) -> list[Row]:
 
 
 def is_audacity(text: str) -> bool:
-    parts = text.lstrip().partition("\n")[0].rstrip().split("\t")
-    return len(parts) == 3 and list(map(cells.is_time, parts)) == [True, True, False]
+    first = _label_cells(text.lstrip().partition("\n")[0])
+    return list(map(cells.is_time, first)) == [True, True, False] and "\t" not in first[2]
 
 
 def audacity(text: str, path: Path) -> list[Row]:
     """Lines of start, end and label, parted by tabs."""
-    rows = []
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip() and not line.startswith("\\"):  # That opens a label's frequency range.
-            parts = [part.strip() for part in line.split("\t", 2)]
-            if quoted := re.fullmatch(r'"((?:[^"]|"")*)"', parts[-1]):  # By a spreadsheet.
-                parts[-1] = quoted[1].replace('""', '"')
-            values = dict(zip(("start", "end", "query"), parts, strict=False))
-            rows.append(Row(f"{path}:{number}", values))
-    return rows
+    return [
+        Row(
+            f"{path}:{number}",
+            dict(zip(("start", "end", "query"), _label_cells(line), strict=False)),
+        )
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.strip('\t "') and not line.startswith("\\")  # That opens a range of frequencies.
+    ]
+
+
+def _label_cells(line: str) -> list[str]:
+    """Audacity quotes nothing, so only a cell that a spreadsheet quoted whole loses its marks."""
+    parts = (part.strip() for part in line.split("\t", 2))
+    return [part[1:-1].replace('""', '"') if _QUOTED.fullmatch(part) else part for part in parts]
 
 
 def _cues(text: str, path: Path) -> Iterator[tuple[str, str]]:
