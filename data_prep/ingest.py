@@ -6,6 +6,7 @@ recordings, split, and store in TFDS.
 """
 
 import contextlib
+import functools
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,15 +14,24 @@ from typing import NamedTuple
 
 from tlrr_jax import digests
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep import datasets, generated, matching, recordings, splitting
+from tlrr_jax.data_prep import (
+    datasets,
+    feature_statistics,
+    generated,
+    matching,
+    recordings,
+    splitting,
+)
 from tlrr_jax.data_prep.clipping import clip_to_videos
 from tlrr_jax.data_prep.recordings import Expected
 from tlrr_jax.data_prep.store import Store
 from tlrr_jax.encoders import catalog
+from tlrr_jax.errors import InputError
 from tlrr_jax.readers import names
+from tlrr_jax.readers.annotations.timecode import Clock
 from tlrr_jax.readers.features import Features
-from tlrr_jax.records import TRAIN, VAL, Corpus, FeatureDescription, Query
-from tlrr_jax.video import extraction, feature_files, finding
+from tlrr_jax.records import TRAIN, VAL, Corpus, FeatureDescription, FeatureStatistics, Query
+from tlrr_jax.video import extraction, feature_files, finding, timecode
 
 _log = logging.getLogger(__name__)
 
@@ -34,6 +44,7 @@ class Labels(NamedTuple):
     counts: dict[str, int]  # Of rows clipped, dropped and skipped.
     features: Features
     description: FeatureDescription
+    statistics: FeatureStatistics
 
 
 def load_corpus(
@@ -58,8 +69,10 @@ def load_corpus(
     fingerprint = digests.of_value([rows, stored.digests, labels.description.space])
     store.queries(f"{data.dataset}_{digests.of_value([fingerprint, stored.name])}", splits, stored)
     counts = labels.counts | _count_leaks(queries)
-    is_generated = data.dataset == generated.NAME
-    return Corpus(splits, stored, labels.description, fingerprint, counts, is_generated)
+    is_generated = data.dataset == generated.NAME or features.generated
+    return Corpus(
+        splits, stored, labels.description, fingerprint, counts, is_generated, labels.statistics
+    )
 
 
 def load_queries(data: DataConfig, seed: int) -> list[Query]:
@@ -92,14 +105,23 @@ def open_labels(data: DataConfig, expected: Expected | None = None) -> Iterator[
         contents = {video: summary.content for video, summary in summaries.items()}
         queries = recordings.identify(queries, contents, expected.recordings if expected else None)
 
-        width, rate = summaries[queries[0].video].width, matching.usual_rate(queries, summaries)
-        description = features.describe(width, space, rate)
+        rate = matching.usual_rate(queries, summaries)
+        if data.dataset == datasets.CUSTOM and not data.mixed_rates:
+            matching.check_coverage(queries, summaries, place)
+        description = features.describe(summaries[queries[0].video].width, space, rate)
+        statistics = feature_statistics.measure(features, summaries)
         if expected:
-            _check_features(description, expected.features, place)
+            catalog.check_features(description, expected.features, place)
+            # A file that records its encoder has just proved more than statistics can.
+            if expected.statistics and not features.recorded_space:
+                feature_statistics.check(statistics, expected.statistics, place)
+            _note_another_rate(description, expected.features)
         skipped = _left_out(annotated, available)
         counts["videos_skipped"] = len({query.video for query in skipped})
         counts["queries_skipped"] = len(skipped)
-        yield Labels(queries, _left_out(annotated, queries), counts, features, description)
+        yield Labels(
+            queries, _left_out(annotated, queries), counts, features, description, statistics
+        )
 
 
 def _extract(
@@ -110,7 +132,15 @@ def _extract(
     The annotations come first, so that a faulty row or a missing video stops it before the work.
     """
     videos = finding.find_videos([Path(folder).expanduser()])
-    annotated, find = datasets.read(data, videos), names.Finder(videos)
+    find = names.Finder(videos)
+
+    @functools.cache
+    def clock_of(video: str) -> Clock:
+        if (id_ := find(video)) is None:
+            raise InputError(f"{folder} has no video {video!r}.{names.suggestion(video, videos)}")
+        return timecode.read_clock(videos[id_])
+
+    annotated = datasets.read(data, videos, clock_of)
     queries = matching.keep_available(
         annotated, find, videos, folder, skip_missing=data.skip_missing
     )
@@ -124,8 +154,7 @@ def _extract(
     return annotated, queries, str(file)
 
 
-def _check_features(given: FeatureDescription, expected: FeatureDescription, place: str) -> None:
-    catalog.check_features(given, expected, place)
+def _note_another_rate(given: FeatureDescription, expected: FeatureDescription) -> None:
     if matching.is_another_rate(given.rows_per_second, expected.rows_per_second):
         _log.warning(
             "These features have %.2g rows a second, and the run's had %.2g. If they do not cover "

@@ -21,7 +21,7 @@ from tlrr_jax.models.contract import Arrays, Bank, Candidates, Embed, HostArrays
 from tlrr_jax.models.layers import standardize_over_time
 from tlrr_jax.models.proposal_map import Decoding, HitTables, cell_sums
 from tlrr_jax.models.sampling import CLIPS, sample_clips, stretch_means
-from tlrr_jax.records import NO_SPACE, Rows
+from tlrr_jax.records import Rows
 from tlrr_jax.spans import Cells
 
 # The mean vector of these is taken from a query's, since what they all share names no event.
@@ -66,7 +66,7 @@ class ZeroShot(contract.Model):
     needs_labels = False
 
     def build_layers(self, text_width: contract.TextWidth, rngs: nnx.Rngs) -> None:
-        if self.features.space == NO_SPACE:
+        if not self.features.has_text_side:
             raise InputError(
                 "zero_shot compares sentences with frames, but these features have no text side. "
                 "Set data.feature_space if they have one; otherwise train the tlrr model."

@@ -24,7 +24,7 @@ class Hdf5Stream:
     def __init__(self, path: Path) -> None:
         self.path = path
         with arrays.reading(path):
-            self._file = h5py.File(path, "r", locking=False)
+            self._file = _open(path)
             self.attributes = {key: _plain(value) for key, value in self._file.attrs.items()}
             keys = [key for key in self._file if isinstance(key, str)]
         version = self.attributes.get("format_version")
@@ -44,6 +44,9 @@ class Hdf5Stream:
                 raise InputError(f"{where}: its rows are kept in another file. Copy them in.")
             arrays.check_size(dataset.shape, dataset.dtype, where)
             return arrays.as_rows(dataset[()], where)
+
+    def parts(self, id_: str) -> list[Rows]:
+        return [self.rows(id_)]
 
     def attribute(self, id_: str, name: str) -> Any:
         with arrays.reading(self.path):
@@ -119,6 +122,19 @@ class FeatureWriter:
                     attributes = dict(file.pop(_key(id_)).attrs) if _key(id_) in file else {}
                     file[_key(id_)] = rows.astype(np.float16)
                     file[_key(id_)].attrs.update(attributes, duration=duration, **stored._asdict())
+
+
+def _open(path: Path) -> h5py.File:
+    """Without a lock, which some network disks lack."""
+    try:
+        return h5py.File(path, "r", locking=False)
+    except OSError as error:
+        if "locking" not in str(error):
+            raise
+    # The calling program has the file open, and HDF5 then shares that handle, lock included.
+    file = h5py.File(path, "r")
+    file.flush()  # So that the file's digest covers what the caller has written.
+    return file
 
 
 def _key(video: str) -> str:

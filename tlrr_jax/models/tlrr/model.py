@@ -30,7 +30,7 @@ from tlrr_jax.models.tlrr.feature_basis import FeatureBasis
 from tlrr_jax.models.tlrr.network import MapNetwork
 from tlrr_jax.models.tlrr.support_attention import Attention, SupportAttention
 from tlrr_jax.models.zero_shot import PRESENCE_BLUR, ZeroShot, ZeroShotSettings
-from tlrr_jax.records import NO_SPACE, FeatureDescription, Query, Rows, Span, VideoRows
+from tlrr_jax.records import FeatureDescription, Query, Rows, Span, VideoRows
 from tlrr_jax.spans import Cells, coverage
 
 _SUPPORTS_SHOWN = 8  # An answer names this many of its supports.
@@ -102,7 +102,7 @@ class Tlrr(contract.Model):
 
     def build_layers(self, text_width: contract.TextWidth, rngs: nnx.Rngs) -> None:
         settings, features, clips = self.settings, self.features, self.cells.clips
-        self.uses_text_space = settings.text_frame_similarity and features.space != NO_SPACE
+        self.uses_text_space = settings.text_frame_similarity and features.has_text_side
         self.basis = FeatureBasis(features.width)
         self.attention = SupportAttention(text_width(settings.sentence_encoder))
         # Means over the training set: of sentences in the features' space, videos and moments.
@@ -129,7 +129,7 @@ class Tlrr(contract.Model):
         clips = settings.clips or choose_clips(train, features.rows_per_second)
         share = settings.zero_shot_share
         if share is None:
-            is_few = len(train) < _ENOUGH_LABELS and features.space != NO_SPACE
+            is_few = len(train) < _ENOUGH_LABELS and features.has_text_side
             share = round(1 / (1 + len(train) / _EVEN_LABELS), 2) if is_few else 0.0
         return dataclasses.replace(settings, clips=clips, zero_shot_share=share)
 
