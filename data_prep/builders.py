@@ -20,8 +20,9 @@ import tensorflow_datasets as tfds
 import tqdm
 
 from tlrr_jax.data_prep import store
+from tlrr_jax.encoders.vectors import to_float16
 from tlrr_jax.errors import InputError
-from tlrr_jax.records import Query, Rows, VideoRows
+from tlrr_jax.records import Query, VideoRows
 
 Examples = Iterator[tuple[str, dict[str, Any]]]
 Shards = dict[str, list[Callable[[], Examples]]]
@@ -100,7 +101,7 @@ class TlrrVideos(_Builder):
 
     def _examples(self, videos: Sequence[str], progress: tqdm.tqdm) -> Examples:
         for video in videos:
-            rows, scale = _to_float16(self._rows(video))
+            rows, scale = to_float16(self._rows(video))
             if rows.shape[1] != self._width:
                 raise InputError(
                     f"The features of {video!r} have width {rows.shape[1]}, but those of "
@@ -162,15 +163,6 @@ def _float64(shape: tuple[int | None, ...]) -> tfds.features.Tensor:
     return tfds.features.Tensor(
         shape=shape, dtype=np.float64, encoding=tfds.features.Encoding.BYTES
     )
-
-
-def _to_float16(rows: Rows) -> tuple[Rows, float]:
-    """The rows in float16, and the power of two that they were divided by to fit its range."""
-    peak = float(max(rows.max(), -rows.min()))
-    if peak == 0 or 2**-8 <= peak <= float(np.finfo(np.float16).max):
-        return np.ascontiguousarray(rows, np.float16), 1.0
-    scale = 2.0 ** max(math.floor(math.log2(peak)), -126)
-    return np.ascontiguousarray(rows / scale, np.float16), scale
 
 
 def _split_name(name: str, position: int) -> str:

@@ -46,6 +46,12 @@ def is_hit(
     return ious > threshold + TIE if strict else ious >= threshold - TIE
 
 
+def hit_credit(ious: ArrayT) -> ArrayT:
+    """What an answer earns, from 0 to 1: the mean of two smoothed hits, at IoU 0.5 and 0.7."""
+    tanh = ious.__array_namespace__().tanh
+    return 0.5 + (tanh(10 * (ious - 0.5)) + tanh(10 * (ious - 0.7))) / 4
+
+
 def coverage(spans: ArrayT, clips: int) -> ArrayT:
     """How much of each of `clips` equal clips lies inside each span, from 0 to 1.
 

@@ -39,6 +39,9 @@ class Embedder:
         used = {name: version.pin for name, version in self._versions.items()}
         return {name: dict(pin) for name, pin in sorted((self._pins | used).items())}
 
+    def revision(self, name: str) -> str:
+        return name if name == GENERATED else self._version(name).revision
+
     def width(self, name: str) -> int:
         if name == GENERATED:
             return generated.WIDTH

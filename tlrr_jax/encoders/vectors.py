@@ -1,7 +1,11 @@
-"""Scaling NumPy vectors to unit length. Under `jax.jit`, use `models.layers.l2_normalize`."""
+"""Scaling and rounding NumPy vectors. Under `jax.jit`, use `models.layers.l2_normalize`."""
+
+import math
 
 import numpy as np
 from jaxtyping import Float
+
+from tlrr_jax.records import Rows
 
 
 def unit_length(
@@ -9,3 +13,12 @@ def unit_length(
 ) -> Float[np.ndarray, "*batch width"]:
     """`v / max(|v|, floor)` along the last axis, so that a zero vector stays zero."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), floor)
+
+
+def to_float16(rows: Rows) -> tuple[Rows, float]:
+    """The rows in float16, and the power of two that they were divided by to fit its range."""
+    peak = float(max(rows.max(), -rows.min()))
+    if peak == 0 or 2**-8 <= peak <= float(np.finfo(np.float16).max):
+        return np.ascontiguousarray(rows, np.float16), 1.0
+    scale = 2.0 ** max(math.floor(math.log2(peak)), -126)
+    return np.ascontiguousarray(rows / scale, np.float16), scale

@@ -122,8 +122,10 @@ def _row(
     prior = None
     if controls := [part.controls[PRIOR] for part in parts if PRIOR in part.controls]:
         prior = Scores({key: _mean([c[key] for c in controls]) for key in controls[0].means})
+    # Detection mAP is no mean over queries, so the runs' own figures are averaged.
+    others = [key for key in parts[0].means if all(key in part.means for part in parts)]
     return Row(
-        scores.means,
+        {key: _mean([part[key] for part in parts]) for key in others} | scores.means,
         scores.intervals,
         model=results[0].model["name"],
         n=sum(part.n for part in parts) // seeds,

@@ -1,4 +1,7 @@
-"""Calibrates a run's confidence on validation, and measures it on a test set."""
+"""Calibrates a run's confidence on validation, and measures it on a test set as it is printed.
+
+Both ask as many sentences of videos that lack their event as of videos that have it.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -6,48 +9,75 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Float
 
-from tlrr_jax.evaluation import metrics
-from tlrr_jax.inference.predictor import LoadVideos, Predictor, RankedSpans
-from tlrr_jax.records import Query
+from tlrr_jax import spans
+from tlrr_jax.inference.answers import Moment
+from tlrr_jax.inference.library import own_video_moments
+from tlrr_jax.inference.search import Search
+from tlrr_jax.records import Query, VideoRows
 from tlrr_jax.run import calibration
-from tlrr_jax.run.calibration import Calibration
+from tlrr_jax.run.calibration import Calibration, Scaling
 from tlrr_jax.run.results import ConfidenceBin, ConfidenceResult
 
 # Lower ranks widen the range of scores, which steadies the slope on a small validation set.
 _RANKS_FITTED = 2
+_MISSED_SHARE = 0.07  # Of validation's true events, which the cut for "found" gives up.
 
 
 def calibrate(
-    predictor: Predictor, queries: Sequence[Query], videos: LoadVideos, novel: bool
+    search: Search, queries: Sequence[Query], rows: VideoRows, novel: bool
 ) -> Calibration:
-    answers = predictor.answer(queries, videos, _RANKS_FITTED, novel=novel)
-    given = np.isfinite(answers.confidence_logits)
-    confidence = calibration.fit(answers.confidence_logits[given], _hits(queries, answers)[given])
-    if answers.presence_logits is None or not (elsewhere := _mismatched(queries)):
-        return Calibration(confidence)
-    absent = predictor.answer(elsewhere, videos, 1, novel=novel).presence_logits
-    logits = np.concatenate([answers.presence_logits, absent]).astype(np.float64)
-    return Calibration(confidence, calibration.fit(logits, np.arange(len(logits)) < len(queries)))
+    """`search` must be of an uncalibrated run."""
+    present = [
+        weighed
+        for _, weighed in own_video_moments(search, queries, rows, _RANKS_FITTED, novel=novel)
+    ]
+    answers = [
+        (query, verdict)
+        for query, weighed in zip(queries, present, strict=True)
+        for verdict in weighed
+    ]
+    hits = np.array([is_hit(query, verdict.moment) for query, verdict in answers])
+    weights = calibration.fit(np.array([[verdict.hit_logit] for _, verdict in answers]), hits)
+    fitted = Calibration(Scaling(*weights) if weights else None)
+    if present[0][0].local_logit is None or not (elsewhere := _mismatched(queries)):
+        return fitted
+
+    absent = [weighed for _, weighed in own_video_moments(search, elsewhere, rows, 1, novel=novel)]
+    best = [weighed[0] for weighed in (*present, *absent)]
+    logits = np.array([[verdict.text_logit or 0, verdict.model_logit or 0] for verdict in best])
+    if not (weights := calibration.fit(logits, np.arange(len(best)) < len(queries))):
+        return fitted
+    text_weight, slope, offset = weights
+    # In a long video, "found" goes by the evidence at the moment's place, not the whole video's.
+    local = [
+        [0 if v.text_logit is None else v.local_logit, v.model_logit or 0]
+        for v in best[: len(queries)]
+    ]
+    least = float(np.quantile(np.array(local) @ [text_weight, slope] + offset, _MISSED_SHARE))
+    return Calibration(fitted.confidence, Scaling(slope, offset), text_weight, min(least, 0))
 
 
 def measure(
-    predictor: Predictor, queries: Sequence[Query], answers: RankedSpans, videos: LoadVideos
+    search: Search, queries: Sequence[Query], best: Sequence[Moment], rows: VideoRows
 ) -> ConfidenceResult:
-    """Stated against real hit rates, and how often an event is found when it is there or not."""
-    fitted, bins = predictor.run.calibration, None
-    if fitted.confidence:
-        chances = fitted.confidence(answers.confidence_logits[:, 0])
-        bins = reliability(chances, _hits(queries, answers)[:, 0])
-    if not (fitted.presence and (elsewhere := _mismatched(queries))):
+    """`best` is each query's first answer. A run with no presence takes every event to be there."""
+    hits = [is_hit(query, moment) for query, moment in zip(queries, best, strict=True)]
+    absent: list[Moment] = []
+    if best[0].presence is not None and (elsewhere := _mismatched(queries)):
+        absent = [moments[0] for moments, _ in own_video_moments(search, elsewhere, rows, 1)]
+    bins = None
+    if best[0].confidence is not None:
+        stated = np.array([moment.confidence for moment in (*best, *absent)])
+        bins = reliability(stated, np.array(hits + [False] * len(absent)))
+    if not absent:
         return ConfidenceResult(bins)
+    found = (_percent(np.array([moment.found for moment in moments])) for moments in (best, absent))
+    return ConfidenceResult(bins, *found)
 
-    def percent_found(ranked: RankedSpans) -> float:
-        assert ranked.presence_logits is not None
-        chances = fitted.presence_of(ranked.presence_logits, ranked.presence_ceiling)
-        return _percent(chances >= calibration.LEAST_PRESENCE)
 
-    absent = predictor.answer(elsewhere, videos, 1)
-    return ConfidenceResult(bins, percent_found(answers), percent_found(absent))
+def is_hit(query: Query, moment: Moment) -> bool:
+    ious = spans.iou(np.array(query.spans), np.array([moment.start, moment.end]))
+    return bool(spans.is_hit(ious, calibration.CONFIDENT_IOU).any())
 
 
 def reliability(
@@ -70,25 +100,20 @@ def _percent(values: np.ndarray) -> float:
     return round(100 * float(values.mean()), 2)
 
 
-def _hits(queries: Sequence[Query], answers: RankedSpans) -> np.ndarray:
-    """For each query and rank, whether that answer hits."""
-    ranks = answers.spans.swapaxes(0, 1)[:_RANKS_FITTED, :, None]
-    name = f"R1@{calibration.CONFIDENT_IOU}"
-    return np.stack([metrics.per_query(queries, each)[name] > 0 for each in ranks], axis=1)
-
-
 def _mismatched(queries: Sequence[Query]) -> list[Query]:
-    """Each sentence, asked of another recording of the set. It may happen there unlabelled."""
-    by_recording = {query.recording: query for query in queries}
-    if len(by_recording) < 2:
-        return []
-    numbers = {recording: number for number, recording in enumerate(by_recording)}
-    others = list(by_recording.values())
-    shifts = np.random.default_rng(0).integers(1, len(others), len(queries))
-    return [
-        dataclasses.replace(
-            others[(numbers[query.recording] + shift) % len(others)],
-            sentence=query.sentence,
-        )
-        for query, shift in zip(queries, shifts, strict=True)
-    ]
+    """Each sentence, asked of another recording of the set that has no label with it.
+
+    The event may still happen there unlabelled.
+    """
+    others = list({query.recording: query for query in queries}.values())
+    labelled = {(query.recording, query.sentence) for query in queries}
+    mismatched = []
+    for query, start in zip(
+        queries, np.random.default_rng(0).integers(len(others), size=len(queries)), strict=True
+    ):
+        in_turn = (others[(start + k) % len(others)] for k in range(len(others)))
+        if other := next(
+            (q for q in in_turn if (q.recording, query.sentence) not in labelled), None
+        ):
+            mismatched.append(dataclasses.replace(other, sentence=query.sentence))
+    return mismatched

@@ -1,17 +1,20 @@
 """Scores one split with a run, beside the `prior` control."""
 
 import functools
+import math
 import time
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from tlrr_jax.evaluation import confidence, metrics
-from tlrr_jax.inference.predictor import LoadVideos, Predictor, RankedSpans
+from tlrr_jax.evaluation import confidence, detection, metrics
+from tlrr_jax.inference import library
+from tlrr_jax.inference.answers import Moment
+from tlrr_jax.inference.predictor import Predictor
+from tlrr_jax.inference.search import Search
+from tlrr_jax.inference.verdicts import Verdict
 from tlrr_jax.limits import RANKS
 from tlrr_jax.models import fixed_window
-from tlrr_jax.records import Query
+from tlrr_jax.records import Query, VideoRows
 from tlrr_jax.run.results import PRIOR, AnsweredQuery, Scores, SplitResult
 from tlrr_jax.run.trained import Run
 
@@ -19,47 +22,66 @@ _SUPPORTS_WRITTEN = 3
 _fit_prior = functools.lru_cache(maxsize=1)(fixed_window.fit)
 
 
+def search_for(predictor: Predictor) -> Search:
+    """As `locate` searches, but the paper's baselines see each video whole, as published."""
+    return Search(predictor.run, None if predictor.run.model.scans else math.inf, predictor)
+
+
 def score(
     predictor: Predictor,
     queries: Sequence[Query],
-    videos: LoadVideos,
+    rows: VideoRows,
     labelled: tuple[Query, ...],
     *,
     novel: bool = False,
 ) -> tuple[SplitResult, list[AnsweredQuery]]:
     """The scores, and the answers behind them. The control is fitted on the `labelled` moments."""
-    run, started = predictor.run, time.monotonic()
-    ranked = predictor.answer(queries, videos, run.config.eval.top, novel=novel)
-    scores = metrics.summarize(queries, ranked.spans)
+    run, search, started = predictor.run, search_for(predictor), time.monotonic()
+    located = library.own_video_moments(search, queries, rows, run.config.eval.top, novel=novel)
+    answers = [_answered(run, query, *pair) for query, pair in zip(queries, located, strict=True)]
+    scores = metrics.summarize(queries, metrics.pad([answer.spans for answer in answers]))
     seconds, controls = round(time.monotonic() - started, 2), {}
     if labelled:
         windows = fixed_window.predict(_fit_prior(labelled), queries, RANKS)
         controls[PRIOR] = Scores(metrics.means(metrics.per_query(queries, windows)))
+    if run.config.eval.every_occurrence and run.model.scans:
+        scores.means.update(_detection_scores(search, queries, rows))
     result = SplitResult(
         scores.means,
         scores.intervals,
         n=len(queries),
         controls=controls,
         seconds=seconds,
-        confidence=confidence.measure(predictor, queries, ranked, videos),
+        confidence=confidence.measure(
+            search, queries, [moments[0] for moments, _ in located], rows
+        ),
     )
-    return result, [_answered(run, query, ranked, row) for row, query in enumerate(queries)]
+    return result, answers
 
 
-def _answered(run: Run, query: Query, ranked: RankedSpans, row: int) -> AnsweredQuery:
-    scored = zip(ranked.spans[row].tolist(), ranked.scores[row].tolist(), strict=True)
-    spans = [[*span, float(f"{score:.7g}")] for span, score in scored if not np.isnan(score)]
-    chance, supports = None, None
-    if run.calibration.confidence:
-        chance = round(float(run.calibration.confidence(ranked.confidence_logits[row, 0])), 4)
-    if ranked.supports is not None and ranked.support_weights is not None:
-        weighted = zip(ranked.supports[row], ranked.support_weights[row].tolist(), strict=True)
-        supports = [
-            _described(run.supports.queries[index], weight)
-            for index, weight in weighted
-            if weight > 0
-        ][:_SUPPORTS_WRITTEN]
-    return AnsweredQuery(query, spans, chance, supports)
+def _detection_scores(
+    search: Search, queries: Sequence[Query], rows: VideoRows
+) -> dict[str, float]:
+    """Asks each of the set's sentences of all its videos."""
+    sentences = list(dict.fromkeys(query.sentence for query in queries))
+    videos = (library.video_of(search, q, rows) for q in {q.video: q for q in queries}.values())
+    by_sentence = library.every_occurrence(search, videos, sentences, min_confidence=0, join=0)
+    detections = (
+        detection.Detection(moment.video, sentence, moment.start, moment.end, moment.score)
+        for sentence, moments in zip(sentences, by_sentence, strict=True)
+        for moment in moments
+    )
+    return detection.mean_average_precision(queries, detections)
+
+
+def _answered(
+    run: Run, query: Query, moments: Sequence[Moment], weighed: Sequence[Verdict]
+) -> AnsweredQuery:
+    spans = [[moment.start, moment.end, float(f"{moment.score:.7g}")] for moment in moments]
+    chance = None if moments[0].confidence is None else round(moments[0].confidence, 4)
+    heaviest = weighed[0].supports[:_SUPPORTS_WRITTEN]
+    supports = [_described(run.supports.queries[row], weight) for row, weight in heaviest]
+    return AnsweredQuery(query, spans, chance, supports if run.model.uses_supports else None)
 
 
 def _described(support: Query, weight: float) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from tlrr_jax.evaluation.comparison import Comparison, Row
+from tlrr_jax.evaluation.detection import METRIC as DETECTION
 from tlrr_jax.records import VAL
 from tlrr_jax.run.results import PRIOR, Results, Scores
 
@@ -71,6 +72,7 @@ def of_comparison(
 
     `wide` adds the change in R1@0.7, each seed's score and the training time.
     """
+    metrics = [*metrics, DETECTION]  # Few runs measure it; the others' column is empty.
     compared = MAIN_METRICS if wide else MAIN_METRICS[:1]
     header = ["split", "n", "model", *metrics, *(f"{name} change" for name in compared)]
     header += ["R1@0.5 by seed", "training, s"] * wide

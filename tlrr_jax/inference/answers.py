@@ -13,7 +13,6 @@ from tlrr_jax.data_prep import recordings
 from tlrr_jax.encoders.text import check_sentences
 from tlrr_jax.errors import InputError
 from tlrr_jax.records import Rows
-from tlrr_jax.run.calibration import LEAST_PRESENCE
 
 MOST_MOMENTS = 10_000
 
@@ -27,6 +26,7 @@ class Video:
     duration: float
     space: str
     path: Path | None = None  # The video file, if it came from one.
+    recording: str | None = None  # Unset: the run tells it by `id` and content.
 
     @functools.cached_property
     def content(self) -> str:
@@ -55,7 +55,8 @@ class Moment:
     confidence: float | None = None
     # The chance that the event is in this stretch at all, if half of those asked for are.
     presence: float | None = None
-    supports: tuple[Support, ...] = ()  # Heaviest first.
+    supports: tuple[Support, ...] = ()  # Heaviest first, and only those that are really alike.
+    found: bool = True  # Whether the event is judged to be here, given how much was searched.
 
 
 class Answer(NamedTuple):
@@ -66,7 +67,7 @@ class Answer(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class ScoreMap:
-    """Every candidate for one sentence, before NMS. A short video is one window."""
+    """Every candidate for one sentence, before NMS. A window is a stretch that was read."""
 
     windows: Float[np.ndarray, "windows 2"]  # By start.
     spans: Float[np.ndarray, "windows candidates 2"]
@@ -77,8 +78,7 @@ class ScoreMap:
 
 
 def is_found(moments: Sequence[Moment]) -> bool:
-    """Whether the event may well be there. A model that cannot tell says yes."""
-    return any(moment.presence is None or moment.presence >= LEAST_PRESENCE for moment in moments)
+    return any(moment.found for moment in moments)
 
 
 def check_request(sentences: Sequence[str], top: int, min_confidence: float) -> None:

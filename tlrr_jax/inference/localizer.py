@@ -17,16 +17,15 @@ from tlrr_jax.data_prep import clipping, recordings
 from tlrr_jax.encoders import catalog
 from tlrr_jax.encoders.text import Embedder, check_sentences
 from tlrr_jax.errors import InputError
+from tlrr_jax.inference import library, verdicts
 from tlrr_jax.inference.answers import Moment, ScoreMap, Video, check_request
 from tlrr_jax.inference.search import Search
-from tlrr_jax.models import building, inputs
+from tlrr_jax.models import building
 from tlrr_jax.readers import arrays
 from tlrr_jax.records import FeatureDescription, Query, Rows
-from tlrr_jax.run.storage import TrainingData
 from tlrr_jax.run.trained import Run
 from tlrr_jax.video.extraction import Extractor
 
-_ZERO_SHOT_SECONDS = 30.0
 PathLike = str | os.PathLike[str]
 
 
@@ -40,8 +39,8 @@ class Localizer:
     Args:
         run: a trained model.
         fps: the frames a second to encode. Unset: the rate of the run's features.
-        window: the seconds of a long video that the model sees at a time. Unset: the median
-            length of the run's training videos, or the whole video if that is not known.
+        window: the seconds of a long video that the model reads at a time. Unset: as suits each
+            event or, for the paper's baselines, the median length of their training videos.
     """
 
     def __init__(self, run: Run, *, fps: float | None = None, window: float | None = None) -> None:
@@ -49,7 +48,7 @@ class Localizer:
             if value is not None and not value > 0:
                 raise InputError(f"{name} must be above 0, not {value}.")
         self._fps = fps
-        self._search = Search(run, window or run.data.video_seconds or math.inf)
+        self._search = Search(run, window)
 
     @classmethod
     def load(cls, run: PathLike, *, fps: float | None = None, window: float | None = None) -> Self:
@@ -70,8 +69,7 @@ class Localizer:
         features = FeatureDescription(embed.width(encoder), encoder, catalog.DEFAULT_FPS)
         settings = building.settings_from(keys)
         model = building.new_model(keys["name"], settings, features, (), embed.width, seed=0)
-        data = TrainingData(video_seconds=_ZERO_SHOT_SECONDS)
-        return cls(Run(Config(model=keys), model, embed, data=data), fps=fps, window=window)
+        return cls(Run(Config(model=keys), model, embed), fps=fps, window=window)
 
     @property
     def run(self) -> Run:
@@ -131,25 +129,49 @@ class Localizer:
     ) -> list[list[Moment]]:
         """For each sentence, the best `top` moments of all the videos, or of each one."""
         check_request(sentences, top, min_confidence)
-        text = inputs.prepare_text(self.run.model, sentences, self.run.embed)
-        answers: list[list[Moment]] = [[] for _ in sentences]
-        for number, scored in self._search(map(self._checked, videos), text, len(sentences)):
-            moments = answers[number]
-            if not per_video and len(moments) == top and scored.peak <= moments[-1].score:
-                continue
-            moments += scored.moments(top, min_confidence)
-            if min_confidence and any(moment.confidence is None for moment in moments[-1:]):
-                raise InputError("This run gives no confidence, so none can be required.")
-            if not per_video:
-                moments[:] = sorted(moments, key=lambda moment: -moment.score)[:top]
-        return answers
+        checked = map(self._checked, videos)
+        return library.best_moments(
+            self._search, checked, sentences, top, min_confidence, per_video=per_video
+        )
+
+    def find_all(
+        self,
+        videos: Video | Iterable[Video],
+        sentence: str,
+        *,
+        min_confidence: float | None = None,
+        join: float = 0.0,
+    ) -> list[Moment]:
+        """Every occurrence of the event, by video and then by time. They never overlap.
+
+        Args:
+            min_confidence: keep every event that reaches it. Unset: those that are found.
+            join: merge events that are at most this many seconds apart.
+        """
+        return self.find_all_of(videos, [sentence], min_confidence=min_confidence, join=join)[0]
+
+    def find_all_of(
+        self,
+        videos: Video | Iterable[Video],
+        sentences: Sequence[str],
+        *,
+        min_confidence: float | None = None,
+        join: float = 0.0,
+    ) -> list[list[Moment]]:
+        """`find_all` for each sentence, in one pass over the videos."""
+        check_request(sentences, 1, min_confidence or 0)
+        if not join >= 0:
+            raise InputError(f"join must be 0 seconds or more, not {join}.")
+        checked = map(self._checked, [videos] if isinstance(videos, Video) else videos)
+        return library.every_occurrence(self._search, checked, sentences, min_confidence, join)
 
     def score_map(self, video: Video, sentence: str) -> ScoreMap:
-        """All the candidates that `locate` chooses from."""
+        """All the candidates that the model offered `locate`."""
         check_sentences([sentence])
-        text = inputs.prepare_text(self.run.model, [sentence], self.run.embed)
-        [(_, scored)] = self._search([self._checked(video)], text, 1)
-        return scored.score_map()
+        sentences = self._search.sentences([sentence])
+        [question] = self._search.questions(self._checked(video), sentences, [0])
+        [reading] = self._search.read([question], sentences, top=1)
+        return verdicts.score_map(self.run, question, reading)
 
     def add_supports(self, moments: Iterable[tuple[Video, str, float, float]]) -> None:
         """Adds `(video, sentence, start, end)`s to the bank. They help in other videos only."""
@@ -170,7 +192,7 @@ class Localizer:
         contents = {name: video.content for name, video in videos.items()}
         queries = recordings.identify(queries, contents, self.run.supports.recordings)
         run = self.run.with_supports(queries, lambda name: videos[name].rows)
-        self._search = Search(run, self._search.window_seconds)
+        self._search = Search(run, self._search.window)
 
     def save(self, folder: PathLike) -> None:
         """Writes a new run folder, with any supports added."""

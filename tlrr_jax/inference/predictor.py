@@ -1,8 +1,9 @@
 """Runs any model in batches of one shape, and ranks its candidates into answers."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -18,7 +19,7 @@ from tlrr_jax.run import calibration
 from tlrr_jax.run.trained import Run
 
 # A batch of `prepare_video`'s arrays for these videos.
-LoadVideos = Callable[[Sequence[str]], HostArrays]
+LoadVideos = Callable[[Sequence[Any]], HostArrays]
 
 
 class RankedSpans(NamedTuple):
@@ -27,10 +28,17 @@ class RankedSpans(NamedTuple):
     spans: Float[np.ndarray, "queries top 2"]  # In seconds.
     scores: Float[np.ndarray, "queries top"]
     confidence_logits: Float[np.ndarray, "queries top"]  # Before calibration.
-    presence_logits: Float[np.ndarray, " queries"] | None
-    supports: Int[np.ndarray, "queries used"] | None  # Into `run.supports.queries`.
-    support_weights: Float[np.ndarray, "queries used"] | None
-    presence_ceiling: Float[np.ndarray, " queries"] | None
+
+
+class Readings(NamedTuple):
+    """Sentences, each with the video or stretch of one that it is asked of."""
+
+    videos: Sequence[Any]  # Keys for `load`. Equal ones share their encoding.
+    text: HostArrays
+    durations: Float[np.ndarray, " readings"]
+    recordings: Sequence[str]  # A recording's own labelled moments do not support it.
+    closed: Bool[np.ndarray, "readings 2"]  # As in `Queries`.
+    novel: bool = False
 
 
 class Predictor:
@@ -51,83 +59,74 @@ class Predictor:
         """The sentence-free work for up to `batch_size` prepared videos, kept on the devices."""
         return _encode(self._graph, self._state, self._place(videos))
 
-    def candidates(
-        self,
-        encoded: PyTree,
-        rows: Int[np.ndarray, " batch"],
-        text: HostArrays,
-        durations: Float[np.ndarray, " batch"],
-        recordings: Sequence[str],
-        *,
-        novel: bool = False,
-    ) -> Candidates:
-        """Scores up to `batch_size` sentences, each against its row of `encoded`, onto the host.
+    def read(self, readings: Readings, load: LoadVideos) -> Iterator[tuple[np.ndarray, Candidates]]:
+        """Batches of the readings' indices, with their candidates on the host."""
+        numbers: dict[Any, int] = {}
+        video_of = np.array([numbers.setdefault(key, len(numbers)) for key in readings.videos])
+        keys, order = list(numbers), np.argsort(video_of, kind="stable")
+        first, end = 0, 0
+        for batch in self._batches(order):
+            if video_of[batch[-1]] >= end:
+                first = video_of[batch[0]]
+                end = first + self.batch_size
+                encoded = self.encode(load(keys[first:end]))
+            placed = self._place(
+                ((video_of[batch] - first).astype(np.int32), self._queries(readings, batch))
+            )
+            on_devices = _predict(
+                self._graph, self._mesh, self._state, self._precomputed, encoded, *placed
+            )
+            yield (
+                batch,
+                jax.tree.map(operator.itemgetter(slice(len(batch))), jax.device_get(on_devices)),
+            )
 
-        `recordings` names each row's video, so that its own labelled moments do not support it.
-        """
-        flags: Bool[np.ndarray, " batch"] = np.full(len(rows), novel)
-        sources = self.run.supports.sources(recordings)
-        queries = Queries._make((text, durations.astype(np.float32), sources, flags))
-        placed = self._place((rows.astype(np.int32), queries))
-        candidates = _predict(
-            self._graph, self._mesh, self._state, self._precomputed, encoded, *placed
-        )
-        return jax.tree.map(lambda array: np.asarray(array)[: len(rows)], candidates)
-
-    def rank(
-        self, candidates: Candidates, durations: Float[np.ndarray, " batch"], top: int
-    ) -> RankedSpans:
-        """The best `top` candidates that overlap no better one, in seconds."""
-        scores = np.asarray(candidates.scores, np.float64)
-        if np.isnan(scores).any():
-            raise FloatingPointError("The model gave scores that are not numbers.")
-        # Suppression comes before rounding, which would decide its ties by the video's length.
-        fractions = np.sort(np.nan_to_num(np.asarray(candidates.spans)), axis=-1)
-        kept = spans.nms(fractions, scores, self.run.model.settings.nms, top)
-        seconds = spans.to_seconds(fractions, durations)
-        logits = scores
-        if candidates.confidence is not None:
-            logits = calibration.logit(np.asarray(candidates.confidence))
-
-        def pick(values: np.ndarray) -> np.ndarray:
-            picked = values[np.arange(len(kept))[:, None], kept]
-            picked[kept < 0] = np.nan
-            return picked
-
-        extras = (
-            candidates.presence,
-            candidates.supports,
-            candidates.support_weights,
-            candidates.presence_ceiling,
-        )
-        return RankedSpans._make((pick(seconds), pick(scores), pick(logits), *extras))
+    def leads(self, readings: Readings) -> Float[np.ndarray, "readings width"] | None:
+        """The model's `lead` for each reading, if it has one. No video is read."""
+        parts = []
+        for batch in self._batches(np.arange(len(readings.videos))):
+            queries = self._place(self._queries(readings, batch))
+            leads = _lead(self._graph, self._mesh, self._state, self._precomputed, queries)
+            if leads is None:
+                return None
+            parts.append(np.asarray(leads)[: len(batch)])
+        return np.concatenate(parts)
 
     def answer(
         self, queries: Sequence[Query], load: LoadVideos, top: int, *, novel: bool = False
     ) -> RankedSpans:
-        """Answers in the order given. Queries are batched by video, to share its encoding."""
-        sentences = [query.sentence for query in queries]
-        text = inputs.prepare_text(self.run.model, sentences, self.run.embed)
-        durations = np.array([query.seconds for query in queries])
-        names, video_of = np.unique([query.video for query in queries], return_inverse=True)
-        order = np.argsort(video_of, kind="stable")
+        """Reads each query's video in one piece, as training does. Answers keep the order."""
+        readings = Readings(
+            [query.video for query in queries],
+            inputs.prepare_text(
+                self.run.model, [query.sentence for query in queries], self.run.embed
+            ),
+            np.array([query.seconds for query in queries]),
+            [query.recording for query in queries],
+            np.ones((len(queries), 2), bool),
+            novel,
+        )
+        ranked = [
+            (batch, rank(part, readings.durations[batch], self.run.model.settings.nms, top))
+            for batch, part in self.read(readings, load)
+        ]
+        order = np.argsort(np.concatenate([batch for batch, _ in ranked]))
+        return jax.tree.map(
+            lambda *arrays: np.concatenate(arrays)[order], *(part for _, part in ranked)
+        )
 
-        parts, first, end = [], 0, 0
-        for batch in np.split(order, range(self.batch_size, len(order), self.batch_size)):
-            if video_of[batch[-1]] >= end:
-                first = video_of[batch[0]]
-                end = first + self.batch_size
-                encoded = self.encode(load(names[first:end].tolist()))
-            candidates = self.candidates(
-                encoded,
-                video_of[batch] - first,
-                {name: array[batch] for name, array in text.items()},
-                durations[batch],
-                [queries[index].recording for index in batch],
-                novel=novel,
-            )
-            parts.append(self.rank(candidates, durations[batch], top))
-        return jax.tree.map(lambda *arrays: np.concatenate(arrays)[np.argsort(order)], *parts)
+    def _batches(self, indices: np.ndarray) -> list[np.ndarray]:
+        return np.split(indices, range(self.batch_size, len(indices), self.batch_size))
+
+    def _queries(self, readings: Readings, batch: np.ndarray) -> Queries:
+        columns = (
+            {name: array[batch] for name, array in readings.text.items()},
+            readings.durations[batch].astype(np.float32),
+            self.run.supports.sources([readings.recordings[index] for index in batch]),
+            np.full(len(batch), readings.novel),
+            readings.closed[batch],
+        )
+        return Queries._make(columns)
 
     def _place(self, batch: PyTree) -> PyTree:
         """Fills a short batch with copies of its last row, and splits it over the devices."""
@@ -137,6 +136,29 @@ class Predictor:
             return np.concatenate([array, array[-1:].repeat(missing, axis=0)]) if missing else array
 
         return devices.put(jax.tree.map(fill, batch), devices.by_example(self._mesh))
+
+
+def rank(
+    candidates: Candidates, durations: Float[np.ndarray, " batch"], nms: float, top: int
+) -> RankedSpans:
+    """The best `top` candidates that overlap no better one, in seconds."""
+    scores = np.asarray(candidates.scores, np.float64)
+    if np.isnan(scores).any():
+        raise FloatingPointError("The model gave scores that are not numbers.")
+    # Suppression comes before rounding, which would decide its ties by the video's length.
+    fractions = np.sort(np.nan_to_num(np.asarray(candidates.spans)), axis=-1)
+    kept = spans.nms(fractions, scores, nms, top)
+    seconds = spans.to_seconds(fractions, durations)
+    logits = scores
+    if candidates.confidence is not None:
+        logits = calibration.logit(np.asarray(candidates.confidence))
+
+    def pick(values: np.ndarray) -> np.ndarray:
+        picked = values[np.arange(len(kept))[:, None], kept]
+        picked[kept < 0] = np.nan
+        return picked
+
+    return RankedSpans(pick(seconds), pick(scores), pick(logits))
 
 
 # Accelerators otherwise round float32 products, and answers would differ between platforms.
@@ -172,3 +194,12 @@ def _predict(
     with jax.default_matmul_precision(_PRECISION):
         candidates = nnx.merge(graph, state).predict(gathered, queries, precomputed)
     return jax.lax.with_sharding_constraint(candidates, devices.replicated(mesh))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _lead(
+    graph: nnx.GraphDef, mesh: Mesh, state: nnx.State, precomputed: PyTree, queries: Queries
+) -> jax.Array | None:
+    with jax.default_matmul_precision(_PRECISION):
+        leads = nnx.merge(graph, state).lead(queries, precomputed)
+    return jax.lax.with_sharding_constraint(leads, devices.replicated(mesh))

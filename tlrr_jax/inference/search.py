@@ -1,141 +1,281 @@
-"""Runs a model over the windows of videos, in full batches."""
+"""The one way to answer: scan a video, let the model read it, merge, and judge what was found.
 
-import dataclasses
-import itertools
+Evaluation, `locate` and Python all come through here.
+"""
+
+import functools
 import math
-import operator
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import PyTree
+from jaxtyping import Float
 
-from tlrr_jax.inference import windows
+from tlrr_jax.encoders import background
+from tlrr_jax.inference import events, merging, presence, scan, windows
 from tlrr_jax.inference.answers import Video
-from tlrr_jax.inference.predictor import Predictor
-from tlrr_jax.inference.scored import WindowScores
-from tlrr_jax.models import inputs
+from tlrr_jax.inference.footage import Footage
+from tlrr_jax.inference.predictor import Predictor, Readings
+from tlrr_jax.inference.scan import Matches, Stretch
+from tlrr_jax.limits import RANKS
+from tlrr_jax.models import inputs, zero_shot
 from tlrr_jax.models.contract import Candidates, HostArrays
+from tlrr_jax.run.calibration import Scaling, sigmoid
+from tlrr_jax.run.stretches import Scale
 from tlrr_jax.run.trained import Run
 
-# The only two batch sizes ever compiled, for up to `_FEW` (window, sentence) pairs and for more.
-_SMALL_BATCH, _LARGE_BATCH, _FEW = 2, 32, 8
-_PAIRS_HELD = 1024  # Of window and sentence, whose candidates are in memory together.
+# The only two batch sizes ever compiled: for up to `_FEW` stretches, and for more.
+_SMALL_BATCH, _LARGE_BATCH, _FEW = 2, 32, 12
+_UNTRAINED_WHOLE_SECONDS, _UNTRAINED_STRETCH_ROWS = 180.0, 64
 # The prior odds that a window holds the event. At 1, all likely windows would get a weight near 1.
 _WINDOW_ODDS = 0.1
 
 
-@dataclasses.dataclass
-class _Prepared:
-    windows: windows.Windows
-    encoded: dict[int, list[PyTree]]  # By batch size, a batch of windows after another.
+class Sentences(NamedTuple):
+    """What is worked out once for some sentences. The last three need a `text_space`."""
+
+    words: Sequence[str]
+    text: HostArrays  # For the model.
+    directions: HostArrays  # For the scan.
+    specific: Float[np.ndarray, "sentences width"] | None  # For presence,
+    unusualness: Float[np.ndarray, " sentences"]  # and for its cut.
+
+
+class Prepared:
+    """What is worked out once for a video."""
+
+    def __init__(self, video: Video, run: Run, of_background: presence.Background | None) -> None:
+        self.id = video.id
+        self.footage = Footage(inputs.shown_rows(run.model.settings, video.rows), video.duration)
+        self.judge = presence.Judge(self.footage, of_background) if of_background else None
+        self.recording = video.recording or ""  # Empty if the run holds no labels of it.
+        if not video.recording and run.supports.queries:
+            self.recording = (
+                run.supports.recordings.find(video.id, video.content, video.duration) or ""
+            )
+
+
+class Question(NamedTuple):
+    """One sentence, asked of one video."""
+
+    video: Prepared
+    sentence: int
+    evidence: presence.Evidence | None  # Of that sentence alone.
+
+
+class Reading(NamedTuple):
+    """What the model made of a question: a row of candidates for each stretch."""
+
+    stretches: list[Stretch]
+    candidates: Candidates
+    plain: list[events.Event]
+
+    @property
+    def model_logit(self) -> float | None:
+        """The model's own presence, over all that it read."""
+        if self.candidates.presence is None:
+            return None
+        weights = [stretch.weight * (not stretch.is_spare) for stretch in self.stretches]
+        return float(np.average(self.candidates.presence, weights=weights))
 
 
 class Search:
-    """Keeps a video's sentence-free work for as long as its caller keeps the video."""
+    """Keeps a video's sentence-free work for as long as its caller keeps the video.
 
-    def __init__(self, run: Run, window_seconds: float) -> None:
-        self.run = run
-        self.window_seconds = window_seconds
-        self._predictors: dict[int, Predictor] = {}
-        self._prepared: weakref.WeakKeyDictionary[Video, _Prepared] = weakref.WeakKeyDictionary()
+    Args:
+        window: the seconds that the model reads at a time. Unset: as suits the run and the event.
+        predictor: one on the run's own mesh, in place of a single device.
+    """
 
-    def __call__(
-        self, videos: Iterable[Video], text: HostArrays, count: int
-    ) -> Iterator[tuple[int, WindowScores]]:
-        """Scores each of `count` prepared sentences, by its number, against each video."""
-        group: list[Video] = []
-        for video in videos:
-            # Short videos share a batch.
-            if group and sum(len(self._windows(each)) for each in (*group, video)) > _LARGE_BATCH:
-                yield from self._score(group, text, count)
-                group = []
-            group.append(video)
-        if group:
-            yield from self._score(group, text, count)
+    def __init__(
+        self, run: Run, window: float | None = None, predictor: Predictor | None = None
+    ) -> None:
+        self.run, self.window = run, window
+        self._predictors = (
+            dict.fromkeys((_SMALL_BATCH, _LARGE_BATCH), predictor) if predictor else {}
+        )
+        self._prepared: weakref.WeakKeyDictionary[Video, Prepared] = weakref.WeakKeyDictionary()
 
-    def _score(
-        self, videos: Sequence[Video], text: HostArrays, count: int
-    ) -> Iterator[tuple[int, WindowScores]]:
-        planned = list(map(self._windows, videos))
-        edges = np.cumsum([0, *map(len, planned)])
-        durations = np.concatenate([each.durations for each in planned])
-        names = np.repeat(np.array(list(map(self._recording, videos)), object), np.diff(edges))
-        predictor = self._predictor(_SMALL_BATCH if edges[-1] * count <= _FEW else _LARGE_BATCH)
-        size, batches = predictor.batch_size, self._encoded(videos, predictor)
+    def sentences(self, words: Sequence[str]) -> Sentences:
+        model, embed = self.run.model, self.run.embed
+        text = inputs.prepare_text(model, words, embed)
+        if not (model.text_space and self._background):
+            return Sentences(words, text, {}, None, np.zeros(len(words)))
+        shown = inputs.shown_sentences(model.settings, words)
+        vectors = embed(model.text_space, shown)
+        directions = zero_shot.text_directions(model.text_space, shown, embed)
+        judged = self._background.specific(vectors), self._background.unusualness(vectors)
+        return Sentences(words, text, directions, *judged)
 
-        def ask(sentences: np.ndarray, first: int, encoded: PyTree) -> Candidates:
-            """A batch of windows against the sentences: `(windows, sentences, ...)`."""
-            shape = min(size, edges[-1] - first), len(sentences)
-            parts = []
-            for start in range(0, math.prod(shape), size):
-                rows, which = np.divmod(
-                    np.arange(start, min(start + size, math.prod(shape))), shape[1]
-                )
-                batch = {key: array[sentences[which]] for key, array in text.items()}
-                about = durations[first + rows], names[first + rows].tolist()
-                parts.append(predictor.candidates(encoded, rows, batch, *about))
-            return jax.tree.map(lambda array: array.reshape(*shape, *array.shape[1:]), _join(parts))
-
-        together = max(_PAIRS_HELD // edges[-1], 1)
-        for sentences in np.split(np.arange(count), range(together, count, together)):
-            candidates = _join([ask(sentences, k * size, each) for k, each in enumerate(batches)])
-            for video, of_video, rows in zip(
-                videos, planned, itertools.pairwise(edges), strict=True
-            ):
-                for column, sentence in enumerate(sentences.tolist()):
-                    part = jax.tree.map(operator.itemgetter((slice(*rows), column)), candidates)
-                    yield sentence, self._comparable(video, of_video, part, predictor)
-
-    def _windows(self, video: Video) -> windows.Windows:
+    def questions(
+        self, video: Video, sentences: Sentences, numbers: Sequence[int]
+    ) -> list[Question]:
+        """These of the sentences, asked of the video. It is cheap: no model runs."""
         if video not in self._prepared:
-            planned = windows.plan(video.rows, video.duration, self.window_seconds)
-            self._prepared[video] = _Prepared(planned, {})
-        return self._prepared[video].windows
+            self._prepared[video] = Prepared(video, self.run, self._background)
+        prepared = self._prepared[video]
+        if prepared.judge is None or sentences.specific is None:
+            return [Question(prepared, number, None) for number in numbers]
+        by_sentence = zip(*prepared.judge(sentences.specific[numbers]), strict=True)
+        return [
+            Question(prepared, number, presence.Evidence._make(values))
+            for number, values in zip(numbers, by_sentence, strict=True)
+        ]
 
-    def _recording(self, video: Video) -> str:
-        """Empty unless the run holds labels of this video, which must then not support it."""
-        return self.run.supports.recordings.find(video.id, video.content, video.duration) or ""
+    def read(
+        self, questions: Sequence[Question], sentences: Sentences, top: int, *, novel: bool = False
+    ) -> list[Reading]:
+        """Runs the model on the stretches that `top` answers need, all questions together."""
+        plans = self._plan(questions, sentences, top, novel)
+        flat = [
+            (q, s) for q, (stretches, _) in zip(questions, plans, strict=True) for s in stretches
+        ]
 
-    def _predictor(self, batch_size: int) -> Predictor:
-        if batch_size not in self._predictors:
-            self._predictors[batch_size] = Predictor(self.run, batch_size)
-        return self._predictors[batch_size]
+        def load(keys: Sequence[tuple[Footage, int, int]]) -> HostArrays:
+            prepare = self.run.model.prepare_video
+            return inputs.stack(
+                [prepare(f.raw_rows[a:b], (b - a) / len(f) * f.duration) for f, a, b in keys]
+            )
 
-    def _encoded(self, videos: Sequence[Video], predictor: Predictor) -> list[PyTree]:
-        """The windows of all the videos, in batches. Those of a video searched alone are kept."""
-        size = predictor.batch_size
-        kept = self._prepared[videos[0]].encoded if len(videos) == 1 else {}
-        if size not in kept:
-            arrays = (
-                inputs.prepare_video(self.run.model, video.rows[start:end], duration)
-                for video, of_video in zip(videos, map(self._windows, videos), strict=True)
-                for (start, end), duration in zip(
-                    of_video.rows, of_video.durations.tolist(), strict=True
+        readings = self._readings(flat, sentences, novel)
+        batches, parts = zip(*self._predictor(len(flat)).read(readings, load), strict=True)
+        order = np.argsort(np.concatenate(batches))
+        candidates = jax.tree.map(lambda *arrays: np.concatenate(arrays)[order], *parts)
+        stops = np.cumsum([len(stretches) for stretches, _ in plans]).tolist()
+        results = []
+        for question, (stretches, plain), stop in zip(questions, plans, stops, strict=True):
+            rows = slice(stop - len(stretches), stop)
+            part = Candidates._make(None if array is None else array[rows] for array in candidates)
+            results.append(Reading(stretches, self._comparable(question, part), plain))
+        return results
+
+    def locate(
+        self, question: Question, reading: Reading, top: int, *, every: bool = False
+    ) -> list[merging.Located]:
+        footage, nms = question.video.footage, self.run.model.settings.nms
+        if self.run.model.scans:
+            return merging.merge_stretches(footage, *reading, nms, top)
+        return merging.merge_windows(footage, *reading[:2], nms, top, every=every)
+
+    def matches(
+        self, questions: Sequence[Question], sentences: Sentences, *, novel: bool = False
+    ) -> Iterator[Matches]:
+        """Each question's scan, along the model's lead or else along the sentence."""
+        wholes = [(q, Stretch(0, len(q.video.footage), 1)) for q in questions]
+        leads = None
+        if self.run.model.uses_supports and questions:
+            leads = self._predictor(len(wholes)).leads(self._readings(wholes, sentences, novel))
+        for k, question in enumerate(questions):
+            yield self._matches(question, sentences, None if leads is None else leads[k])
+
+    @functools.cached_property
+    def _background(self) -> presence.Background | None:
+        space = self.run.model.text_space
+        return presence.Background(background.vectors(space, self.run.embed)) if space else None
+
+    def _scale(self, rate: float) -> Scale:
+        data = self.run.data
+        if self.window:
+            return Scale(self.window, self.window, self.window)
+        if data.scale:
+            return data.scale
+        if self.run.model.needs_labels and data.video_seconds:  # A run of format 1 or 2.
+            return Scale(2 * data.video_seconds, data.video_seconds)
+        return Scale(_UNTRAINED_WHOLE_SECONDS, _UNTRAINED_STRETCH_ROWS / min(rate, 1))
+
+    def _plan(
+        self, questions: Sequence[Question], sentences: Sentences, top: int, novel: bool
+    ) -> list[tuple[list[Stretch], list[events.Event]]]:
+        """For each question, the stretches to read, and the events that are plain unread."""
+        if not self.run.model.scans:
+            rows = (self._windows(question.video.footage).rows.tolist() for question in questions)
+            return [([Stretch(first, stop, 1) for first, stop in bounds], []) for bounds in rows]
+
+        def is_long(footage: Footage) -> bool:
+            return footage.duration > self._scale(footage.rate).whole
+
+        scans = self.matches(
+            [q for q in questions if is_long(q.video.footage)], sentences, novel=novel
+        )
+        plans = []
+        for question in questions:
+            footage, stretches = (
+                question.video.footage,
+                [Stretch(0, len(question.video.footage), 1)],
+            )
+            if is_long(footage):
+                places = top if top > RANKS else scan.PLACES
+                stretches = scan.choose_stretches(
+                    footage, next(scans), self._scale(footage.rate), places
                 )
+            plain = (
+                events.plain_events(footage, self._matches(question, sentences))
+                if sentences.directions
+                else []
             )
-            batches = iter(lambda: list(itertools.islice(arrays, size)), [])
-            kept[size] = [predictor.encode(inputs.stack(batch)) for batch in batches]
-        return kept[size]
+            plans.append((stretches, plain))
+        return plans
 
-    def _comparable(
-        self, video: Video, planned: windows.Windows, candidates: Candidates, predictor: Predictor
-    ) -> WindowScores:
-        """A model ranks spans given that the event is there: weigh them by the chance of that."""
-        scores, weights = np.asarray(candidates.scores), planned.trust(np.asarray(candidates.spans))
-        presence = None
-        if candidates.presence is not None:
-            presence = self.run.calibration.presence_of(
-                candidates.presence, candidates.presence_ceiling
+    def _matches(
+        self, question: Question, sentences: Sentences, lead: np.ndarray | None = None
+    ) -> Matches:
+        footage, level = question.video.footage, None
+        match = None if lead is None else footage.rows @ lead
+        if match is not None:
+            match /= match.std() + 1e-9
+        if sentences.directions:
+            names, unit = ("sentence", "specific"), footage.rows.shape[1] ** 0.5
+            text, level = (
+                unit * (footage.rows @ sentences.directions[n][question.sentence]) for n in names
             )
-            evidence = _WINDOW_ODDS * np.maximum(presence, 1e-12)
-            weights *= (evidence / (evidence + 1 - presence))[:, None]
-        weighed = scores * np.where(scores < 0, 2 - weights, weights)
-        return WindowScores(
-            video, planned, candidates._replace(scores=weighed), presence, predictor
+            match = text if match is None else match * text.std()
+        assert match is not None, "A model that scans needs a text_space or a lead."
+        return Matches(match, level, self._scale(footage.rate).longest * footage.rate)
+
+    def _windows(self, footage: Footage) -> windows.Windows:
+        if footage.windows is None:
+            seconds = self.window or self.run.data.video_seconds or math.inf
+            footage.windows = windows.plan(footage.raw_rows, footage.duration, seconds)
+        return footage.windows
+
+    def _readings(
+        self, pairs: Sequence[tuple[Question, Stretch]], sentences: Sentences, novel: bool
+    ) -> Readings:
+        keys = [(question.video.footage, *stretch[:2]) for question, stretch in pairs]
+        numbers = [question.sentence for question, _ in pairs]
+        return Readings(
+            keys,
+            {name: array[numbers] for name, array in sentences.text.items()},
+            np.array(
+                [(stop - first) / len(footage) * footage.duration for footage, first, stop in keys]
+            ),
+            [question.video.recording for question, _ in pairs],
+            np.array(
+                [
+                    [end in (0, len(footage)) or end in footage.cuts for end in ends]
+                    for footage, *ends in keys
+                ]
+            ),
+            novel,
         )
 
+    def _predictor(self, stretches: int) -> Predictor:
+        size = _SMALL_BATCH if stretches <= _FEW else _LARGE_BATCH
+        if size not in self._predictors:
+            self._predictors[size] = Predictor(self.run, size)
+        return self._predictors[size]
 
-def _join(parts: Sequence[Candidates]) -> Candidates:
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+    def _comparable(self, question: Question, candidates: Candidates) -> Candidates:
+        """Weighs the scores of sliding windows by how far each can be trusted to hold the event."""
+        if self.run.model.scans:
+            return candidates
+        weights = self._windows(question.video.footage).trust(np.asarray(candidates.spans))
+        if candidates.presence is not None:
+            logits = (self.run.calibration.presence or Scaling())(
+                np.asarray(candidates.presence, float)
+            )
+            weights *= sigmoid(logits + math.log(_WINDOW_ODDS))[:, None] + 1e-12
+        scores = np.asarray(candidates.scores)
+        return candidates._replace(scores=scores * np.where(scores < 0, 2 - weights, weights))

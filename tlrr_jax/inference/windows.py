@@ -1,8 +1,8 @@
-"""Splits a long video into windows as long as the videos that a model was trained on.
+"""Slides a window over a long video, for models that do not scan.
 
-Windows overlap by half, so an event up to half their length lies whole in one. Models compare
-a clip with the rest of its window, and a change of scene drowns those differences. So each scene
-of about the right length is a window too, and windows across a cut count for less.
+Windows are as long as the training videos and overlap by half, so an event up to half their length
+lies whole in one. A change of scene drowns the differences within one, so each scene of about the
+right length is a window too, and windows across a cut count for less.
 """
 
 import dataclasses
@@ -12,13 +12,14 @@ import math
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from tlrr_jax.encoders.vectors import unit_length
 from tlrr_jax.records import Rows
+from tlrr_jax.run.stretches import CUT_REACH, jumps
 
 # In multiples of the trained length.
 _LONGEST, _SHORTEST_SCENE, _CUT_SPACING = 2.0, 0.4, 0.27
 _FEWEST_ROWS = 8
-# At a cut, each of this many rows before differs from each after by `_CUT_JUMP` median steps.
-_CUT_REACH, _CUT_JUMP = 3, 2.0
+_CUT_JUMP = 2.0  # In median steps between rows.
 # What remains of a score in a window across a cut, and of a span that a window's edge may have cut.
 _ACROSS_CUT, _AT_EDGE = 0.7, 0.7
 
@@ -52,7 +53,7 @@ def plan(rows: Rows, duration: float, trained_seconds: float) -> Windows:
     length = max(round(min(trained_seconds / duration, 1) * count), _FEWEST_ROWS)
     cuts, pairs = np.array([0, count]), {(0, count)}
     if count > _LONGEST * length:
-        cuts = np.union1d(cuts, _cuts(rows, round(_CUT_SPACING * length)))
+        cuts = np.union1d(cuts, _cuts(unit_length(rows), round(_CUT_SPACING * length)))
         starts = np.linspace(0, count - length, math.ceil(2 * (count - length) / length) + 1)
         pairs = {(start, start + length) for start in starts.round().astype(int).tolist()}
         pairs |= {
@@ -68,16 +69,8 @@ def plan(rows: Rows, duration: float, trained_seconds: float) -> Windows:
 
 
 def _cuts(rows: Rows, spacing: int) -> Int[np.ndarray, " cuts"]:
-    """The rows that open a scene. A flash or a passer-by does not: the old scene returns."""
-    lengths = np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1e-12)
-
-    def distances(lag: int) -> np.ndarray:
-        return 1 - np.einsum("ij,ij->i", rows[:-lag], rows[lag:]) / (lengths[:-lag] * lengths[lag:])
-
-    by_lag = {lag: distances(lag) for lag in range(1, 2 * _CUT_REACH)}
-    places = np.arange(_CUT_REACH, len(rows) - _CUT_REACH + 1)
-    sides = itertools.product(range(1, _CUT_REACH + 1), range(_CUT_REACH))
-    jumps = np.min([by_lag[back + ahead][places - back] for back, ahead in sides], axis=0)
-    around = np.lib.stride_tricks.sliding_window_view(np.pad(jumps, spacing), 2 * spacing + 1)
-    threshold = max(_CUT_JUMP * np.median(by_lag[1]), 1e-3)
-    return places[(jumps == around.max(axis=1)) & (jumps > threshold)]
+    """The rows that open a scene, at least `spacing` apart."""
+    sizes, step = jumps(rows)
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(sizes, spacing), 2 * spacing + 1)
+    is_cut = (sizes == around.max(axis=1)) & (sizes > max(_CUT_JUMP * step, 1e-3))
+    return CUT_REACH + np.flatnonzero(is_cut)

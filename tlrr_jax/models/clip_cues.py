@@ -38,10 +38,12 @@ def self_similarity(clips: Float[Array, "batch clips width"]) -> Float[Array, "b
 
 
 def average_over_similar(
-    values: Float[Array, "batch clips"], similarity: Float[Array, "batch clips clips"]
+    values: Float[Array, "batch clips"],
+    similarity: Float[Array, "batch clips clips"],
+    temperature: float = _TEMPERATURE,
 ) -> Float[Array, "batch clips"]:
     """Averages each clip's value with those of the clips that resemble it, to cancel noise."""
-    return jnp.einsum("bcd,bd->bc", jax.nn.softmax(similarity / _TEMPERATURE), values)
+    return jnp.einsum("bcd,bd->bc", jax.nn.softmax(similarity / temperature), values)
 
 
 def boundary_strength(

@@ -71,6 +71,8 @@ class Queries(NamedTuple):
     # True asks the model to treat the event as never seen, say by hiding the closest supports.
     # Only validation sets it.
     novel: Bool[Array, " batch"]
+    # Whether what is read starts, and ends, at the video's edge or at a cut. None: at both.
+    closed: Bool[Array, "batch 2"] | None = None
 
 
 class Batch(NamedTuple):
@@ -94,9 +96,8 @@ class Candidates(NamedTuple):
     presence: Float[Array, " batch"] | None = None
     supports: Int[Array, "batch used"] | None = None  # Rows of the bank, heaviest first.
     support_weights: Float[Array, "batch used"] | None = None  # 0 marks padding.
-    # The logit of an upper limit on the calibrated presence. It guards against events that are
-    # unlike any in the calibration data.
-    presence_ceiling: Float[Array, " batch"] | None = None
+    # The chance that each span is the true one; they add up to 1. A model that `scans` gives it.
+    chances: Float[Array, "batch candidates"] | None = None
 
 
 def may_support(queries: Queries, bank: Bank) -> Bool[Array, "batch supports"]:
@@ -121,6 +122,10 @@ class Model(nnx.Module):
     uses_supports: ClassVar[bool] = False
     # The loss of a batch is not the mean of its examples' losses, so it cannot be accumulated.
     couples_examples: ClassVar[bool] = False
+    # True: a long video is scanned first, and the model reads only stretches around the likely
+    # places, in training too. Its `text_space` or its `lead` says what the scan looks for.
+    # False: evaluation shows it whole videos, and `locate` slides a window over long ones.
+    scans: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -200,3 +205,15 @@ class Model(nnx.Module):
     def predict(self, encoded: PyTree, queries: Queries, precomputed: PyTree) -> Candidates:
         """`encoded` has a row per query. An answer does not depend on the rest of the batch."""
         raise NotImplementedError
+
+    @property
+    def text_space(self) -> str | None:
+        """The text encoder whose vectors the model compares with rows, if it does."""
+        return None
+
+    def lead(self, queries: Queries, precomputed: PyTree) -> Float[Array, "batch width"] | None:
+        """A direction in feature space along which rows of the event stand out, for the scan.
+
+        None: the sentence's own vector in `text_space`.
+        """
+        return None

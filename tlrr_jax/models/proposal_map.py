@@ -13,12 +13,11 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from tlrr_jax.models.contract import Candidates
-from tlrr_jax.spans import Cells, iou, valid_cells
+from tlrr_jax.spans import Cells, hit_credit, iou, valid_cells
 
 Decoding = Literal["expected", "peak"]
 
 _TARGET_SHARPNESS = 20.0
-_HIT_SHARPNESS = 20.0
 _GREEDY_ANSWERS = 5
 
 
@@ -78,8 +77,7 @@ def hit_tables(cells: Cells) -> HitTables:
     # Spans are in whole clips here, so that an IoU of exactly one half is not lost to rounding.
     spans = jnp.stack([cells.first, cells.last + 1], axis=-1).astype(jnp.float32)
     overlaps = iou(spans[:, None], spans)
-    loose, tight = (jax.nn.sigmoid(_HIT_SHARPNESS * (overlaps - least)) for least in (0.5, 0.7))
-    return HitTables((loose + tight) / 2, (overlaps >= 0.5).astype(jnp.float32))
+    return HitTables(hit_credit(overlaps), (overlaps >= 0.5).astype(jnp.float32))
 
 
 def decode(
@@ -94,6 +92,7 @@ def decode(
         spans=jnp.broadcast_to(jnp.asarray(cells.spans), (*logits.shape, 2)),
         scores=chances if decoding == "peak" else _expected_gains(chances, hits.credit),
         confidence=jnp.minimum(chances @ hits.is_hit, 1.0),
+        chances=chances,
     )
 
 

@@ -1,7 +1,7 @@
 """`zero_shot`: no training and no labels. Text-frame similarity, scored on the proposal map.
 
-A span scores by how well its clips match the sentence and how much they move, by how sharply the
-picture changes at its two ends, and by a broad prior on its length.
+A span scores by how well its clips match the sentence and how much they move, by how it stands
+apart from the rest of what is read, and by a broad prior on its length.
 """
 
 import dataclasses
@@ -20,9 +20,9 @@ from tlrr_jax.models import clip_cues, contract, proposal_map
 from tlrr_jax.models.contract import Arrays, Bank, Candidates, Embed, HostArrays, Queries
 from tlrr_jax.models.layers import standardize_over_time
 from tlrr_jax.models.proposal_map import Decoding, HitTables, cell_sums
-from tlrr_jax.models.sampling import CLIPS, sample_clips, stretch_means
+from tlrr_jax.models.sampling import CLIPS, stretch_means
 from tlrr_jax.records import Rows
-from tlrr_jax.spans import Cells
+from tlrr_jax.spans import Cells, coverage
 
 # The mean vector of these is taken from a query's, since what they all share names no event.
 _GENERIC_SENTENCES = (
@@ -35,21 +35,27 @@ _GENERIC_SENTENCES = (
     "a person holds something in their hands.",
     "text on a screen.",
 )
-_GENERIC_SHARE = 0.5  # How much of that mean is taken away to find a span. Presence takes it all.
+_GENERIC_SHARE = 0.4  # How much of that mean is taken away to tell clips apart.
 
-# The weights of the terms of a cell's logit. One set serves every dataset and encoder.
-_MATCH, _MOTION, _BOUNDARY = 5.5, 3.5, 0.2
-_VIDEO_EDGE = 1.8  # At either end of the video, an event may begin or end with no visible change.
-_SIMILAR_SHARE = 0.2  # This share of a clip's match comes from the clips that resemble it.
-_PEAK_SHARE = 0.25  # A clip that matches less than this share of the best one lowers the logit.
-_LENGTH_EXPONENT = 0.4  # 0 would sum the clips' evidence, and 1 average it.
-_LENGTH_SPREAD = 0.5  # The scale of the Cauchy prior on a span's log length.
-# The video's length is this many times the reach of a boundary, and the blur of its best match.
+# The weights of a cell's logit: one maximum-likelihood fit for all data and encoders.
+_MATCH, _MOTION = 1.6, 2.7  # Of the means inside the cell.
+_MISMATCH_SHARE = 0.45  # A clip that matches less than the average one counts only this much.
+_GOES_ON = 0.95  # Against a cell whose neighbouring clips match too.
+_BOUNDARY = 0.27  # For a change of picture at either end.
+_ONE_LOOK = 10.0  # For a cell whose clips resemble each other, and not those outside.
+_EDGE = 2.4  # At the video's edge or a cut, an event may begin or end with no visible change.
+# A gamma prior on the cell's share of what is read: about a third, and more if the match is clear.
+_GROWTH, _CLEAR_GROWTH, _SHRINK = 4.0, 0.28, 12.6
+_USUAL = 1.3  # Of the Cauchy prior on the log of its seconds. The heavy tails let evidence win.
+_FILL_LEVEL, _FILL = 3.0, 1.2  # Where all clips match above this level, longer cells are likelier.
+_WHOLE, _DRIFT = 16.0, 8.8  # The cell of everything is likely if the picture never really changes.
+
+_SCENERY = 0.5  # Directions that hold this share of the clips' variance are halved in the match.
+_TEMPERATURE = 0.15  # Of the average over similar clips.
+# What is read is this many times the reach of a boundary, and the blur of its best match.
 _BOUNDARY_PARTS, _PEAK_PARTS = 24, 40
-PRESENCE_BLUR = 1 / 20  # Presence reads the best match of a stretch about this share of the video.
-# An event is as likely present as absent at a best match of `_EVEN_ODDS`.
-_EVEN_ODDS, _PRESENCE_SLOPE = 2.3, 0.8
-_VARIANCE_FLOOR, _RATIO_FLOOR = 1e-10, 1e-6  # They keep a still or instant video finite.
+_MOST_DRIFT = 2.0
+_FLOOR = 1e-6  # Keeps a still or instant video finite.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +70,7 @@ class ZeroShot(contract.Model):
     settings: ZeroShotSettings
     settings_type = ZeroShotSettings
     needs_labels = False
+    scans = True
 
     def build_layers(self, text_width: contract.TextWidth, rngs: nnx.Rngs) -> None:
         if not self.features.has_text_side:
@@ -76,6 +83,10 @@ class ZeroShot(contract.Model):
     def cells(self) -> Cells:
         return proposal_map.map_cells(self.settings.clips)
 
+    @property
+    def text_space(self) -> str:
+        return self.features.space
+
     def recipe(self, examples: int) -> contract.Recipe:
         return contract.Recipe(steps=0, batch_size=32, learning_rate=0.0)
 
@@ -83,77 +94,93 @@ class ZeroShot(contract.Model):
         return self.cells.spans
 
     def prepare_video(self, rows: Rows, duration: float) -> HostArrays:
-        """Each clip's mean row, and its motion: how far apart the neighbours of its rows are."""
-        edges = np.linspace(0, 1, self.settings.clips + 1)
-        padded = np.pad(unit_length(rows), ((1, 1), (0, 0)), "reflect", reflect_type="odd")
+        """Each clip's mean row and motion, and the drift: 1 if rows only flicker, more if not."""
+        rows, edges = unit_length(rows), np.linspace(0, 1, self.settings.clips + 1)
+        padded = np.pad(rows, ((1, 1), (0, 0)), "reflect", reflect_type="odd")
         motion = np.linalg.norm(padded[2:] - padded[:-2], axis=1, keepdims=True)
-        means = sample_clips(rows, self.settings.clips)
-        return {"means": means, "motion": stretch_means(motion, edges)[:, 0]}
+        flicker = np.square(np.diff(rows, axis=0)).sum() / (2 * max(len(rows) - 1, 1))
+        drift = np.sqrt((rows.var(axis=0).sum() + _FLOOR) / (flicker + _FLOOR))
+        return {
+            "means": stretch_means(rows, edges),
+            "motion": stretch_means(motion, edges)[:, 0],
+            "drift": np.array(min(drift, _MOST_DRIFT), np.float32),
+        }
 
     def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
-        """Two vectors for each sentence: "sentence" finds the span, and "specific" the presence."""
-        vectors = embed(self.features.space, sentences)
-        generic = embed(self.features.space, _GENERIC_SENTENCES).mean(axis=0)
-        sentence = unit_length(vectors - _GENERIC_SHARE * generic)
-        return {"sentence": sentence, "specific": unit_length(vectors - generic)}
+        return text_directions(self.features.space, sentences, embed)
 
     def precompute(self, bank: Bank | None, batch_size: int) -> HitTables:
         return proposal_map.hit_tables(self.cells)
 
     def encode_video(self, video: Arrays) -> Arrays:
+        cells, clips = self.cells, self.settings.clips
         centred = video["means"] - video["means"].mean(axis=1, keepdims=True)
+        variance = (centred**2).sum(axis=2).mean(axis=1)[:, None, None] + _FLOOR
+        # A ridge solve turns down the few directions along which the whole scenery changes.
+        ridge = jnp.eye(clips) + centred @ centred.mT / (_SCENERY * clips * variance)
+        whitened = jnp.linalg.inv(ridge) @ centred * jnp.sqrt(self.features.width / variance)
+
         similarity = clip_cues.self_similarity(centred)
-        strength = clip_cues.boundary_strength(similarity, self.settings.clips / _BOUNDARY_PARTS)
+        strength = clip_cues.boundary_strength(similarity, clips / _BOUNDARY_PARTS)
+        boundaries = jnp.pad(standardize_over_time(strength), ((0, 0), (1, 1)))
+        sums = jnp.pad(similarity.cumsum(axis=1).cumsum(axis=2), ((0, 0), (1, 0), (1, 0)))
+        first, stop = cells.first, cells.last + 1
+        one_look = sums[:, stop, stop] + sums[:, first, first] - 2 * sums[:, first, stop]
+        usual_motion = video["motion"].mean(axis=1, keepdims=True)
+        motion = cell_sums((video["motion"] - usual_motion) / (usual_motion + 1e-3), cells)
+        whole = (stop - first == clips) * (_WHOLE - _DRIFT * video["drift"][:, None])
         return {
-            "clips": video["means"],
-            "spread": jnp.sqrt((centred**2).mean(axis=(1, 2)) + _VARIANCE_FLOOR),
+            "scene": video["means"].mean(axis=1),
+            "whitened": whitened,
             "similarity": similarity,
-            "boundaries": jnp.pad(standardize_over_time(strength), ((0, 0), (1, 1))),
-            "motion": standardize_over_time(video["motion"]),
+            "boundaries": boundaries[:, first] + boundaries[:, stop],
+            "logits": (_MOTION * motion + _ONE_LOOK * one_look / clips) / (stop - first) + whole,
         }
 
     def predict(self, encoded: Arrays, queries: Queries, precomputed: HitTables) -> Candidates:
-        logits, presence = self.logits_and_presence(encoded, queries)
-        candidates = proposal_map.decode(logits, self.cells, precomputed, self.settings.decoding)
-        return candidates._replace(presence=presence)
+        logits = self.logits(encoded, queries)
+        return proposal_map.decode(logits, self.cells, precomputed, self.settings.decoding)
 
-    def logits_and_presence(
-        self, encoded: Arrays, queries: Queries
-    ) -> tuple[Float[Array, "batch cells"], Float[Array, " batch"]]:
-        """The map's logits, and the logit that the event is in the video at all."""
-        match, specific = (
-            jnp.einsum("bcd,bd->bc", encoded["clips"], queries.text[name])
-            for name in ("sentence", "specific")
-        )
-        # Both are measured against what a random direction would give, so that any encoder fits.
-        match = (match - match.mean(axis=1, keepdims=True)) / encoded["spread"][:, None]
-        best_match = clip_cues.smoothed_peak(specific, PRESENCE_BLUR) * np.sqrt(self.features.width)
-        logits = self._evidence(match, encoded) + self._prior(queries.duration)
-        return logits, _PRESENCE_SLOPE * (best_match - _EVEN_ODDS)
-
-    def _evidence(
-        self, match: Float[Array, "batch clips"], encoded: Arrays
-    ) -> Float[Array, "batch cells"]:
-        """The match and motion inside each cell, and the change of picture at its two ends."""
+    def logits(self, encoded: Arrays, queries: Queries) -> Float[Array, "batch cells"]:
+        """Matches are in units of what a random direction would give, so that any encoder fits."""
         cells = self.cells
+        length = cells.last + 1 - cells.first
+        match = jnp.einsum("bcd,bd->bc", encoded["whitened"], queries.text["sentence"])
+        match = clip_cues.average_over_similar(match, encoded["similarity"], _TEMPERATURE)
+        peak = jnp.maximum(clip_cues.smoothed_peak(match, 1 / _PEAK_PARTS), 1e-3)[:, None]
+        inside = cell_sums(jnp.maximum(match, _MISMATCH_SHARE * match), cells) / length
+        beside = jnp.tanh(3 * match / peak - 1) @ _flanks(cells)
         # Boundaries are scaled by the match's spread, so that neither term drowns the other.
-        boundary_weight = _BOUNDARY * match.std(axis=1, keepdims=True)
-        smoothed = clip_cues.average_over_similar(match, encoded["similarity"])
-        match = (1 - _SIMILAR_SHARE) * match + _SIMILAR_SHARE * smoothed
-        match -= _PEAK_SHARE * clip_cues.smoothed_peak(match, 1 / _PEAK_PARTS)[:, None]
-        inside = cell_sums(_MATCH * match + _MOTION * encoded["motion"], cells) / cells.clips
-        ends = encoded["boundaries"][:, cells.first] + encoded["boundaries"][:, cells.last + 1]
-        return inside / np.diff(cells.spans)[:, 0] ** _LENGTH_EXPONENT + boundary_weight * ends
+        boundaries = match.std(axis=1, keepdims=True) * encoded["boundaries"]
+        evidence = _MATCH * inside - _GOES_ON * beside + _BOUNDARY * boundaries
 
-    def _prior(self, duration: Float[Array, " batch"]) -> Float[Array, "batch cells"]:
-        """The log prior of each cell, from its length and whether it touches the video's ends."""
-        cells = self.cells
-        seconds = np.diff(cells.spans)[:, 0] * duration[:, None]
-        log_ratio = jnp.log(seconds / self.settings.usual_seconds + _RATIO_FLOOR)
-        at_edge = (cells.first == 0).astype(float) + (cells.last == cells.clips - 1)
-        # The first term is there because long cells are sparse, so each stands for more spans.
-        # The second has heavy tails, so that strong evidence can win at any length.
-        return log_ratio - jnp.log1p((log_ratio / _LENGTH_SPREAD) ** 2) + _VIDEO_EDGE * at_edge
+        share = length / cells.clips
+        level = (encoded["scene"] * queries.text["specific"]).sum(axis=1, keepdims=True)
+        fill = _FILL * jnp.maximum(level * self.features.width**0.5 - _FILL_LEVEL, 0)
+        prior = (_GROWTH + _CLEAR_GROWTH * peak) * np.log(share) + (fill - _SHRINK) * share
+        ratio = share * queries.duration[:, None] / self.settings.usual_seconds
+        prior -= _USUAL * jnp.log1p((2 * jnp.log(ratio + _FLOOR)) ** 2)
+        at_edge = np.stack([cells.first == 0, cells.last == cells.clips - 1]).astype(np.float32)
+        closed = jnp.ones(2) if queries.closed is None else queries.closed.astype(jnp.float32)
+        return encoded["logits"] + evidence + prior + _EDGE * closed @ at_edge
+
+
+def text_directions(space: str, sentences: Sequence[str], embed: Embed) -> HostArrays:
+    """Two unit vectors for each sentence.
+
+    "sentence" tells clips apart. "specific" has nothing generic left, so the level of its match
+    means the same for any encoder.
+    """
+    vectors, generic = embed(space, sentences), embed(space, _GENERIC_SENTENCES).mean(axis=0)
+    sentence = unit_length(vectors - _GENERIC_SHARE * generic)
+    return {"sentence": sentence, "specific": unit_length(vectors - generic)}
+
+
+def _flanks(cells: Cells) -> Float[np.ndarray, "clips cells"]:
+    """Weights that average the clips on both sides of each cell, over a quarter of its length."""
+    width = np.maximum((cells.last + 1 - cells.first) / 4, 1)
+    wider = cells.spans + width[:, None] * [-1, 1] / cells.clips
+    return (coverage(wider, cells.clips) - coverage(cells.spans, cells.clips)).T / (2 * width)
 
 
 MODEL = ZeroShot

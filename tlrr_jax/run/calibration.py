@@ -1,26 +1,24 @@
 """Turns a model's scores into chances, by Platt scaling on validation answers."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
-from numpy.typing import ArrayLike
 
 CONFIDENT_IOU = 0.5
-# People mostly ask for what is there, so "not found" needs odds of three to one against.
-LEAST_PRESENCE = 0.25
 _FEWEST_OF_EACH_OUTCOME = 10
 
 
 @dataclasses.dataclass(frozen=True)
 class Scaling:
-    """chance = sigmoid(slope * logit + offset). The default changes nothing."""
+    """A calibrated logit is `slope * logit + offset`. The default changes nothing."""
 
     slope: float = 1.0
     offset: float = 0.0
 
-    def __call__(self, logits: Float[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
-        return 0.5 + 0.5 * np.tanh(0.5 * (self.slope * logits + self.offset))
+    def __call__(self, logits: Any) -> Any:
+        return self.slope * logits + self.offset
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,37 +26,44 @@ class Calibration:
     """None: never calibrated, for want of validation data or of a signal from the model."""
 
     confidence: Scaling | None = None  # That an answer reaches IoU 0.5, if the event is there.
-    presence: Scaling | None = None  # That the event is in the video, if half of all asked for are.
-
-    def presence_of(self, logits: ArrayLike, ceiling: ArrayLike | None) -> Float[np.ndarray, " n"]:
-        """The calibrated chance, capped by the ceiling. If uncalibrated, the ceiling alone."""
-        own = (self.presence or Scaling())(np.asarray(logits, np.float64))
-        if ceiling is None:
-            return own
-        most = Scaling()(np.asarray(ceiling, np.float64))
-        return np.minimum(own, most) if self.presence else most
+    presence: Scaling | None = None  # That the event is there, if half of all asked for are.
+    # In that presence, the weight of the logit that the sentence's own match gives.
+    text_weight: float | None = None
+    least_presence: float | None = None  # The logit that most true events of validation reached.
 
 
-def logit(chances: Float[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
-    chances = chances.astype(np.float64).clip(1e-6, 1 - 1e-6)
+def logit(chances: Any) -> Any:
+    chances = np.clip(np.float64(chances), 1e-6, 1 - 1e-6)
     return np.log(chances / (1 - chances))
 
 
-def fit(logits: Float[np.ndarray, " n"], outcomes: Bool[np.ndarray, " n"]) -> Scaling | None:
-    """Logistic regression, or None if the outcomes are too few or do not rise with the logits."""
+def sigmoid(logits: Any) -> Any:
+    return 0.5 + 0.5 * np.tanh(logits / 2)
+
+
+def fit(
+    logits: Float[np.ndarray, "answers kinds"], outcomes: Bool[np.ndarray, " answers"]
+) -> list[float] | None:
+    """Logistic regression: a slope of 0 or more for each kind of logit, then the offset.
+
+    None if the outcomes are too few, or rise with no logit.
+    """
     import scipy.optimize
 
     positives, negatives = outcomes.sum(), (~outcomes).sum()
-    if min(positives, negatives) < _FEWEST_OF_EACH_OUTCOME or logits.std() < 1e-9:
+    if min(positives, negatives) < _FEWEST_OF_EACH_OUTCOME:
         return None
     # Platt's softened targets keep the slope finite when the outcomes separate perfectly.
     targets = np.where(outcomes, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    inputs = np.stack([logits, np.ones_like(logits)], axis=1)
+    means = logits.mean(axis=0)
+    inputs = np.column_stack([logits - means, np.ones(len(logits))])
 
-    def loss_and_gradient(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
-        scaled = inputs @ coefficients
+    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        scaled = inputs @ weights
         loss = np.mean(np.logaddexp(0, scaled) - targets * scaled)
-        return loss, (Scaling()(scaled) - targets) @ inputs / len(inputs)
+        return loss, (sigmoid(scaled) - targets) @ inputs / len(inputs)
 
-    fitted = scipy.optimize.minimize(loss_and_gradient, np.zeros(2), jac=True, tol=1e-9).x
-    return Scaling(*fitted.tolist()) if fitted[0] > 0 else None
+    bounds = [(0, None)] * logits.shape[1] + [(None, None)]
+    start = np.zeros(len(bounds))
+    *slopes, offset = scipy.optimize.minimize(loss_and_gradient, start, jac=True, bounds=bounds).x
+    return [*map(float, slopes), float(offset - means @ slopes)] if max(slopes) > 1e-6 else None

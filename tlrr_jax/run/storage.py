@@ -17,6 +17,7 @@ from tlrr_jax.configs.base import Config
 from tlrr_jax.errors import InputError
 from tlrr_jax.records import FeatureDescription, FeatureStatistics, Query
 from tlrr_jax.run import migrations
+from tlrr_jax.run.stretches import Scale
 
 FORMAT_VERSION = 3  # `migrations.py` says what older ones lack.
 
@@ -42,7 +43,8 @@ class TrainingData:
 
     fingerprint: str | None = None
     generated: bool = False
-    video_seconds: float | None = None  # The median duration: the scale that the model knows.
+    video_seconds: float | None = None  # The median duration.
+    scale: Scale | None = None  # Of a model that scans, if it was trained on stretches of this.
     first_validation_rule: bool = True  # As in formats 1 and 2; see `migrations`.
     statistics: FeatureStatistics | None = None  # Of the features. Not in formats 1 and 2.
 

@@ -12,6 +12,7 @@ from tlrr_jax.data_prep.recordings import KnownRecordings
 from tlrr_jax.models import inputs
 from tlrr_jax.models.contract import Bank, Embed, HostArrays, Model
 from tlrr_jax.records import Query, VideoRows
+from tlrr_jax.run.stretches import Scale, crop
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,21 +24,30 @@ class Supports:
     moment: HostArrays = dataclasses.field(default_factory=dict)
     # Empty rows in place of those taken out. The bank keeps its shape, so nothing compiles again.
     padding: int = 0
+    # The seconds of its video that each moment was read in. None: the whole of every video.
+    stretches: Float[np.ndarray, "supports 2"] | None = None
 
     @classmethod
     def build(
-        cls, model: Model, queries: Sequence[Query], rows: VideoRows, embed: Embed
+        cls,
+        model: Model,
+        queries: Sequence[Query],
+        rows: VideoRows,
+        embed: Embed,
+        scale: Scale | None = None,
     ) -> "Supports":
         if not model.uses_supports:
             return cls(tuple(queries))
+        cropped = crop(queries, rows, scale)
         moments: list[HostArrays] = [{}] * len(queries)
-        by_video = sorted(enumerate(queries), key=lambda item: item[1].video)
+        by_video = sorted(enumerate(cropped.queries), key=lambda item: item[1].video)
         for video, group in itertools.groupby(by_video, lambda item: item[1].video):
-            shown = rows(video)
+            shown = cropped.rows(video)
             for index, query in group:
                 moments[index] = inputs.prepare_support(model, shown, query.seconds, query.spans[0])
         text = inputs.prepare_text(model, [query.sentence for query in queries], embed)
-        return cls(tuple(queries), text, inputs.stack(moments))
+        stretches = np.array(cropped.stretches) if scale else None
+        return cls(tuple(queries), text, inputs.stack(moments), stretches=stretches)
 
     def without(self, scored: Sequence[Query]) -> "Supports":
         """Takes out these queries, and their copies: a set being scored supports nothing."""
@@ -48,6 +58,7 @@ class Supports:
             {name: array[kept] for name, array in self.text.items()},
             {name: array[kept] for name, array in self.moment.items()},
             self.padding + len(self.queries) - len(kept),
+            None if self.stretches is None else self.stretches[kept],
         )
 
     def __add__(self, other: "Supports") -> "Supports":
@@ -58,6 +69,7 @@ class Supports:
             self.queries + other.queries,
             join(self.text, other.text),
             join(self.moment, other.moment),
+            stretches=np.concatenate([self._read_in, other._read_in]),
         )
 
     def bank(self) -> Bank | None:
@@ -69,11 +81,13 @@ class Supports:
             padding = np.full((self.padding, *array.shape[1:]), fill, array.dtype)
             return np.concatenate([array, padding]) if self.padding else array
 
+        starts, seconds = self._read_in[:, :1], np.diff(self._read_in)
+        moments = np.reshape([query.spans[0] for query in self.queries], (-1, 2))
         arrays = (
             {name: padded(array) for name, array in self.text.items()},
             {name: padded(array) for name, array in self.moment.items()},
-            padded(true_fractions(self.queries)[:, 0]),
-            padded(np.array([query.seconds for query in self.queries], np.float32), 1),
+            padded(((moments - starts) / seconds).clip(0, 1).astype(np.float32)),
+            padded(seconds[:, 0].astype(np.float32), 1),
             padded(self.sources([query.recording for query in self.queries]), -1),
         )
         return Bank._make(arrays)
@@ -85,6 +99,12 @@ class Supports:
     @functools.cached_property
     def recordings(self) -> KnownRecordings:
         return KnownRecordings(self.queries)
+
+    @property
+    def _read_in(self) -> Float[np.ndarray, "supports 2"]:
+        if self.stretches is not None:
+            return self.stretches
+        return np.reshape([(0, query.seconds) for query in self.queries], (-1, 2))
 
     @functools.cached_property
     def _numbers(self) -> dict[str, int]:

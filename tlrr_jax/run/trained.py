@@ -143,7 +143,9 @@ class Run:
         new = [q for q in queries if (q.recording, q.sentence, q.spans[0]) not in held]
         if not new:
             return self
-        supports = self.supports + Supports.build(self.model, new, rows, self.embed)
+        supports = self.supports + Supports.build(
+            self.model, new, rows, self.embed, self.data.scale
+        )
         # The validation scores were measured with the smaller bank.
         outcome = dataclasses.replace(self.outcome, validation=None)
         return dataclasses.replace(self, supports=supports, outcome=outcome)
@@ -152,6 +154,8 @@ class Run:
 def _write_supports(folder: epath.Path, supports: Supports) -> None:
     arrays = {f"text/{name}": array for name, array in supports.text.items()}
     arrays |= {f"moment/{name}": array for name, array in supports.moment.items()}
+    if supports.stretches is not None:
+        arrays["stretches"] = supports.stretches
     storage.write_supports(folder, supports.queries, arrays)
 
 
@@ -161,4 +165,4 @@ def _read_supports(folder: epath.Path) -> Supports:
         {name.removeprefix(part): array for name, array in arrays.items() if name.startswith(part)}
         for part in ("text/", "moment/")
     )
-    return Supports(queries, text, moment)
+    return Supports(queries, text, moment, stretches=arrays.get("stretches"))

@@ -128,7 +128,7 @@ class Batches:
             run.supports.sources([query.recording for query in queries]),
             np.zeros(len(queries), bool),
         )
-        query_table, bank = Queries._make(columns), run.supports.bank()
+        query_table, bank = Queries._make((*columns, None)), run.supports.bank()
         if bank is not None:
             # A short run on a large set never draws most queries, so those skip this costly work.
             steps_per_epoch = math.ceil(len(self._training_rows) / self._batch_size)

@@ -19,7 +19,7 @@ from tlrr_jax.records import TRAIN, VAL, Corpus
 from tlrr_jax.run import migrations, provenance, storage
 from tlrr_jax.run.results import Results, ScoredData, SplitResult, answer_files
 from tlrr_jax.run.trained import Run
-from tlrr_jax.training import stages, videos, workdir
+from tlrr_jax.training import stages, workdir
 from tlrr_jax.training.plan import Plan, make_plan, new_run
 
 _log = logging.getLogger(__name__)
@@ -139,8 +139,7 @@ def _score(
     labelled = supports.queries or corpus.splits.get(TRAIN, ())
     splits, texts = dict[str, SplitResult](), dict[epath.Path, str]()
     for name in _splits_to_score(run.config, corpus):
-        load = videos.loader(run.model, corpus.splits[name], corpus.rows)
-        splits[name], answers = scoring.score(predictor, corpus.splits[name], load, labelled)
+        splits[name], answers = scoring.score(predictor, corpus.splits[name], corpus.rows, labelled)
         texts |= answer_files(out, name, answers)
     if not tested and out == folder and run.outcome.validation:
         splits[VAL] = run.outcome.validation  # From before the refit, which has seen these rows.

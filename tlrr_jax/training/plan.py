@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from tlrr_jax.errors import InputError
 from tlrr_jax.models import building, inputs, registry
 from tlrr_jax.models.contract import Model
 from tlrr_jax.records import TRAIN, VAL, Corpus, Query
-from tlrr_jax.run import migrations, provenance
+from tlrr_jax.run import migrations, provenance, stretches
 from tlrr_jax.run.storage import TrainingData
+from tlrr_jax.run.stretches import Cropped, Scale
 from tlrr_jax.run.supports import Supports, true_fractions
 from tlrr_jax.run.trained import Run
 
@@ -32,6 +34,11 @@ class Plan:
     fit: tuple[Query, ...]  # `train`, less the validation held out from it.
     validation: tuple[Query, ...]
     first_validation_rule: bool
+    scale: Scale | None  # None: every video is read whole.
+    cropped: Cropped  # `train` and `validation`, as training reads them.
+
+    def as_read(self, queries: Sequence[Query]) -> tuple[Query, ...]:
+        return _as_read(self.cropped, queries)
 
     @property
     def is_held_out(self) -> bool:
@@ -51,7 +58,11 @@ def make_plan(config: Config, corpus: Corpus, *, first_validation_rule: bool = F
         held_out = {query.id for query in validation}
         fit = tuple(query for query in train if query.id not in held_out)
 
-    shapes = _shapes(config, corpus, train if first_validation_rule else fit)
+    scale, model_class = None, registry.model_class(name)
+    if fit and model_class.scans and model_class.needs_labels and not first_validation_rule:
+        scale = stretches.fit_scale(fit, corpus.features.rows_per_second)
+    cropped = stretches.crop(train + corpus.splits.get(VAL, ()), corpus.rows, scale)
+    shapes = _shapes(config, corpus, _as_read(cropped, train if first_validation_rule else fit))
     recipe = shapes.recipe(max(len(train), 1))
     untested = not corpus.splits.keys() - {TRAIN, VAL}
     defaults = {
@@ -79,7 +90,9 @@ def make_plan(config: Config, corpus: Corpus, *, first_validation_rule: bool = F
         )
     if not settings.steps and not untested:
         fit = train  # No step is chosen, so validation only calibrates.
-    return Plan(config, corpus, shapes, train, fit, validation, first_validation_rule)
+    return Plan(
+        config, corpus, shapes, train, fit, validation, first_validation_rule, scale, cropped
+    )
 
 
 def new_run(plan: Plan) -> Run:
@@ -96,8 +109,9 @@ def new_run(plan: Plan) -> Run:
     )
     everything = [query for queries in corpus.splits.values() for query in queries]
     if plan.train:
-        _warn_of_a_coarse_grid(model, plan.fit)
-        inputs.initialize(model, plan.fit, corpus.rows, embed)
+        if model.needs_labels:
+            _warn_of_a_coarse_grid(model, plan.as_read(plan.fit))
+        inputs.initialize(model, plan.as_read(plan.fit), plan.cropped.rows, embed)
     # Embeds all training sentences in one go, and pins every encoder that the model uses.
     inputs.prepare_text(model, [query.sentence for query in plan.train or everything[:1]], embed)
     seconds = float(np.median([query.seconds for query in plan.fit or everything]))
@@ -105,16 +119,22 @@ def new_run(plan: Plan) -> Run:
         config,
         model,
         embed,
-        Supports.build(model, plan.train, corpus.rows, embed),
+        Supports.build(model, plan.train, corpus.rows, embed, plan.scale),
         TrainingData(
             corpus.fingerprint,
             corpus.generated,
             seconds,
+            plan.scale,
             plan.first_validation_rule,
             corpus.statistics,
         ),
         trained_with=provenance.environment() | {"model_source": provenance.model_source(name)},
     )
+
+
+def _as_read(cropped: Cropped, queries: Sequence[Query]) -> tuple[Query, ...]:
+    by_id = {query.id: query for query in cropped.queries}
+    return tuple(by_id[query.id] for query in queries)
 
 
 def _shapes(config: Config, corpus: Corpus, train: tuple[Query, ...]) -> Model:

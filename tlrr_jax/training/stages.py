@@ -29,8 +29,10 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
     settings, held_out = plan.config.train, plan.validation
     if not settings.steps and not held_out:
         return dataclasses.replace(start, outcome=Outcome())
-    needed = (plan.train if settings.steps else ()) + held_out
-    videos = PreparedVideos(start.model, needed, plan.corpus.rows, settings.resident_gib * 2**30)
+    train, validation = plan.as_read(plan.train), plan.as_read(held_out)
+    if settings.steps:
+        resident_bytes = settings.resident_gib * 2**30
+        videos = PreparedVideos(start.model, train + validation, plan.cropped.rows, resident_bytes)
     selecting = dataclasses.replace(start, supports=start.supports.without(held_out))
 
     def predictor(run: Run) -> Predictor:
@@ -38,9 +40,9 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
 
     def validate(weights: Weights, step: int, score_to_beat: float) -> dict[str, float]:
         answers = predictor(_with_weights(selecting, weights)).answer(
-            held_out, videos, top=1, novel=plan.is_held_out
+            validation, videos, top=1, novel=plan.is_held_out
         )
-        means = metrics.means(metrics.per_query(held_out, answers.spans))
+        means = metrics.means(metrics.per_query(validation, answers.spans))
         values = {name: means[name] for name in _CHOSEN_BY}
         score = statistics.fmean(values.values())
         if score > score_to_beat and devices.is_writer():
@@ -51,7 +53,7 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
     run = dataclasses.replace(selecting, outcome=Outcome())
     if settings.steps:
         _log.info("Training on %d queries, validating on %d.", len(plan.fit), len(held_out))
-        batches = Batches(selecting, plan.train, videos, mesh, settings.steps, held_out)
+        batches = Batches(selecting, train, videos, mesh, settings.steps, held_out)
         weights, progress = loop.train(
             selecting,
             batches,
@@ -68,10 +70,12 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
     if held_out:
         run = dataclasses.replace(
             run,
-            calibration=confidence.calibrate(predictor(run), held_out, videos, plan.is_held_out),
+            calibration=confidence.calibrate(
+                scoring.search_for(predictor(run)), held_out, plan.corpus.rows, plan.is_held_out
+            ),
         )
         scores, answers = scoring.score(
-            predictor(run), held_out, videos, run.supports.queries, novel=plan.is_held_out
+            predictor(run), held_out, plan.corpus.rows, run.supports.queries, novel=plan.is_held_out
         )
         run = dataclasses.replace(run, outcome=dataclasses.replace(run.outcome, validation=scores))
         if devices.is_writer():
@@ -80,7 +84,7 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
 
     if settings.steps and settings.refit and plan.is_held_out:
         _log.info("Refitting on all %d queries for %d steps.", len(plan.train), run.outcome.step)
-        batches = Batches(start, plan.train, videos, mesh, run.outcome.step)
+        batches = Batches(start, train, videos, mesh, run.outcome.step)
         weights, progress = loop.train(
             start, batches, run.outcome.step, None, folder, "refit", mesh
         )

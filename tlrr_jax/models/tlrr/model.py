@@ -29,7 +29,7 @@ from tlrr_jax.models.sampling import CLIPS, choose_clips, stretch_means
 from tlrr_jax.models.tlrr.feature_basis import FeatureBasis
 from tlrr_jax.models.tlrr.network import MapNetwork
 from tlrr_jax.models.tlrr.support_attention import Attention, SupportAttention
-from tlrr_jax.models.zero_shot import PRESENCE_BLUR, ZeroShot, ZeroShotSettings
+from tlrr_jax.models.zero_shot import ZeroShot, ZeroShotSettings
 from tlrr_jax.records import FeatureDescription, Query, Rows, Span, VideoRows
 from tlrr_jax.spans import Cells, coverage
 
@@ -44,6 +44,10 @@ _END_SHARPNESS = 50  # A support's start and end are blurred over a tenth of the
 # These factors and offsets bring each cue to a mean of about zero and a spread of about one.
 _PLACE_GAIN, _LENGTH_GAIN, _DURATION_GAIN, _CELL_GAIN = 8, 5, 2, 3
 _FAMILIARITY_GAIN, _FAMILIARITY_OFFSET, _PRESENCE_OFFSET = 4, 2.5, 2
+_PRESENCE_BLUR = 1 / 20  # Presence is the best match of a stretch about this share of what is read.
+# In the scan's direction, beside the sentence's own vector: what sets the event apart in its video,
+# what its scenes look like, and what sets any labelled moment apart.
+_LEAD_CONTRAST, _LEAD_LOOK, _LEAD_ANY_MOMENT = 0.5, 0.5, 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,6 +103,7 @@ class Tlrr(contract.Model):
     settings: TlrrSettings
     settings_type = TlrrSettings
     uses_supports = True
+    scans = True
 
     def build_layers(self, text_width: contract.TextWidth, rngs: nnx.Rngs) -> None:
         settings, features, clips = self.settings, self.features, self.cells.clips
@@ -121,6 +126,10 @@ class Tlrr(contract.Model):
     @property
     def cells(self) -> Cells:
         return proposal_map.map_cells(contract.fitted(self.settings.clips))
+
+    @property
+    def text_space(self) -> str | None:
+        return self.features.space if self.uses_text_space else None
 
     @classmethod
     def fit_settings(
@@ -231,17 +240,31 @@ class Tlrr(contract.Model):
         retrieval = _retrieve(attention, profiles)
         context, per_cell = self._query_cues(queries, retrieval)
         per_clip = self._clip_cues(video, queries.text, retrieval, context)
-        logits, ceiling = self.network(per_clip, per_cell, self.cells, None), None
+        logits = self.network(per_clip, per_cell, self.cells, None)
         if self.zero_shot:
-            zero_shot_logits, ceiling = self.zero_shot.logits_and_presence(zero_shot_video, queries)
+            zero_shot_logits = self.zero_shot.logits(zero_shot_video, queries)
             logits += contract.fitted(self.settings.zero_shot_share) * (zero_shot_logits - logits)
         weights, supports = jax.lax.top_k(attention.shares, min(_SUPPORTS_SHOWN, len(bank.spans)))
         return proposal_map.decode(logits, self.cells, hits, self.settings.decoding)._replace(
-            presence=self._presence(video, queries.text, bank, attention),
-            presence_ceiling=ceiling,
+            presence=self._presence(video, bank, attention),
             supports=supports,
             support_weights=weights,
         )
+
+    def lead(
+        self, queries: Queries, precomputed: tuple[Bank, Arrays, HitTables]
+    ) -> Float[Array, "batch width"]:
+        bank = precomputed[0]
+        weights, allowed = self._attend(queries, bank).weights, contract.may_support(queries, bank)
+        direction = (
+            _LEAD_CONTRAST * l2_normalize(weights @ bank.moment["contrast"])
+            + _LEAD_LOOK * l2_normalize(weights @ bank.moment["look"])
+            + _LEAD_ANY_MOMENT * l2_normalize(allowed @ bank.moment["contrast"])
+        )
+        if self.uses_text_space:
+            trust = 1 - contract.fitted(self.settings.zero_shot_share)
+            direction = trust * direction + l2_normalize(self._text_prototypes(queries.text)[1])
+        return direction @ self.basis.directions[...].T
 
     @property
     def _clip_times(self) -> Float[np.ndarray, " clips"]:
@@ -297,15 +320,13 @@ class Tlrr(contract.Model):
         ]
         return jnp.concatenate([video["cues"], *matches, context], axis=-1)
 
-    def _presence(
-        self, video: Arrays, text: Arrays, bank: Bank, attention: Attention
-    ) -> Float[Array, " batch"]:
-        """The best match of any stretch. Clips get their scene back, so that videos compare."""
-        event = text["look"] if self.uses_text_space else attention.weights @ bank.moment["look"]
+    def _presence(self, video: Arrays, bank: Bank, attention: Attention) -> Float[Array, " batch"]:
+        """The best match with the supports' look. Clips get their scene back, so videos compare."""
+        event = attention.weights @ bank.moment["look"]
         clips = l2_normalize(video["clips"] + video["scene"][:, None])
         match = jnp.einsum("bcd,bd->bc", clips, l2_normalize(event))
         # A random direction's cosine has a spread of 1 / sqrt(rank).
-        best_match = clip_cues.smoothed_peak(match, PRESENCE_BLUR) * self.basis.rank**0.5
+        best_match = clip_cues.smoothed_peak(match, _PRESENCE_BLUR) * self.basis.rank**0.5
         return best_match - _PRESENCE_OFFSET
 
 

@@ -1,0 +1,175 @@
+"""Does a video show a sentence at all, and which of many videos shows it best?
+
+A match is measured against what background sentences get from the same footage. The unit is the
+*spread*: how much their cosines with one row differ. So one set of constants serves every encoder,
+and a video's figures do not depend on what is searched beside it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from tlrr_jax.encoders.vectors import unit_length
+from tlrr_jax.inference.footage import Footage
+from tlrr_jax.records import Rows
+
+PART_SECONDS = 150.0  # A longer video is judged in parts that overlap by half.
+_POOL_SECONDS = (1.0, 8.0, 24.0)  # A glimpse, an action, a scene. Pooling cancels the rows' noise.
+_RIDGE = 0.5  # The price of using a row, when a sentence is pieced together from several.
+# The weight of that piecing together, against the best pooled rows. Things that are shown apart
+# tell videos apart, but prove less.
+_PIECED_IN_RANK, _PIECED_IN_PRESENCE = 0.6, 0.3
+# More footage has luckier matches. These spreads are taken off for each e-fold of distinct views in
+# a part, and of parts that do not match.
+_VARIETY, _LUCK = 0.3, 0.6
+SLOPE, _EVEN_ODDS = 1.7, 1.5  # Logits a spread, and the spreads at which the logit is 0.
+_TAIL = 0.4  # Where the background's matches have a long upper tail, a high match means less.
+
+_CUT = -0.05  # The logit at which an event is found, when one part was searched.
+_CUT_GROWTH = 0.2  # It rises by this for each e-fold of footage,
+_SHORTEST_SECONDS = 30.0  # counting a shorter clip as one scene of this length,
+_UNUSUAL = 1.5  # and in a library, by this for each deviation by which a sentence is unusual.
+_HIGHEST_CUT = 3.5  # A presence of 97% is enough in any footage.
+_RIVAL = 0.4  # Below this share of the search's best logit lie the event's look-alikes.
+_NEAREST = 8  # A sentence is usual if it is close to this many background sentences,
+_EVERYDAY = 0.5  # by this many deviations more than they are to each other.
+
+Vectors = Float[np.ndarray, "sentences width"]
+
+
+class Background:
+    def __init__(self, vectors: Vectors) -> None:
+        self._mean = vectors.mean(axis=0)
+        self.directions = self.specific(vectors)
+        self._topics = unit_length(vectors - self._mean)
+        closeness = (vectors - self._mean) @ self._topics.T
+        np.fill_diagonal(closeness, -1)
+        self._usual, self._deviation = _nearest(closeness).mean(), _nearest(closeness).std() + 1e-6
+
+    def specific(self, vectors: Vectors) -> Vectors:
+        """Shrinks what all sentences share, by as much as they share it."""
+        return unit_length(vectors - np.outer(vectors @ self._mean, self._mean))
+
+    def unusualness(self, vectors: Vectors) -> Float[np.ndarray, " sentences"]:
+        """0 for an everyday sight; 1 or 2 for jargon, or for words too vague to picture."""
+        closeness = _nearest((vectors - self._mean) @ self._topics.T)
+        return np.maximum(_EVERYDAY - (closeness - self._usual) / self._deviation, 0)
+
+
+class Evidence(NamedTuple):
+    """One video against some sentences. The logits are of the chance that the event is there."""
+
+    rank: Float[np.ndarray, " sentences"]  # Compares videos for one sentence, in units of a cosine.
+    logit: Float[np.ndarray, " sentences"]
+    part_logits: Float[np.ndarray, "sentences parts"]
+
+
+class _Part:
+    def __init__(self, rows: Rows, rate: float) -> None:
+        self.rows, gram, index = rows, rows @ rows.T, np.arange(len(rows))
+        self._pools = []  # For each time scale, weights that add rows up to unit vectors.
+        for seconds in _POOL_SECONDS:
+            starts, length = _half_overlapping(len(rows), seconds * rate)
+            inside = ((index >= starts[:, None]) & (index < starts[:, None] + length)).astype("f4")
+            squares = np.maximum(((inside @ gram) * inside).sum(axis=1, keepdims=True), 1e-12)
+            self._pools.append(inside / np.sqrt(squares))
+        self._inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(rows), dtype="f4"))
+        # The ridge regression's degrees of freedom count the distinct pictures.
+        self.views = max(len(rows) - _RIDGE * np.trace(self._inverse), 1)
+
+    def match(self, directions: Vectors, *pieced: float) -> list[Float[np.ndarray, " sentences"]]:
+        """Mixes of the best pooled cosine and of how much a regression on the rows explains.
+
+        The regression rewards rows that show different parts of the sentence, and counts a
+        repeated picture once.
+        """
+        cosines = self.rows @ directions.T
+        pooled = np.mean([(pool @ cosines).max(axis=0) for pool in self._pools], axis=0)
+        shown = np.maximum(cosines, 0)
+        explained = np.sqrt(np.maximum(((self._inverse @ shown) * shown).sum(axis=0), 0))
+        return [pooled + share * (explained - pooled) for share in pieced]
+
+
+class Judge:
+    """What is worked out once for a video, before any sentence."""
+
+    def __init__(self, footage: Footage, background: Background) -> None:
+        rows, rate = footage.rows, footage.rate
+        if (merged := round(rate)) > 1:  # The constants are for about a row a second.
+            rows = unit_length(np.add.reduceat(rows, np.arange(0, len(rows), merged)))
+            rate /= merged
+        starts, length = _half_overlapping(len(rows), PART_SECONDS * rate)
+        self._parts = [_Part(rows[start : start + length], rate) for start in starts]
+        self._seconds = np.stack([starts, starts + length], axis=1) / rate
+        spreads, even = [], []
+        for part in self._parts:
+            [matches] = part.match(background.directions, _PIECED_IN_PRESENCE)
+            skewness = np.mean(((matches - matches.mean()) / max(matches.std(), 1e-6)) ** 3)
+            spreads.append(max((part.rows @ background.directions.T).std(axis=1).mean(), 1e-6))
+            even.append(matches.mean() + spreads[-1] * (_EVEN_ODDS + _TAIL * skewness))
+        self._spreads, self._even = np.array(spreads, float), np.array(even, float)
+        self.spread = float(self._spreads.mean())
+
+    def __call__(self, directions: Vectors) -> Evidence:
+        """`directions` are from `Background.specific`."""
+        pairs = [
+            part.match(directions, _PIECED_IN_RANK, _PIECED_IN_PRESENCE) for part in self._parts
+        ]
+        ranks, matches = np.transpose(pairs, (1, 2, 0))
+        ranks = ranks - _VARIETY * self._spreads * np.log([part.views for part in self._parts])
+        logits = SLOPE * (matches - self._even) / self._spreads
+        return Evidence(
+            _soft_max(ranks, _LUCK * self.spread), _soft_max(logits, _LUCK * SLOPE), logits
+        )
+
+    def logit_at(self, part_logits: Float[np.ndarray, " parts"], start: float, end: float) -> float:
+        """The highest logit of the parts that hold the middle of these seconds."""
+        middle = min((start + end) / 2, self._seconds[-1, 1])
+        return float(
+            part_logits[(self._seconds[:, 0] <= middle) & (middle <= self._seconds[:, 1])].max()
+        )
+
+
+def least_logit(
+    seconds: float,
+    videos: int,
+    unusualness: float,
+    best: float,
+    calibrated: tuple[float, float] | None = None,
+) -> float:
+    """The logit at which an event counts as found, in a search of so much footage.
+
+    Args:
+        best: the highest logit that the sentence got in this search.
+        calibrated: a run's own cut, and the length of the videos that it holds for.
+    """
+    cut, usual_seconds = calibrated or (_CUT, PART_SECONDS)
+    cut += _CUT_GROWTH * math.log(
+        max(seconds, _SHORTEST_SECONDS) / max(usual_seconds, _SHORTEST_SECONDS)
+    )
+    # People ask one video for what is in it. In many, an unusual sentence finds mostly look-alikes.
+    cut += _UNUSUAL * (1 - 1 / videos) * unusualness
+    return max(min(cut, _HIGHEST_CUT), min(_RIVAL * best, best))
+
+
+def _nearest(
+    closeness: Float[np.ndarray, "sentences background"],
+) -> Float[np.ndarray, " sentences"]:
+    return np.partition(closeness, -_NEAREST, axis=1)[:, -_NEAREST:].mean(axis=1)
+
+
+def _half_overlapping(count: int, rows: float) -> tuple[np.ndarray, int]:
+    """The starts of windows of about so many rows that cover `count`, and their length."""
+    length = min(max(round(rows), 1), count)
+    steps = math.ceil((count - length) / max(length / 2, 1))
+    return np.linspace(0, count - length, steps + 1).round().astype(int), length
+
+
+def _soft_max(
+    values: Float[np.ndarray, "sentences parts"], luck: float
+) -> Float[np.ndarray, " sentences"]:
+    """The parts' value if all agree; if one stands out, its value less `luck * log(parts)`."""
+    best = values.max(axis=1)
+    return best + luck * np.log(np.exp((values - best[:, None]) / luck).mean(axis=1))
