@@ -1,13 +1,11 @@
-"""Accuracy of `locate` on Charades-STA.
+"""Accuracy of zero-shot `locate` on Charades-STA's video files, apart and joined into one.
 
-  python benchmarks/locate.py videos CHARADES   zero-shot on the video files, apart and joined
-  python benchmarks/locate.py hour CHARADES [--run RUN]   120 videos' CLIP features as one hour
+  python benchmarks/locate.py CHARADES
 
-CHARADES holds `charades_sta_*.txt`, `Charades_v1_*.csv`, `videos/` and `clip_b32_test_videos.h5`.
+CHARADES holds `charades_sta_*.txt`, `Charades_v1_*.csv` and `videos/`.
 """
 
 import argparse
-import itertools
 import json
 import subprocess
 import sys
@@ -24,11 +22,8 @@ from tlrr_jax.data_prep import clipping
 from tlrr_jax.inference.answers import Moment, is_found
 from tlrr_jax.models import fixed_window
 from tlrr_jax.readers import annotations
-from tlrr_jax.readers.features import Features
 from tlrr_jax.records import Query
 from tlrr_jax.video import container, decoding, finding
-
-HOUR_VIDEOS = 120
 
 
 def read(charades: Path, split: str) -> list[Query]:
@@ -68,16 +63,16 @@ def join(paths: Sequence[Path], out: Path) -> list[float]:
     return starts
 
 
-def videos(args: argparse.Namespace) -> None:
-    paths = finding.find_videos([args.charades / "videos"])
-    queries = [query for query in read(args.charades, "test") if query.video in paths]
+def measure(charades: Path) -> None:
+    paths = finding.find_videos([charades / "videos"])
+    queries = [query for query in read(charades, "test") if query.video in paths]
     truths = [query.spans[0] for query in queries]
     localizer = Localizer.zero_shot()
     encoded = {name: localizer.encode(path) for name, path in paths.items()}
     print(f"{len(queries)} sentences about {len(paths)} videos, in percent")
     answers = [localizer.locate(encoded[query.video], query.sentence) for query in queries]
     show("zero-shot", recalls(answers, truths) | {"found": list(map(is_found, answers))})
-    windows = fixed_window.predict(fixed_window.fit(read(args.charades, "train")), queries, 5)
+    windows = fixed_window.predict(fixed_window.fit(read(charades, "train")), queries, 5)
     fixed = [[Moment("", *span, 0) for span in each] for each in windows]
     show("fixed window", recalls(fixed, truths))
 
@@ -90,56 +85,17 @@ def videos(args: argparse.Namespace) -> None:
     show("zero-shot, all joined into one file", recalls(answers, shifted))
 
 
-def hour(args: argparse.Namespace) -> None:
-    localizer = Localizer.load(args.run) if args.run else Localizer.zero_shot("clip-b32")
-    queries = read(args.charades, "test")
-    names = {query.video for query in queries} - {q.video for q in localizer.run.supports.queries}
-    with Features(args.charades / "clip_b32_test_videos.h5") as features:
-        rows = {name: features.rows(name) for name in sorted(names)[:HOUR_VIDEOS]}
-    queries = [query for query in queries if query.video in rows]
-    edges = np.cumsum([0, *map(len, rows.values())])
-    stretch = dict(zip(rows, itertools.pairwise(edges), strict=True))
-    whole = localizer.encode(np.concatenate(list(rows.values())), edges[-1])
-    parts = {name: localizer.encode(part, len(part)) for name, part in rows.items()}
-    print(f"{len(queries)} sentences, {edges[-1] / 60:.0f} minutes, in percent")
-
-    returned = localizer.locate_all([whole], [query.sentence for query in queries], args.top)
-    alone, inside, truths, own = [], [], [], []
-    for query, moments in zip(queries, returned, strict=True):
-        start, end = stretch[query.video]
-        answer = localizer.locate(parts[query.video], query.sentence)
-        alone.append([Moment("", start + m.start, start + m.end, m.score) for m in answer])
-        inside.append([m for m in moments if start <= (m.start + m.end) / 2 < end])
-        truths.append(start + np.multiply(query.spans[0], (end - start) / query.seconds))
-        own.append((alone[-1][0].start, alone[-1][0].end))
-    show(
-        f"of the best {args.top} moments, those in a video's stretch hold its own answer",
-        {
-            name: [hit(moments[:top], span) for moments, span in zip(inside, own, strict=True)]
-            for name, top in [("as the first", 1), ("in the first 5", 5), ("at all", None)]
-        },
-    )
-    show("truth, each video alone", recalls(alone, truths))
-    show("truth, its stretch of the hour", recalls(inside, truths))
-    show("truth, the whole hour", recalls(returned, truths))
-
-
 def locate_command(*arguments: object) -> str:
     command = [sys.executable, "-m", "tlrr_jax", "locate", *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (videos, hour)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("measure", choices=measures)
     parser.add_argument("charades", type=Path)
-    parser.add_argument("--run", help="trained on clip-b32 features; its own videos are left out")
-    parser.add_argument("--top", type=int, default=1000, help="moments asked of the hour")
-    args = parser.parse_args()
-    measures[args.measure](args)
+    measure(parser.parse_args().charades)
 
 
 if __name__ == "__main__":

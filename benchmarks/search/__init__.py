@@ -1,0 +1,1 @@
+"""The accuracy of searching, measured through the calls that users make."""
