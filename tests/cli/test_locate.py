@@ -33,7 +33,7 @@ def test_one_video_and_then_its_copy_from_the_cache(tlrr, folder, tmp_path, monk
     for answer in answers[0], answers[-1]:
         best = answer["moments"][0]
         assert (best["start"], best["end"]) == pytest.approx((4, 7), abs=1)
-    assert "never calibrated" in result.err and "first 64 tokens" in result.err
+    assert "first 64 tokens" in result.err
 
     monkeypatch.delattr(decoding, "decode")
     shutil.copy(folder / "=red.mp4", tmp_path / "copy.mp4")
@@ -88,6 +88,13 @@ def test_several_files_and_clips_cut_beside_them(tlrr, folder, tmp_path):
     assert len(list((videos / "clips").iterdir())) == 1
 
 
+def test_clips_are_cut_of_every_occurrence_and_not_of_what_is_absent(tlrr, folder, tmp_path):
+    result = tlrr("locate", folder, RED, "--all", "--clips", tmp_path / "all")
+    assert "1 event in 1 video" in result.out and len(list((tmp_path / "all").iterdir())) == 1
+    result = tlrr("locate", folder, "a horse jumps over a fence", "--clips", tmp_path / "none")
+    assert "Not found" in result.out and not list(tmp_path.glob("none/*"))
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -97,7 +104,7 @@ def test_several_files_and_clips_cut_beside_them(tlrr, folder, tmp_path):
         (["blue.mp4", RED, "--top", 0], "top must be"),
         (["blue.mp4", RED, "--min-confidence", 70], "from 0 to 1"),
         (["blue.mp4", RED, "--window", 0], "window must be above 0"),
-        (["blue.mp4", RED, "--csv", "blue.mp4"], "would replace"),
+        (["blue.mp4", RED, "--csv", "blue.mp4"], "not .mp4"),
         (["blue.mp4", RED, "--csv", "found.xlsx"], "Name found.csv"),
         (["blue.mp4", RED, "--csv", "blue.mp4/found.csv"], "blue.mp4 is a file"),
         (["blue.mp4", RED, "--json", "found.json"], "not a sentence"),

@@ -1,11 +1,16 @@
 import csv
 import io
+import json
 
 import pytest
 
 from tlrr_jax import spans
 from tlrr_jax.exports import answer_formats
 from tlrr_jax.inference.answers import Answer, Moment, Support
+
+
+def csv_rows(*answers):
+    return list(csv.DictReader(io.StringIO(answer_formats.as_csv(answers, calibrated=True))))
 
 
 @pytest.mark.parametrize(
@@ -18,29 +23,17 @@ def test_clock(seconds, text):
 
 @pytest.mark.parametrize("text", ["=1+1", " @SUM(A1)", "-2+3", "+1", "\t=1", '=HYPERLINK("x","y")'])
 def test_text_stays_text_in_a_spreadsheet(text):
-    moment = Moment(text, 1, 2, -0.5, supports=(Support(text, "v", 0, 1, 9, 1),))
-    (row,) = csv.DictReader(
-        io.StringIO(answer_formats.as_csv([Answer(text, [moment])], calibrated=True))
-    )
+    moment = Moment(text, 1, 2, -0.5, supports=(Support(text, "v", 0, 1, 9, 1),), found=True)
+    (row,) = csv_rows(Answer(text, [moment]))
     assert row["query"] == row["video"] == row["support"] == f"'{text}"
     assert (row["score"], row["confidence"]) == ("-0.5", "")
 
 
-def test_text_for_people():
-    support = Support("someone\x1b[2J sits", "other", 0, 1, 9, 1)
-    answers = [
-        Answer("sitting", [Moment("a", 61, 70.5, 0.4, 0.625, 0.9, (support,))]),
-        Answer("flying", [Moment("b", 0, 2, 0.1, 0.1, 0.2)]),
-        Answer("diving", []),
-    ]
-    assert answer_formats.as_text(answers, name_videos=True).splitlines() == [
-        "sitting",
-        '  a  1:01.0 - 1:10.5  confidence 0.62  like "someone\\x1b[2J sits"',
-        "",
-        "flying",
-        "  Not found. The closest moments:",
-        "  b  0:00.0 - 0:02.0  confidence 0.10",
-        "",
-        "diving",
-        "  Not found.",
-    ]
+def test_every_moment_says_whether_it_is_found_and_ranks_by_score():
+    by_time = [Moment("a", 0, 1, -2, found=False), Moment("a", 5, 6, 1, found=True)]
+    answers = [Answer("sitting", [*by_time, Moment("b", 0, 1, 0, found=True)]), Answer("none", [])]
+    cells = [(row["video"], row["found"], row["rank"]) for row in csv_rows(*answers)]
+    assert cells == [("a", "False", "2"), ("a", "True", "1"), ("b", "True", "1"), ("", "False", "")]
+    sitting, none = json.loads(answer_formats.as_json(answers, calibrated=True))
+    assert [moment["found"] for moment in sitting["moments"]] == [False, True, True]
+    assert sitting["found"] and not none["found"]

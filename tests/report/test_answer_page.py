@@ -9,6 +9,7 @@ from PIL import Image
 from tlrr_jax.data_prep import generated
 from tlrr_jax.inference.answers import Answer, Moment, ScoreMap
 from tlrr_jax.inference.localizer import Localizer
+from tlrr_jax.inference.request import Request
 from tlrr_jax.report import answer_page, score_maps
 from tlrr_jax.report.media import Media
 
@@ -43,9 +44,11 @@ def test_a_click_plays_the_moment_of_an_hour_long_video_that_is_gone(
     localizer, visit, hostile, tmp_path
 ):
     video = filmed(localizer, tmp_path / "film.mkv", 3600, (3400, 3408), hostile)
-    moments = localizer.locate(video, SENTENCE, top=3)
+    request = Request([SENTENCE], own_videos=[hostile], top=3)
+    [answer] = request.answer(localizer, [video])
+    moments = answer.moments
     assert 3395 < moments[0].start < moments[0].end < 3413
-    text = answer_page.render(localizer, [Answer(SENTENCE, moments)], lambda _: video)
+    text = answer_page.render(localizer, request, [answer], lambda _: video)
     assert len(text) < 400_000
     video.path.unlink()
     (tmp_path / "page.html").write_text(text, encoding="utf-8")
@@ -65,19 +68,40 @@ def test_a_click_plays_the_moment_of_an_hour_long_video_that_is_gone(
     page.wait_for_function("video => video.paused", arg=player.element_handle())
 
 
-def test_a_folder_gives_each_video_its_timeline(localizer, visit, tmp_path):
-    videos = {name: filmed(localizer, tmp_path / f"{name}.mkv", 30, (9, 15), name) for name in "ab"}
-    (moments,) = localizer.locate_all(videos.values(), [SENTENCE], top=21, per_video=True)
-    moments.sort(key=lambda moment: -moment.score)
-    text = answer_page.render(
-        localizer, [Answer(SENTENCE, moments), Answer("absent", [])], videos.get
-    )
+def test_a_folder_headlines_its_best_moment_and_plays_down_what_is_absent(
+    localizer, visit, tmp_path
+):
+    events = {"empty": (0, 0), "a": (9, 15), "b": (9, 15)}
+    videos = {
+        name: filmed(localizer, tmp_path / f"{name}.mkv", 30, event, name)
+        for name, event in events.items()
+    }
+    request = Request([SENTENCE, "a person paints the jar"], top=21, per_video=True)
+    answers = request.answer(localizer, videos.values())
+    text = answer_page.render(localizer, request, answers, videos.get)
+    (tmp_path / "page.html").write_text(text, encoding="utf-8")
+    present, absent = visit(tmp_path / "page.html").locator("section").all()
+    assert sorted(present.locator("h3").all_inner_texts()) == ["a", "b"]
+    assert "0:09.0" in present.locator(".verdict").inner_text()
+    assert not present.locator(".missed").count()
+    assert "Not found" in absent.locator(".verdict").inner_text()
+    assert absent.locator(".strength").all_inner_texts() == ["not found"]
+    assert not absent.locator(".detail:visible").count()
+
+
+def test_every_occurrence_is_drawn_and_the_best_are_listed_in_time_order(
+    localizer, visit, tmp_path
+):
+    video = filmed(localizer, tmp_path / "film.mkv", 900, (9, 15), "film")
+    events = [Moment("film", 30 * k, 30 * k + 2, k, confidence=0.5, found=True) for k in range(25)]
+    request = Request([SENTENCE], every_occurrence=True)
+    text = answer_page.render(localizer, request, [Answer(SENTENCE, events)], lambda _: video)
     (tmp_path / "page.html").write_text(text, encoding="utf-8")
     page = visit(tmp_path / "page.html")
-    assert sorted(page.locator("h3").all_inner_texts()) == ["a", "b"]
-    assert page.locator(".moment").count() == 20
-    assert f"{len(moments) - 20} more moments" in page.locator("section").first.inner_text()
-    assert "Not found" in page.locator("section").last.inner_text()
+    assert page.locator(".verdict").inner_text() == "25 events, 0:50.0 in all"
+    assert page.locator(".events i").count() == 25
+    assert page.locator(".moment b").all_inner_texts() == [str(k) for k in range(6, 26)]
+    assert "5 more, with lower scores" in page.locator("section").inner_text()
 
 
 def test_the_command_shows_supports_from_features_alone(tlrr, small_run, visit, hostile, tmp_path):
@@ -86,7 +110,7 @@ def test_the_command_shows_supports_from_features_alone(tlrr, small_run, visit, 
     assert tlrr(*words, tmp_path / "page.html").code == 0
     page = visit(tmp_path / "page.html")
     assert page.locator("h2").inner_text() == hostile
-    page.locator(".moment").nth(1).click()
+    page.locator(".moment").first.click()
     assert hostile in page.locator(".supports:visible q").first.inner_text()
     assert page.locator(".map img:visible").evaluate("image => image.naturalWidth") > 1
     assert not page.locator("video, .strip").count()
@@ -104,7 +128,8 @@ def test_map_and_curve_place_each_score_at_its_span():
         np.stack([scores / 2, scores]),
         None,
     )
-    assert score_maps.window_of(scored, Moment("v", 15, 20, 0.6)) == 1
+    assert score_maps.window_of(scored, Moment("v", 15.4, 20.5, 0.6, found=True)) == 1
+    assert score_maps.window_of(scored, Moment("v", 30, 40, 0.6, found=True)) is None
     drawing = score_maps.proposal_map(scored, 1)
     np.testing.assert_allclose(drawing.values, [[0, 0.5], [np.nan, 1]])
     assert np.asarray(score_maps.picture(drawing))[..., 3].tolist() == [[255, 255], [0, 255]]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tlrr_jax import digests
 from tlrr_jax.errors import InputError
-from tlrr_jax.inference.answers import Answer
+from tlrr_jax.inference.answers import Answer, Moment
 from tlrr_jax.outputs import Outputs
 from tlrr_jax.video.container import read_timeline
 from tlrr_jax.video.cutting import cut
@@ -16,12 +16,12 @@ from tlrr_jax.video.disk_space import needing_room
 
 def cut_all(
     answers: Sequence[Answer], videos: Mapping[str, Path], folder: Path, outputs: Outputs
-) -> None:
-    """Writes a file for each moment, named by its sentence, video and times."""
+) -> int:
+    """Writes a file for each moment, and gives their number."""
     moments = {
-        folder / f"{_slug(sentence)}_{_slug(m.video)}_{m.start:.1f}-{m.end:.1f}.mp4": m
-        for sentence, ranked, _ in answers
-        for m in ranked
+        folder / _name(answer.sentence, moment): moment
+        for answer in answers
+        for moment in answer.moments
     }
     outputs.check(*moments)
     timeline_of = functools.cache(read_timeline)
@@ -36,6 +36,13 @@ def cut_all(
     if failures:
         causes = " ".join(dict.fromkeys(failures))
         raise InputError(f"{len(failures)} of {len(moments)} clips could not be cut. {causes}")
+    return len(moments)
+
+
+def _name(sentence: str, moment: Moment) -> str:
+    times = f"{moment.start:.1f}-{moment.end:.1f}"
+    verdict = "" if moment.found else "_not-found"
+    return f"{_slug(sentence)}_{_slug(moment.video)}_{times}{verdict}.mp4"
 
 
 def _slug(text: str) -> str:

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tlrr_jax.errors import InputError
-from tlrr_jax.inference.answers import Answer, Moment, Video, is_found
+from tlrr_jax.inference.answers import Answer, Moment, ScoreMap, Video
+from tlrr_jax.inference.request import Request
+from tlrr_jax.inference.worth_showing import closest
 from tlrr_jax.records import Span
 from tlrr_jax.report import pages, score_maps
 from tlrr_jax.report.media import LONGEST_CLIP, Media, data_url
@@ -23,6 +25,7 @@ _MOST_MOMENTS, _MOST_FOR_A_SENTENCE = 500, 20
 _STRIP_FRAMES, _STRIP_PIXELS, _POSTER_PIXELS = 10, 192, 480
 _TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)
 _MOST_TICKS = 7
+_CLOSE_UP_SHARE = 0.75  # A window that holds more of the video would only repeat its timeline.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,23 +47,31 @@ class Stretch:
 
 @dataclasses.dataclass
 class Shown:
-    rank: int
+    rank: int  # By score.
+    number: int  # Its place in the answer, which for every occurrence is by time.
     moment: Moment
     path: "Path | None"
-    window: Span
-    close_up: Stretch | None  # The window, if the video is longer.
-    proposals: score_maps.Drawing
     poster: str | None
+    window: Span | None = None  # Where the model read it, if it did.
+    close_up: Stretch | None = None  # The window, if the video is longer.
+    proposals: score_maps.Drawing | None = None
     playable: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
 class Drawn:
     sentence: str
-    found: bool
-    moments: list[Shown]
-    videos: dict[str, Stretch]  # By id, the best moment's first.
-    left_out: int
+    listed: Sequence[Moment]  # All of the answer, or else the closest moment.
+    moments: list[Shown]  # As many of those as there is room for.
+    videos: dict[str, Stretch]  # By id, in the order of `moments`.
+
+    @property
+    def found(self) -> list[Moment]:
+        return [moment for moment in self.listed if moment.found]
+
+    @property
+    def found_seconds(self) -> float:
+        return sum(moment.end - moment.start for moment in self.found)
 
 
 def check_size(sentences: Sequence[str]) -> None:
@@ -71,14 +82,17 @@ def check_size(sentences: Sequence[str]) -> None:
 
 
 def render(
-    localizer: "Localizer", answers: Sequence[Answer], video_of: Callable[[str], Video]
+    localizer: "Localizer",
+    request: Request,
+    answers: Sequence[Answer],
+    video_of: Callable[[str], Video],
 ) -> str:
     """The page as one file's text. `video_of` gives the encoded video for a moment's `video`."""
     check_size([answer.sentence for answer in answers])
     media = Media()
     most = min(_MOST_FOR_A_SENTENCE, _MOST_MOMENTS // len(answers))
     drawn = [
-        _draw(localizer, answer.sentence, answer.moments, most, video_of, media)
+        _draw(localizer, answer.sentence, _listed(request, answer), most, video_of, media)
         for answer in answers
     ]
     # Every sentence's best moment gets its clip before any sentence's second.
@@ -88,6 +102,7 @@ def render(
     return pages.render(
         "answers",
         answers=drawn,
+        every_occurrence=request.every_occurrence,
         videos={name: each.span[1] for answer in drawn for name, each in answer.videos.items()},
         run=localizer.run,
         calibrated=localizer.calibrated,
@@ -99,6 +114,11 @@ def render(
     )
 
 
+def _listed(request: Request, answer: Answer) -> Sequence[Moment]:
+    near = closest(answer.moments)
+    return request.shown(answer) or ([near] if near else [])
+
+
 def _draw(
     localizer: "Localizer",
     sentence: str,
@@ -107,27 +127,36 @@ def _draw(
     video_of: Callable[[str], Video],
     media: Media,
 ) -> Drawn:
+    best = sorted(range(len(moments)), key=lambda index: -moments[index].score)[:most]
+    kept = sorted(best)
     shown, overviews = [], {}
-    for name in dict.fromkeys(moment.video for moment in moments[:most]):
+    for name in dict.fromkeys(moments[index].video for index in kept):
         video = video_of(name)
         scored, whole = localizer.score_map(video, sentence), (0.0, video.duration)
         overviews[name] = Stretch(
             whole, _strip(video, whole, media), score_maps.curve(scored, whole)
         )
-        for rank, moment in enumerate(moments[:most], 1):
-            if moment.video != name:
-                continue
-            number = score_maps.window_of(scored, moment)
-            start, end = scored.windows[number].tolist()
-            window, close_up = (start, end), None
-            if len(scored.windows) > 1:
-                curve = score_maps.curve(scored, window, number)
-                close_up = Stretch(window, _strip(video, window, media), curve)
-            middle = (moment.start + moment.end) / 2
-            poster = media.still(video.path, middle, _POSTER_PIXELS) if video.path else None
-            proposals = score_maps.proposal_map(scored, number)
-            shown.append(Shown(rank, moment, video.path, window, close_up, proposals, poster))
-    return Drawn(sentence, is_found(moments), shown, overviews, len(moments[most:]))
+        shown += [
+            _show(best.index(index) + 1, index + 1, moments[index], video, scored, media)
+            for index in kept
+            if moments[index].video == name
+        ]
+    return Drawn(sentence, moments, shown, overviews)
+
+
+def _show(
+    rank: int, number: int, moment: Moment, video: Video, scored: ScoreMap, media: Media
+) -> Shown:
+    middle = (moment.start + moment.end) / 2
+    poster = media.still(video.path, middle, _POSTER_PIXELS) if video.path else None
+    shown = Shown(rank, number, moment, video.path, poster)
+    if (window := score_maps.window_of(scored, moment)) is not None:
+        start, end = scored.windows[window].tolist()
+        shown.window, shown.proposals = (start, end), score_maps.proposal_map(scored, window)
+        if end - start < _CLOSE_UP_SHARE * video.duration:
+            curve = score_maps.curve(scored, shown.window, window)
+            shown.close_up = Stretch(shown.window, _strip(video, shown.window, media), curve)
+    return shown
 
 
 def _strip(video: Video, span: Span, media: Media) -> list[str]:

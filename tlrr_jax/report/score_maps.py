@@ -8,8 +8,10 @@ from PIL import Image
 
 from tlrr_jax.inference.answers import Moment, ScoreMap
 from tlrr_jax.records import Span
+from tlrr_jax.spans import iou, is_hit
 
 _CURVE_POINTS = 400
+_ALIKE_IOU = 0.5
 _FINEST_GRID, _OFF_GRID = 256, 32  # Cells along the map's side.
 _RAMP = np.array([(238, 242, 248), (170, 196, 245), (36, 87, 197), (14, 32, 84)])
 
@@ -24,14 +26,21 @@ class Drawing:
     is_confidence: bool = False
 
 
-def window_of(scored: ScoreMap, moment: Moment) -> int:
-    """The window that the moment was a candidate in."""
-    misfit = np.abs(scored.spans - (moment.start, moment.end)).sum(axis=-1)
-    return int((misfit + np.abs(scored.scores - moment.score)).min(axis=1).argmin())
+def window_of(scored: ScoreMap, moment: Moment) -> int | None:
+    """The window with the candidate most like the moment, whose ends may have moved to cuts.
+
+    None if no window has one: `find_all` gives events in stretches that `locate` does not read.
+    """
+    overlaps = iou(scored.spans, np.array([moment.start, moment.end]))
+    is_alike = is_hit(overlaps, _ALIKE_IOU) & np.isfinite(scored.scores)
+    if not is_alike.any():
+        return None
+    misfit = np.where(is_alike, np.abs(scored.scores - moment.score) - overlaps, np.inf)
+    return int(misfit.min(axis=1).argmin())
 
 
 def curve(scored: ScoreMap, stretch: Span, window: int | slice = slice(None)) -> Drawing:
-    """At each time in `stretch`, the best score of the candidates that cover it."""
+    """At each time in `stretch`, the best score of the candidates that cover it, if any do."""
     cells = _cells(scored.spans[window], scored.scores[window], stretch, _CURVE_POINTS)
     started = np.maximum.accumulate(cells, axis=0)
     return _scaled(np.maximum.accumulate(started[:, ::-1], axis=1)[:, ::-1].diagonal())

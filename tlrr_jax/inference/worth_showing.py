@@ -1,0 +1,29 @@
+"""Which of a ranking's moments a person should be shown as answers."""
+
+from collections.abc import Sequence
+
+from tlrr_jax.inference.answers import Moment
+
+# A moment that overlaps a better one is shown only with this share of that one's confidence.
+_RIVAL_SHARE = 0.75
+
+
+def worth_showing(moments: Sequence[Moment]) -> list[Moment]:
+    """The found ones, best first, without the unlikely near-repeats of a better one."""
+    shown: list[Moment] = []
+    for moment in sorted(moments, key=lambda moment: -moment.score):
+        if moment.found and not any(_is_poor_repeat(moment, better) for better in shown):
+            shown.append(moment)
+    return shown
+
+
+def closest(moments: Sequence[Moment]) -> Moment | None:
+    """What to offer where nothing was found."""
+    return max(moments, key=lambda moment: moment.score, default=None)
+
+
+def _is_poor_repeat(moment: Moment, better: Moment) -> bool:
+    if moment.video != better.video or moment.confidence is None or better.confidence is None:
+        return False
+    overlaps = moment.start < better.end and better.start < moment.end
+    return overlaps and moment.confidence < _RIVAL_SHARE * better.confidence
