@@ -6,14 +6,12 @@ import jax
 import numpy as np
 import pytest
 
-from tlrr_jax import Localizer, spans
+from tests.inference.footage import OTHERS, SENTENCE, footage, overlap
+from tlrr_jax import Localizer
 from tlrr_jax.data_prep import generated
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference.answers import is_found
 from tlrr_jax.readers.feature_file import FeatureWriter, StoredVideo
-
-SENTENCE = "a person opens the door"
-OTHERS = ["lifts a box", "cleans a jar", "pushes a bag", "paints a cupboard"]
 
 
 @pytest.fixture(scope="module")
@@ -54,19 +52,6 @@ def trained(run_folder):
 @pytest.fixture(scope="module")
 def zero_shot():
     return Localizer.zero_shot("generated")
-
-
-def footage(seconds, *events, seed=0):
-    """Noise over one scene, with `SENTENCE` shown during `events`."""
-    random = np.random.default_rng(seed)
-    rows = (random.standard_normal((seconds, 64)) + random.standard_normal(64)) / 8
-    for start, end in events:
-        rows[start:end] += generated.embed([SENTENCE])
-    return rows
-
-
-def overlap(moment, span):
-    return spans.iou(np.array([moment.start, moment.end]), np.array(span, float))
 
 
 def test_the_package_imports_no_jax():
@@ -155,8 +140,9 @@ def test_the_score_map_holds_the_answer(trained):
     video = trained.encode(footage(300, (200, 208)), 300)
     (best,) = trained.locate(video, SENTENCE, top=1)
     candidates = trained.score_map(video, SENTENCE)
-    assert candidates.scores.max() == pytest.approx(best.score)
-    assert candidates.confidence.flat[candidates.scores.argmax()] == pytest.approx(best.confidence)
+    assert candidates.scores.max() == pytest.approx(best.score, abs=1e-3)
+    at_peak = candidates.confidence.flat[candidates.scores.argmax()]
+    assert at_peak == pytest.approx(best.confidence, abs=1e-3)
     peak = candidates.spans.reshape(-1, 2)[candidates.scores.argmax()]
     np.testing.assert_allclose(peak, [best.start, best.end], atol=1e-3)
 

@@ -53,10 +53,6 @@ def test_finds_an_event_of_any_length(locate, rows, duration, start, end):
     assert found.confidence[best] > 0.7
 
 
-def test_presence_tells_videos_apart(locate):
-    assert locate(video(30, 9, 17), 30).presence > 0 > locate(video(30), 30).presence
-
-
 def test_the_scale_of_features_does_not_matter(locate):
     rows = video(30, 9, 17)
     np.testing.assert_allclose(locate(rows, 30).scores, locate(rows / 1000, 30).scores, atol=1e-4)

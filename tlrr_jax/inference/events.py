@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from tlrr_jax.inference.footage import Footage
-from tlrr_jax.inference.scan import SHARPNESS, Matches
+from tlrr_jax.inference.scan import CLEAR_LEVEL, SHARPNESS, Matches
 from tlrr_jax.run.calibration import sigmoid
 
 BURST_SECONDS = 5.3  # The usual length, where no labels say otherwise.
@@ -25,8 +25,15 @@ _LOWEST_HEIGHT = 0.05  # Below this share of the best span's height, a span is n
 LEAST_STRENGTH = 0.5  # Of an event that is reported by default.
 # An event's chance to reach IoU 0.5 rises with its strength, up to one of these limits.
 _STRENGTH_SLOPE, _RAGGED_CHANCE, SOLID_CHANCE = 4.0, 0.45, 0.9
-# A plain event is this solid, matches at this level, is nearly the highest, and has low flanks.
-_PLAIN_SOLIDITY, _PLAIN_LEVEL, _PLAIN_HEIGHT, _PLAIN_FLANK = 12.0, 4.0, 0.7, 0.4
+# A plain event is this solid, matches clearly, is nearly the highest, and has low flanks.
+_PLAIN_SOLIDITY, _PLAIN_HEIGHT, _PLAIN_FLANK = 12.0, 0.7, 0.4
+_EVEN_LEVEL = 4.0  # At which a plain event is as likely to be the sentence's as not.
+# Seconds of match are too few to be solid by their rows. They earn this solidity if they stand
+# alone: so many spreads over enough rows of a background that only flickers, with low flanks.
+_ALONE_SOLIDITY, _ALONE_SPREADS, _ALONE_ROWS, _ALONE_FLANK = 8.0, 3.6, 120, 0.25
+# An event fills a long video if its match only flickers, and no span is more solid than by luck.
+_FILLED_ROWS, _LUCKY_SOLIDITY = 90, 6.0
+_FLICKER = 0.7, 1.05  # A match's spread over its mean step. Independent rows give 0.89.
 
 
 class Event(NamedTuple):
@@ -39,6 +46,8 @@ class Event(NamedTuple):
 def every_event(footage: Footage, matches: Matches, usual_seconds: float) -> list[Event]:
     """Events that neither overlap nor touch, in order of time."""
     heights, _, solidity = _measure(matches)
+    if _is_filled(matches, solidity):
+        return [Event(0, len(footage), 1, SOLID_CHANCE)]
     longer = np.log(matches.lengths / footage.rate / usual_seconds)
     prior = _BURST_GROWTH * longer - _BURST * np.log1p(longer**2)
     prior += _SOLID_BONUS * np.maximum(solidity - _SOLID_FROM, 0)
@@ -66,17 +75,19 @@ def plain_events(footage: Footage, matches: Matches) -> list[Event]:
 
     Their strengths are shares, which add up to one.
     """
-    if matches.level is None or matches.level.max() <= _PLAIN_LEVEL:
+    if matches.level is None or matches.level.max() <= CLEAR_LEVEL:
         return []
     heights, flanks, solidity = _measure(matches)
     sums = np.r_[0, np.cumsum(matches.level, dtype=np.float64)]
     levels = np.diff(sums[matches.spans])[:, 0] / matches.lengths
-    is_plain = (solidity > _PLAIN_SOLIDITY) & (levels > _PLAIN_LEVEL) & (heights > _PLAIN_HEIGHT)
+    if _is_filled(matches, solidity):
+        return [Event(0, len(footage), 1, SOLID_CHANCE)]
+    is_plain = (solidity > _PLAIN_SOLIDITY) & (levels > CLEAR_LEVEL) & (heights > _PLAIN_HEIGHT)
     is_plain &= flanks < _PLAIN_FLANK * heights
     picked = list(_apart(footage, matches, solidity, solidity, is_plain))
     odds = np.exp(SHARPNESS * heights[[k for k, _ in picked]])
     return [
-        Event(*rows, float(share), SOLID_CHANCE * float(sigmoid(levels[k] - _PLAIN_LEVEL)))
+        Event(*rows, float(share), SOLID_CHANCE * float(sigmoid(levels[k] - _EVEN_LEVEL)))
         for (k, rows), share in zip(picked, odds / max(odds.sum(), 1), strict=True)
     ]
 
@@ -89,8 +100,24 @@ def _measure(matches: Matches) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     covariance = (products[stop - 1] - products[first]) / np.maximum(lengths - 1, 1)
     unsteadiness = np.sqrt(np.maximum(covariance - matches.inside**2, 0))
     margin = matches.inside - _RAGGED * unsteadiness - matches.flank
+    solidity = margin * np.sqrt(lengths) / matches.noise
+    spread = matches.spread
+    if len(excess) >= _ALONE_ROWS and _flickers(spread, matches):
+        is_alone = (margin > _ALONE_SPREADS * spread) & (matches.flank < _ALONE_FLANK * margin)
+        solidity += _ALONE_SOLIDITY * is_alone
     best = max(heights.max(), 1e-3)
-    return heights / best, matches.flank / best, margin * np.sqrt(lengths) / matches.noise
+    return heights / best, matches.flank / best, solidity
+
+
+def _is_filled(matches: Matches, solidity: Float[np.ndarray, " spans"]) -> bool:
+    if matches.level is None or not _FILLED_ROWS < len(matches.level) <= matches.lengths.max():
+        return False
+    is_steady = _flickers(matches.match.std(), matches) and solidity.max() < _LUCKY_SOLIDITY
+    return bool(is_steady and np.median(matches.level) > CLEAR_LEVEL)
+
+
+def _flickers(spread: float, matches: Matches) -> bool:
+    return _FLICKER[0] < spread / matches.noise < _FLICKER[1]
 
 
 def _apart(

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+import threadpoolctl
 
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference import events, verdicts
@@ -25,6 +26,9 @@ _QUESTIONS_READ = 256  # and of those questions.
 # Across videos, an event scores by its strength, by the match of its video's best rows, and by the
 # presence at its place.
 _BEST_ROWS, _MATCH_WEIGHT, _PRESENCE_WEIGHT = 0.05, 0.5, 0.15
+
+# A search makes many small products. BLAS threads would spin beside JAX's, and slow it tenfold.
+_on_one_thread = threadpoolctl.ThreadpoolController().wrap(limits=1, user_api="blas")
 
 
 class _Searched:
@@ -53,6 +57,7 @@ class _Searched:
         return verdicts.conclude(self.search.run, sentence, kept, **searched)
 
 
+@_on_one_thread
 def best_moments(
     search: Search,
     videos: Iterable[Video],
@@ -99,6 +104,7 @@ def best_moments(
     return [searched.conclude(number, best) for number, best in enumerate(kept)]
 
 
+@_on_one_thread
 def own_video_moments(
     search: Search, queries: Sequence[Query], rows: VideoRows, top: int, *, novel: bool = False
 ) -> list[tuple[list[Moment], list[Verdict]]]:
@@ -131,6 +137,7 @@ def video_of(search: Search, query: Query, rows: VideoRows) -> Video:
     return Video(query.video, rows(query.video), query.seconds, space, recording=query.recording)
 
 
+@_on_one_thread
 def every_occurrence(
     search: Search,
     videos: Iterable[Video],

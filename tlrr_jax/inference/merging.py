@@ -155,12 +155,14 @@ def _by_expected_credit(
     rivals += [offer for k in main for offer in offers[k][:_OFFERS]]
     overlaps = spans.iou(np.array([offer.rows for offer in rivals], float)[:, None], truths)
     credits, hits = spans.hit_credit(overlaps), spans.is_hit(overlaps, CONFIDENT_IOU) @ chances
+    # A part of a plain event is no surer than the event.
+    surest = max((event.chance for event in plain), default=1)
     ordered, missed, unused = list[_Offer](), chances, np.ones(len(rivals), bool)
     while unused.any():
         gains = np.where(unused, credits @ missed, -1)
         best = gains.argmax()
         unused[best], missed = False, missed * (1 - credits[best])
-        hit = rivals[best].hit_logit if best < len(plain) else float(logit(hits[best]))
+        hit = rivals[best].hit_logit if best < len(plain) else float(logit(min(hits[best], surest)))
         ordered.append(rivals[best]._replace(gain=float(gains[best]), hit_logit=hit))
 
     spare = [

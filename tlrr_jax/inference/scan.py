@@ -17,6 +17,10 @@ from tlrr_jax.run.stretches import Scale
 # No background matches better than this, plus a multiple of its noise. If most of a video does,
 # the event fills most of it, and must not be taken for the background.
 _HIGHEST_BACKGROUND, _BACKGROUND_NOISE = 3.5, 1.5
+# Nor is a clear and steady match the background if, in a lull, it falls to a share of itself.
+CLEAR_LEVEL, _LULL_ROWS, _LULL_SHARE = 3.0, 10, 0.25
+_STILL = 0.1  # The median step over the mean one, below which pictures stand still.
+STEADY = 1.0
 _NOISE_ROWS = 1.0  # A mean over this many rows is half noise.
 # A match that goes on beside a span counts against it: it is part of something longer.
 _FLANK = 0.3
@@ -50,11 +54,14 @@ class Matches:
         longest: float,
     ) -> None:
         self.match, self.level = match.astype(np.float64), level
-        self.noise = float(abs(np.diff(self.match)).sum()) / max(len(match) - 1, 1) + 1e-3
         self.excess = self.match - np.median(self.match)  # Over the background.
+        self.spread = 1.48 * float(np.median(abs(self.excess)))  # Unmoved by events.
+        steps = abs(np.diff(self.match)) if len(match) > 1 else np.zeros(1)
+        # Between still pictures, the few large steps are cuts and not noise.
+        is_still = np.median(steps) < _STILL * steps.mean()
+        self.noise = float(np.median(steps) if is_still else steps.mean()) + 1e-3
         if level is not None:
-            ceiling = _HIGHEST_BACKGROUND + _BACKGROUND_NOISE * self.noise
-            self.excess += max(np.median(level) - ceiling, 0)
+            self.excess += max(np.median(level) - self._highest_background(level), 0)
         self.spans = _ladder(len(match), max(int(min(longest, len(match))), 1))
         first, stop = self.spans.T
         self.lengths = stop - first
@@ -63,6 +70,16 @@ class Matches:
         before = sums[first] - sums[np.maximum(first - width, 0)]
         after = sums[np.minimum(stop + width, len(match))] - sums[stop]
         self.flank = np.maximum(before, after) / width  # The higher of the means on its two sides.
+
+    def _highest_background(self, level: Float[np.ndarray, " rows"]) -> float:
+        highest, usual = _HIGHEST_BACKGROUND + _BACKGROUND_NOISE * self.noise, np.median(level)
+        if usual <= CLEAR_LEVEL or len(level) <= _LULL_ROWS:
+            return highest
+        pooled = np.convolve(level, np.ones(_LULL_ROWS), "same") / _LULL_ROWS
+        high = level[pooled > _LULL_SHARE * 2 * usual]
+        is_steady = len(high) > 1 and high.std() < min(self.noise, _LULL_SHARE * usual) * STEADY
+        lull = max(pooled.min(), 0)
+        return lull + self.noise if is_steady and lull < _LULL_SHARE * usual else highest
 
     def heights(self, noise_rows: float) -> Float[np.ndarray, " spans"]:
         """Each span's mean excess, shrunk where it rests on few rows."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,9 @@ _LEAST_MODEL_LOGIT = float(logit(0.25))
 _TRUST = 0.86
 # Spreads that a span's rank loses for each e-fold less that it is expected to hit.
 _GAIN_WEIGHT = 0.15
+# Presence is judged for minutes at a time. A span with this share of the confidence of its video's
+# best is only near the event.
+_LONG_SHOT = 0.02
 _LEAST_GAIN = 1e-12
 _SUPPORTS_SHOWN = 5
 _ALIKE = 0.5  # The cosine from which a support's sentence is worth naming.
@@ -105,10 +109,14 @@ def conclude(
         unusualness *= min(presence_weights(run, has_text=True)[0], 1)
         least = presence.least_logit(seconds, videos, unusualness, max(logits), calibrated)
     alike = _alike(run, sentence, {row for verdict in verdicts for row, _ in verdict.supports})
+    surest = defaultdict[str, float](float)
+    for moment in (verdict.moment for verdict in verdicts if _is_there(verdict, least)):
+        surest[moment.video] = max(surest[moment.video], moment.confidence or 0)
     return [
         dataclasses.replace(
             verdict.moment,
-            found=verdict.local_logit is None or bool(verdict.local_logit >= least),
+            found=_is_there(verdict, least)
+            and (verdict.moment.confidence or 0) >= _LONG_SHOT * surest[verdict.moment.video],
             supports=tuple(
                 _support(run, row, weight) for row, weight in verdict.supports if row in alike
             ),
@@ -144,6 +152,10 @@ def score_map(run: Run, question: Question, reading: Reading) -> ScoreMap:
     order = np.argsort(windows[:, 0], kind="stable")
     columns = windows, seconds, scores, chances, confidence
     return ScoreMap(*jax.tree.map(lambda column: column[order], columns))
+
+
+def _is_there(verdict: Verdict, least_logit: float) -> bool:
+    return verdict.local_logit is None or bool(verdict.local_logit >= least_logit)
 
 
 def _hit_chance(run: Run, reading: Reading | None, hit_logit: Any) -> Any:

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from tlrr_jax.inference.predictor import Predictor
+from tlrr_jax.inference.predictor import Predictor, Readings
 from tlrr_jax.readers.arrays import read_state_dict
 from tlrr_jax.run.trained import Run
 from tlrr_jax.spans import valid_cells
@@ -43,10 +43,9 @@ def test_an_imported_run_gives_the_official_scores(import_2dtan, checkpoint, off
         " ".join(f"W{7 * row + word}" for word in range(count))
         for row, count in enumerate(official["word_counts"])
     ]
-    predictor = Predictor(run, 3)
-    encoded = predictor.encode({"rows": official["clips"]})
-    text = run.model.prepare_text(sentences, run.embed)
-    found = predictor.candidates(encoded, np.arange(3), text, np.ones(3), ["video"] * 3)
+    text, closed = run.model.prepare_text(sentences, run.embed), np.ones((3, 2), bool)
+    readings = Readings(range(3), text, np.ones(3), ["video"] * 3, closed)
+    [(_, found)] = Predictor(run, 3).read(readings, lambda _: {"rows": official["clips"]})
 
     logits = official["logits"][:, valid_cells(16).first, valid_cells(16).last]
     np.testing.assert_allclose(found.scores, 1 / (1 + np.exp(-logits)), atol=1e-4)

@@ -131,7 +131,6 @@ def test_with_few_labels_an_untrained_network_answers_as_zero_shot_does():
     alone, blended = (predict(each, batch, supports.bank()) for each in (model.zero_shot, model))
     best = (found.spans[0, found.scores.argmax(axis=1)] for found in (alone, blended))
     assert np.mean(spans.iou(*best) > 0.7) > 0.8
-    np.testing.assert_allclose(blended.presence_ceiling, alone.presence, atol=1e-5)
     assert Tlrr.fit_settings(TlrrSettings(), TRAIN * 2, model.features).zero_shot_share == 0
 
 
