@@ -94,7 +94,7 @@ def write_2dtan(checkpoint: Path, glove: Path, *, features: int, width: int, wor
     """An official checkpoint for Charades, and word vectors to go with it. Needs PyTorch."""
     import torch
 
-    from benchmarks.tan2d_peer import Peer
+    from benchmarks.tan2d.peer import Peer
 
     peer = Peer(features=features, word_width=300, width=width, clips=16, kernel=5, depth=8)
     torch.save(peer.state_dict(), checkpoint)

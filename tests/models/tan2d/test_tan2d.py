@@ -85,7 +85,7 @@ def test_the_benchmark_peer_matches_the_official_code(
 ):
     torch = pytest.importorskip("torch")
     monkeypatch.syspath_prepend(pytestconfig.rootpath)
-    from benchmarks.tan2d_peer import Peer
+    from benchmarks.tan2d.peer import Peer
 
     official, state, _ = read_official(real_data, f"{preset}_pool")
     peer = Peer(features=24, word_width=12, width=16, clips=clips, kernel=kernel, depth=depth)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from benchmarks.tan2d_cases import (
+from benchmarks.tan2d.cases import (
     DATASETS,
     WORD_WIDTH,
     Case,

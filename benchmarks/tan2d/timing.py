@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.tan2d_cases import DATASETS, Case, Program
+from benchmarks.tan2d.cases import DATASETS, Case, Program
 
 # Each row's title, our case, and the case that it is compared with.
 ROWS = {
@@ -67,7 +67,7 @@ class _Worker:
     def build(cls, case: Case) -> None:
         side = "peer" if case.model == "pytorch" else "ours"
         cls.case = case
-        cls.program = importlib.import_module(f"benchmarks.tan2d_{side}").program(case)
+        cls.program = importlib.import_module(f"benchmarks.tan2d.{side}").program(case)
 
     @classmethod
     def tune(cls) -> None:
@@ -195,7 +195,3 @@ def main() -> None:
         for row in args.rows:
             ours, peer = pairs[dataset, row]
             print(_table_row(ROWS[row][0], ours, results[ours], results[peer]))
-
-
-if __name__ == "__main__":
-    main()

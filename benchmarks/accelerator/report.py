@@ -31,8 +31,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import tan2d
-from benchmarks.tan2d_cases import Case
+from benchmarks.tan2d import timing
+from benchmarks.tan2d.cases import Case
 from tlrr_jax import files
 from tlrr_jax.models import registry
 
@@ -78,9 +78,9 @@ def check_models(models: Sequence[str], small: bool) -> list[Row]:
             try:
                 with tempfile.TemporaryDirectory() as folder:
                     arguments = (model, small, folder)
-                    reference = on_cpu.submit(_call, "accelerator_checks.on_cpu", *arguments)
+                    reference = on_cpu.submit(_call, "accelerator.checks.on_cpu", *arguments)
                     comparison = on_device.submit(
-                        _call, "accelerator_checks.compare", *arguments, reference.result()
+                        _call, "accelerator.checks.compare", *arguments, reference.result()
                     )
                     return {"model": model} | comparison.result()
             except Exception as error:  # One model's failure should not hide the others' results.
@@ -101,11 +101,11 @@ def time_models(sizes: Case, tasks: Sequence[tuple[str, Any, str]], seconds: flo
     pairs["`tlrr` inference, without its sentence encoder"] = ours, sizes
 
     cases = list(dict.fromkeys(case for pair in pairs.values() for case in pair))
-    results = dict(zip(cases, tan2d.measure(cases, seconds), strict=True))
+    results = dict(zip(cases, timing.measure(cases, seconds), strict=True))
     return [
         _timing(f"{title} ({sizes.dataset})", results[ours].seconds, results[peer].seconds)
         | {
-            "difference": tan2d.score_difference(ours, results[ours], results[peer]),
+            "difference": timing.score_difference(ours, results[ours], results[peer]),
             "compile_seconds": results[ours].first_call,
             "peak_bytes": results[ours].peak_bytes,
         }
@@ -169,8 +169,8 @@ def markdown(report: dict[str, Any]) -> str:
     for row in report["timings"]:
         cells = [
             row["title"],
-            tan2d.milliseconds(row["pytorch_seconds"]),
-            tan2d.milliseconds(row["seconds"]),
+            timing.milliseconds(row["pytorch_seconds"]),
+            timing.milliseconds(row["seconds"]),
             f"**{row['speed_up']:.1f}x**",
             number(row["difference"]),
         ]
@@ -263,7 +263,3 @@ def main() -> int:
         report = run(args.models, args.small, 60 * args.minutes, args.out)
     print(markdown(report))
     return int(bool(report["unfinished"]) or not all(row["passed"] for row in report["checks"]))
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -11,8 +11,8 @@ import optax
 import safetensors.numpy
 from flax import nnx
 
-from benchmarks import tan2d_cases
-from benchmarks.tan2d_cases import DATASETS, VOCABULARY, Case, Program
+from benchmarks.tan2d import cases
+from benchmarks.tan2d.cases import DATASETS, VOCABULARY, Case, Program
 from tlrr_jax.encoders.text import Embedder
 from tlrr_jax.encoders.transformer import BERT
 from tlrr_jax.models import inputs, registry
@@ -26,7 +26,7 @@ _WORDS = [f"w{number}" for number in range(VOCABULARY)]
 
 
 def program(case: Case) -> Program:
-    seconds, examples = DATASETS[case.dataset].seconds, tan2d_cases.examples(case)
+    seconds, examples = DATASETS[case.dataset].seconds, cases.examples(case)
     sentences = [
         " ".join(_WORDS[word] for word in words[:count])
         for words, count in zip(examples["words"], examples["word_counts"], strict=True)
@@ -94,8 +94,8 @@ def _model(case: Case, labelled: list[Query], embedder: Embedder) -> Model:
 
     if model_class is not Tan2D:
         return nnx.jit(build)()
-    state = tan2d_cases.official_weights(case)
-    return with_official_weights(nnx.eval_shape(build), state, tan2d_cases.word_vectors())
+    state = cases.official_weights(case)
+    return with_official_weights(nnx.eval_shape(build), state, cases.word_vectors())
 
 
 def _bank(case: Case, model: Model, labelled: list[Query], examples: Any, embed: Embed) -> Bank:

@@ -1,0 +1,1 @@
+"""One command that checks and times an accelerator."""

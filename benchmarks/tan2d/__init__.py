@@ -1,0 +1,1 @@
+"""Our models timed beside a plain PyTorch 2D-TAN."""
