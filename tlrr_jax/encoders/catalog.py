@@ -90,6 +90,10 @@ class EncoderVersion:
     def pin(self) -> dict[str, str]:
         return {"model": self.model, "revision": self.revision}
 
+    @property
+    def width(self) -> int:
+        return self.encoder.width
+
     def check_width(self, width: int) -> None:
         if width != self.encoder.width:
             raise InputError(

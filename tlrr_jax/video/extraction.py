@@ -44,7 +44,7 @@ class Extractor:
     ) -> None:
         if not 0 < fps <= _MOST_FPS:
             raise InputError(f"The rate must be above 0 and at most {_MOST_FPS:g}, not {fps}.")
-        self.source = catalog.resolve(space, catalog.FRAME_ENCODERS, pin)
+        self.encoder = catalog.resolve(space, catalog.FRAME_ENCODERS, pin)
         self.fps = float(fps)
         self._loaded: tuple[Preprocessing, FrameTower] | None = None
         self._loading = threading.Lock()
@@ -78,7 +78,7 @@ class Extractor:
         is_one_model = encoder == catalog.TEXT_ENCODERS[features.space]
         pin = pins.get(features.space) if is_one_model else None
         extractor = cls(features.space, fps or features.fps, pin)
-        made = (encoder.width, features.space, extractor.fps, extractor.source.revision)
+        made = (encoder.width, features.space, extractor.fps, extractor.encoder.revision)
         catalog.check_features(FeatureDescription(*made), features, "A video file")
         return extractor
 
@@ -106,7 +106,7 @@ class Extractor:
                 pool.shutdown(cancel_futures=True)
 
     def _cached(self, path: Path, bar: tqdm.tqdm, stopped: Callable[[], bool]) -> Extracted:
-        entry = row_cache.entry_for(stamp(path), self.source.name, self.source.revision, self.fps)
+        entry = row_cache.entry_for(stamp(path), self.encoder.name, self.encoder.revision, self.fps)
         with self._entry_locks.setdefault(entry, threading.Lock()):  # Copies are encoded once.
             if (video := row_cache.load(entry)) is None:
                 video = self._encode(path, bar, stopped)
@@ -123,7 +123,7 @@ class Extractor:
         with _blaming_the_video():
             timeline = container.read_timeline(path)
             count = max(math.floor(timeline.duration * self.fps + 0.5), 1)
-            if count > (most := limits.FEATURE_VALUES // self.source.encoder.width):
+            if count > (most := limits.FEATURE_VALUES // self.encoder.width):
                 raise InputError(
                     f"{path} lasts {timeline.duration / 3600:.1f} h, which makes more than "
                     f"{most:,} rows at {self.fps:g} a second. Split it, or lower the rate."
@@ -154,7 +154,7 @@ class Extractor:
                 from tlrr_jax.encoders.frame_tower import FrameTower
                 from tlrr_jax.encoders.preprocessing import Preprocessing
 
-                self._loaded = Preprocessing.read(self.source), FrameTower(self.source)
+                self._loaded = Preprocessing.read(self.encoder), FrameTower(self.encoder)
             return self._loaded
 
 

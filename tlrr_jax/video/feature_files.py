@@ -37,8 +37,8 @@ def extract_to_file(
     """
     writer = FeatureWriter(
         out,
-        feature_space=extractor.source.name,
-        encoder_revision=extractor.source.revision,
+        feature_space=extractor.encoder.name,
+        encoder_revision=extractor.encoder.revision,
         fps=extractor.fps,
     )
     files.check_writable(out)
@@ -63,7 +63,7 @@ def cached_feature_file(
     videos: Mapping[str, Path], extractor: Extractor, *, skip_unreadable: bool
 ) -> Path:
     """A feature file of these videos in the cache, made unless it is there and intact."""
-    key = (list(_stamps(videos.items())), extractor.source.name, extractor.source.revision)
+    key = (list(_stamps(videos.items())), extractor.encoder.name, extractor.encoder.revision)
     name = digests.of_value([row_cache.FORMAT, *key, extractor.fps])
     out = files.cache_folder("features") / f"{name}.h5"
     checksum = out.with_suffix(".digest")
