@@ -14,7 +14,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from tlrr_jax import config, devices
+from tlrr_jax import compilation_cache, config, devices
 from tlrr_jax.evaluation.table import markdown
 from tlrr_jax.inference.predictor import Predictor
 from tlrr_jax.models.baselines.sequence_layers import convolve
@@ -126,7 +126,7 @@ def time_step(name: str, preset: str, repeats: int) -> list[object]:
 
 
 def steps(args: argparse.Namespace) -> str:
-    devices.cache_compilations()
+    compilation_cache.switch_on()
     rows = [time_step(name, each, args.repeats) for each in args.presets for name in args.models]
     header = ["model", "preset", "weights, M", "batch", "step, ms", "of it Python and input"]
     return markdown([*header, "answering, ms a query"], rows)

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from tlrr_jax import config, devices
+from tlrr_jax import compilation_cache, config, devices
 from tlrr_jax.data_prep import generated
 from tlrr_jax.evaluation import table
 from tlrr_jax.inference.predictor import Predictor
@@ -153,7 +153,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=5, help="of training, for each model")
     args, flags = parser.parse_known_args()
     overrides = dict(flag.removeprefix("--config.").split("=", 1) for flag in flags)
-    devices.cache_compilations()
+    compilation_cache.switch_on()
     rows = [measure(name, overrides, args.seconds) for name in args.models]
     header = ["Model", "Batch", "Steps/s", "Input", "Host", "Busy", "Answers/s", "First steps, s"]
     print(jax.devices()[0].device_kind, table.markdown(header, rows), sep="\n")

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
-from tlrr_jax import cli
+from tlrr_jax import cli, compilation_cache, files
 
 pytest_plugins = ["tests.video.fixtures"]
 
@@ -18,6 +18,10 @@ settings.load_profile("seeded")
 def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TLRR_CACHE", str(tmp_path_factory.mktemp("cache")))
+        # Set here too for the programs that tests start, which then share what is compiled.
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(files.cache_folder("xla")))
+        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        compilation_cache.switch_on()
         yield
 
 

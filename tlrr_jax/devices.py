@@ -1,4 +1,4 @@
-"""The device mesh and its shardings, joining several hosts, and the compilation cache."""
+"""The device mesh and its shardings, and joining several hosts."""
 
 import math
 from collections.abc import Sequence
@@ -8,21 +8,11 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
 from jaxtyping import Bool, PyTree
 
-from tlrr_jax import files
 from tlrr_jax.errors import InputError
 
 _AXES = _DATA, _PARAMETERS = "data", "parameters"
 # An array with fewer elements is replicated: gathering its shards would cost more than it saves.
 _SMALLEST_SHARDED = 1024
-
-
-def cache_compilations() -> None:
-    """Turns on JAX's compilation cache in our cache folder, unless it already has a folder."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        folder = files.cache_folder("xla")
-        folder.mkdir(0o700, parents=True, exist_ok=True)  # Private, as its files are run as code.
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def join_hosts(coordinator: str | None, processes: int | None, process: int | None) -> None:

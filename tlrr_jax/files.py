@@ -14,6 +14,8 @@ from tlrr_jax.errors import InputError
 if TYPE_CHECKING:
     from etils import epath
 
+INCOMPLETE = ".incomplete-"  # Starts the name of a scratch folder, which a killed process leaves.
+
 
 def cache_folder(name: str) -> Path:
     """A folder under `TLRR_CACHE` (default `~/.cache/tlrr`). Deleting it loses no data."""
@@ -34,7 +36,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
     """Yields a scratch path, whose file or folder becomes `path` if the block succeeds."""
     check_writable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".incomplete-", dir=path.parent))
+    scratch = Path(tempfile.mkdtemp(prefix=INCOMPLETE, dir=path.parent))
     try:
         yield scratch / path.name
         (scratch / path.name).replace(path)

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from etils import epath
 
-from tlrr_jax import devices
+from tlrr_jax import compilation_cache, devices
 from tlrr_jax.configs.base import Config, TrainConfig
 from tlrr_jax.data_prep import generated
 from tlrr_jax.encoders.text import Embedder
@@ -94,7 +94,7 @@ def _corpus() -> Corpus:
 
 def _new_run(name: str, small: bool, corpus: Corpus, weights: Weights | None = None) -> Run:
     """The run before its first step, with these weights or else with new ones."""
-    devices.cache_compilations()
+    compilation_cache.switch_on()
     model_class, train, embed = registry.model_class(name), corpus.splits[TRAIN], Embedder()
     keys: dict[str, Any] = {"name": name, "sentence_encoder": generated.NAME}
     if small and hasattr(model_class.settings_type, "width"):

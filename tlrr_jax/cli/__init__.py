@@ -16,23 +16,52 @@ _CONFIG_PREFIX = "--config."
 # `run`, so that `--help` and a wrong flag answer at once.
 _COMMANDS = (
     *("locate", "extract", "train", "sweep", "add-supports", "import-2dtan"),
-    *("score", "report", "split", "export", "reproduce"),
+    *("score", "report", "split", "export", "reproduce", "cache"),
 )
+_OUT_OF_DEVICE_MEMORY = re.compile("RESOURCE_EXHAUSTED|OUT_OF_MEMORY|Out of memory")
+_LESS_FOR_TRAINING = (
+    "Lower train.resident_gib or eval.batch_size. Or, in a new run, raise train.accumulate or "
+    "lower train.batch_size"
+)
+_LESS_MEMORY = {
+    "train": _LESS_FOR_TRAINING,
+    "sweep": f"Lower --jobs. {_LESS_FOR_TRAINING}",
+    "reproduce": f"Lower --jobs. {_LESS_FOR_TRAINING}",
+    "locate": "Lower --fps, or ask about fewer videos or sentences at a time",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     console.set_up()
+    with console.outliving_its_reader():
+        return _run(list(sys.argv[1:] if arguments is None else arguments))
+
+
+def _run(arguments: list[str]) -> int:
+    """The command's exit status. A fault that the user can mend becomes a message."""
     try:
-        command, args = _parse(list(sys.argv[1:] if arguments is None else arguments))
+        command, args = _parse(arguments)
         return command.run(args) or 0
     except (InputError, OSError, FloatingPointError) as error:
         print(f"tlrr: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
-    except MemoryError:
-        print("tlrr: Out of memory. Try a smaller input or batch.", file=sys.stderr)
+    except (MemoryError, RuntimeError, ValueError) as error:  # JAX raises either of the last two.
+        if not (isinstance(error, MemoryError) or _OUT_OF_DEVICE_MEMORY.search(str(error))):
+            raise
+        print(f"tlrr: {_out_of_memory(arguments[0], error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def _out_of_memory(command: str, error: Exception) -> str:
+    remedy = _LESS_MEMORY.get(command, "Try a smaller input")
+    if isinstance(error, MemoryError):
+        return f"Out of memory. {remedy}."
+    return (
+        f"The device is out of memory ({str(error).splitlines()[0]}). {remedy}. If another "
+        "program holds the device, stop it, or set JAX_PLATFORMS=cpu."
+    )
 
 
 def _parse(arguments: list[str]) -> tuple[ModuleType, argparse.Namespace]:

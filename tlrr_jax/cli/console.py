@@ -1,11 +1,17 @@
 """What a command changes about its process. The library changes none of it."""
 
+import contextlib
 import gc
 import io
 import logging
+import os
 import signal
 import sys
 import threading
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from tlrr_jax import compilation_cache
 
 
 def set_up() -> None:
@@ -15,6 +21,47 @@ def set_up() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a sentence's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
     _log_to_stderr()
+    compilation_cache.switch_on()
+    # The hub's plain downloads time out when they stall. Those through Xet can wait for ever.
+    os.environ.setdefault("HF_HUB_DISABLE_XET", "1")
+
+
+@contextlib.contextmanager
+def outliving_its_reader() -> Iterator[None]:
+    """After `| head` has closed the pipe, the command prints nothing more but finishes its work."""
+    streams = sys.stdout, sys.stderr
+    sys.stdout, sys.stderr = tolerant = [stream and _Pipe(stream) for stream in streams]
+    try:
+        yield
+    finally:
+        for stream in filter(None, tolerant):
+            with contextlib.suppress(OSError):
+                stream.flush()
+        sys.stdout, sys.stderr = streams
+
+
+class _Pipe:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with self._discarding_once_closed():
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with self._discarding_once_closed():
+            self._stream.flush()
+
+    @contextlib.contextmanager
+    def _discarding_once_closed(self) -> Iterator[None]:
+        try:
+            yield
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
 
 
 def _repeat_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:

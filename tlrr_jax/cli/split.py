@@ -77,12 +77,14 @@ def run(args: argparse.Namespace) -> None:
     ]
     annotations.check_distinct(marked)
     queries = annotations.true_only(marked, ", ".join(map(str, args.annotations)))
-    for path, (split, remarks) in zip(paths, _split(queries, args), strict=True):
+    splits = dict(zip(paths, _split(queries, args), strict=True))
+    for path, (split, _) in splits.items():
         outputs.write_text(path, own_rows.to_json_lines(split))
-        left_out = f"{len(queries) - len(split)} of {len(queries)} queries are left out."
-        print(path, splitting.describe_sizes(split), left_out, *remarks, "", sep="\n")
     for path in surplus:
         path.unlink()
+    for path, (split, remarks) in splits.items():
+        left_out = f"{len(queries) - len(split)} of {len(queries)} queries are left out."
+        print(path, splitting.describe_sizes(split), left_out, *remarks, "", sep="\n")
 
 
 def _check_flags(args: argparse.Namespace) -> None:

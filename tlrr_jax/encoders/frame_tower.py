@@ -32,7 +32,6 @@ class FrameTower:
     """Encodes frames in batches of one shape, compiled once and split over this host's devices."""
 
     def __init__(self, version: EncoderVersion, dtype: DTypeLike = jnp.bfloat16) -> None:
-        devices.cache_compilations()
         checkpoint = Checkpoint(version)
         tensors, architecture = checkpoint.tensor, checkpoint.architecture("vision")
         is_clip = version.encoder.family == "clip"

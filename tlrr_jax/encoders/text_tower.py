@@ -9,7 +9,6 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Float
 
-from tlrr_jax import devices
 from tlrr_jax.encoders import packing, tokenizing, transformer
 from tlrr_jax.encoders.catalog import EncoderVersion
 from tlrr_jax.encoders.checkpoint import Checkpoint
@@ -25,7 +24,6 @@ _BERT_TOKENS = 256  # Where sentence-transformers cuts MiniLM's input.
 
 class TextTower(nnx.Module):
     def __init__(self, version: EncoderVersion) -> None:
-        devices.cache_compilations()
         checkpoint = Checkpoint(version)
         tensor, architecture = checkpoint.tensor, checkpoint.architecture("text")
         self.name, self.family = version.name, version.encoder.family

@@ -11,7 +11,6 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
-from tlrr_jax import devices
 from tlrr_jax.configs.base import Config
 from tlrr_jax.data_prep import clipping, recordings
 from tlrr_jax.encoders import catalog
@@ -53,7 +52,6 @@ class Localizer:
 
     @classmethod
     def load(cls, run: PathLike, *, fps: float | None = None, window: float | None = None) -> Self:
-        devices.cache_compilations()
         return cls(Run.load(run), fps=fps, window=window)
 
     @classmethod
@@ -65,7 +63,6 @@ class Localizer:
         window: float | None = None,
     ) -> Self:
         """Needs no run. `encoder` names a feature space that has a text side."""
-        devices.cache_compilations()
         embed, keys = Embedder(), {"name": "zero_shot"}
         features = FeatureDescription(embed.width(encoder), encoder, catalog.DEFAULT_FPS)
         settings = building.settings_from(keys)

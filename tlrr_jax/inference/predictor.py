@@ -37,7 +37,6 @@ class Predictor:
     """A run on the devices. Predictors of equal shapes share their compiled programs."""
 
     def __init__(self, run: Run, batch_size: int, mesh: Mesh | None = None) -> None:
-        devices.cache_compilations()
         self.run = run
         self._mesh = mesh or devices.make_mesh(devices=jax.local_devices()[:1])
         self.batch_size = devices.round_up(batch_size, self._mesh)

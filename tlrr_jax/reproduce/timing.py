@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 
-from tlrr_jax import devices
 from tlrr_jax.configs.base import Config
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference.predictor import Predictor
@@ -22,7 +21,6 @@ def time_batch(config: Config, corpus: Corpus) -> dict[str, Any]:
     """From sentences and sampled features on the host to ranked spans, on one device."""
     if UNSEEN not in corpus.splits:
         raise InputError(f"No {UNSEEN} query of {config.data.dataset} has features.")
-    devices.cache_compilations()
     run, size = new_run(make_plan(config, corpus)), config.eval.batch_size
     queries = corpus.splits[UNSEEN][:size]
     videos = PreparedVideos(run.model, queries, corpus.rows, math.inf)

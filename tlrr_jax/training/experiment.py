@@ -30,7 +30,6 @@ _FREE_AT_EVALUATION = ("model.dtype", "model.map_conv", "model.nms", "model.deco
 
 def train(config: Config, corpus: Corpus, folder: epath.Path | None, parent: str) -> Results:
     """Trains or resumes the run in `folder`, or else in a folder of its own under `parent`."""
-    devices.cache_compilations()
     mesh = devices.make_mesh(config.train.parameter_shards)
     if folder:
         added = storage.added_model_keys(folder, config.model["name"])
@@ -60,7 +59,6 @@ def train(config: Config, corpus: Corpus, folder: epath.Path | None, parent: str
 
 def evaluate(config: Config, folder: epath.Path, out: epath.Path, *, force: bool) -> Results:
     """Scores a stored run. Its data and settings may differ only if `out` is another folder."""
-    devices.cache_compilations()
     stored = storage.read_config(folder)
     if config.model["name"] == stored.model["name"]:
         settings = dataclasses.asdict(building.settings_from(config.model))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from etils import epath
 
-from tlrr_jax import config
+from tlrr_jax import compilation_cache, config
 from tlrr_jax.configs.base import Config
 from tlrr_jax.errors import InputError
 from tlrr_jax.models import registry
@@ -73,6 +73,7 @@ def _train(chosen: Config, workdir: str) -> str:
 
 def _claim(slots: "multiprocessing.SimpleQueue[int]", jobs: int) -> None:
     """Gives this worker its share of the machine, before JAX looks for devices."""
+    compilation_cache.switch_on()
     slot = slots.get()
     if hasattr(os, "sched_setaffinity"):
         cores = sorted(os.sched_getaffinity(0))
