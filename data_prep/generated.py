@@ -49,10 +49,16 @@ def feature_file() -> Path:
     videos = world()[1]
     digest = digests.of_bytes(b"".join(videos.values()))[:24]  # type: ignore[arg-type]
     path = files.cache_folder("features") / f"{NAME}-{digest}.h5"
-    if not path.exists():
+
+    def write() -> str:
         with files.atomic_path(path) as scratch, h5py.File(scratch, "w") as file:
             file.attrs.update(feature_space=NAME, fps=1.0)
             file.update(videos)
+        return digests.of_file(path)
+
+    intact = digests.remembered([path.name, h5py.version.hdf5_version], write)
+    if not path.exists() or digests.of_file(path) != intact:
+        write()
     return path
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import filelock
 import numpy as np
 
-from tlrr_jax import files
+from tlrr_jax import digests, files
 from tlrr_jax.errors import InputError
 from tlrr_jax.records import Query, Rows, VideoRows
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 VERSION = "1.0.0"  # Raise it when a change makes the same input files give another dataset.
 # A bucket cannot rename a folder atomically, so a copy is complete once it has this file.
 _WRITTEN_LAST = "dataset_info.json"
+_CHECKSUM = "checksum.txt"  # Of the other files in a dataset's folder.
 
 
 class StoredVideos:
@@ -80,10 +81,15 @@ class Store:
         self._dataset_folder("tlrr_queries", config, build)
 
     def _dataset_folder(self, name: str, config: str, build: Callable[[], None]) -> Path:
-        """The dataset's local folder. A missing one is fetched from the bucket, or else built."""
+        """The dataset's local folder. A missing or damaged one is fetched, or else built."""
         folder = self._root / name / config / VERSION
+
+        def build_and_sign() -> None:
+            build()
+            files.write_text(folder / _CHECKSUM, _checksum(folder))
+
         if self._bucket is None:
-            self._create_once(folder, build)
+            self._create_once(folder, build_and_sign)
             return folder
         from etils import epath
 
@@ -95,27 +101,39 @@ class Store:
 
         if (mirror / _WRITTEN_LAST).exists():
             self._create_once(folder, fetch)
-        else:
-            self._create_once(folder, build)
-            _copy(epath.Path(folder), mirror)
+            if _is_intact(folder):
+                return folder
+        self._create_once(folder, build_and_sign)
+        _copy(epath.Path(folder), mirror)
         return folder
 
     def _create_once(self, folder: Path, create: Callable[[], None]) -> None:
-        """Calls `create` unless `folder` exists. It must make the folder appear atomically.
+        """Calls `create` unless `folder` is there and intact.
 
-        TFDS does that, but takes no lock, and never removes what a killed build left behind.
+        TFDS takes no lock, and never removes what a killed build left behind.
         """
-        if folder.exists():
+        if _is_intact(folder):
             return
         try:
             with filelock.FileLock(self._root / ".locks" / folder.parent.name):
-                if folder.exists():
+                if _is_intact(folder):
                     return
-                for leftover in folder.parent.glob("*incomplete*"):
+                for leftover in folder, *folder.parent.glob("*incomplete*"):
                     shutil.rmtree(leftover, ignore_errors=True)
                 create()
         except OSError as error:
             raise InputError(f"Cannot write a dataset to {self._root}: {error}") from None
+
+
+def _is_intact(folder: Path) -> bool:
+    try:
+        return (folder / _CHECKSUM).read_bytes() == _checksum(folder).encode()
+    except FileNotFoundError:
+        return False
+
+
+def _checksum(folder: Path) -> str:
+    return digests.of_files(sorted(set(folder.glob("[!.]*")) - {folder / _CHECKSUM}))
 
 
 def _copy(source: "epath.Path", target: "epath.Path") -> None:

@@ -134,12 +134,25 @@ def test_a_damaged_or_missing_file_is_named(folder, name):
         Embedder({"minilm": {"model": str(folder)}})("minilm", SENTENCES)
 
 
-def test_a_damaged_cache_is_named(tmp_path):
-    Embedder()("minilm", SENTENCES)
+def test_an_empty_or_damaged_cache_is_rebuilt(tmp_path, monkeypatch):
+    vectors = dict(zip(SENTENCES, np.random.default_rng(0).random((3, 384), "f"), strict=True))
+    encoded = []
+
+    def encode(self, name, sentences):
+        encoded.extend(sentences)
+        return np.stack([vectors[sentence] for sentence in sentences])
+
+    monkeypatch.setattr(Embedder, "encode", encode)
+    expected = Embedder()("minilm", SENTENCES)
     (cache,) = (tmp_path / "cache" / "sentences").iterdir()
-    cache.write_text("damaged" * 1000)
-    with pytest.raises(OSError, match=f"{cache.name}.*safe to delete"):
-        Embedder()("minilm", SENTENCES)
+    whole = cache.read_bytes()
+    overwritten = [whole[:at] + b"\xfe" * 40 + whole[at + 40 :] for at in range(0, len(whole), 97)]
+    for content in b"", b"damaged" * 1000, whole[: len(whole) // 2], *overwritten:
+        cache.write_bytes(content)
+        np.testing.assert_array_equal(Embedder()("minilm", SENTENCES), expected)
+        encoded.clear()
+        np.testing.assert_array_equal(Embedder()("minilm", SENTENCES), expected)
+        assert not encoded
 
 
 def test_both_of_siglips_tokenizer_files_give_the_same_ids(tmp_path):

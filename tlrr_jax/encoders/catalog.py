@@ -122,10 +122,11 @@ class EncoderVersion:
 
         try:
             return Path(huggingface_hub.hf_hub_download(self.model, name, revision=self.revision))
-        except (OSError, ValueError) as error:
+        except Exception as error:  # The hub's HTTP client, which varies, has errors of its own.
+            cause = str(error).strip().partition("\n")[0] or type(error).__name__
             raise InputError(
                 f"Cannot download {name} of {self.model} at revision {self.revision}: "
-                f"{str(error).strip().splitlines()[0]}\nWithout the hub, put that model's files in "
+                f"{cause}\nRun it again once the hub can be reached. Or put that model's files in "
                 f"a folder named {self.name} and set {FOLDER_VARIABLE} to the folder above it."
             ) from error
 

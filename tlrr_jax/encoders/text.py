@@ -1,23 +1,20 @@
 """Sentence vectors by encoder name, each computed once. A warm cache needs no JAX or weights."""
 
-import contextlib
-import sqlite3
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import tqdm
 from jaxtyping import Float
 
-from tlrr_jax import digests, files, limits
+from tlrr_jax import limits
 from tlrr_jax.encoders import catalog, generated
+from tlrr_jax.encoders.sentence_cache import SentenceCache
 from tlrr_jax.errors import InputError, unknown
 
 GENERATED = generated.NAME
 NAMES = (*catalog.TEXT_ENCODERS, GENERATED)
 
-_CACHE_FORMAT = 1  # Raise this number when the same weights start to give other vectors.
 _CHUNK = 512  # The cache is written after every so many sentences.
-_LOCK_SECONDS = 600.0
 
 
 class Embedder:
@@ -54,19 +51,16 @@ class Embedder:
             return np.zeros((0, width), np.float32)
         if name == GENERATED:
             return self.encode(name, sentences)
-        key = digests.of_value((_CACHE_FORMAT, name, self._version(name).revision))
-        with _open_cache(key) as cache:
-            vectors = cache.read(set(sentences))
-            # Sorted, so that sentences that open alike meet in a chunk and share that work.
-            missing = sorted(set(sentences) - vectors.keys())
-            quiet = None if len(missing) > _CHUNK else True
-            with tqdm.tqdm(total=len(missing), desc=name, unit="sentence", disable=quiet) as bar:
-                for start in range(0, len(missing), _CHUNK):
-                    chunk = missing[start : start + _CHUNK]
-                    cache.write(chunk, self.encode(name, chunk))
-                    bar.update(len(chunk))
-            # Read back: if another process wrote a sentence first, both use its vector.
-            vectors |= cache.read(set(missing))
+        cache = SentenceCache(name, self._version(name).revision)
+        vectors = cache.read(set(sentences))
+        # Sorted, so that sentences that open alike meet in a chunk and share that work.
+        missing = sorted(set(sentences) - vectors.keys())
+        quiet = None if len(missing) > _CHUNK else True
+        with tqdm.tqdm(total=len(missing), desc=name, unit="sentence", disable=quiet) as bar:
+            for start in range(0, len(missing), _CHUNK):
+                chunk = missing[start : start + _CHUNK]
+                vectors |= cache.add(chunk, self.encode(name, chunk))
+                bar.update(len(chunk))
         return np.stack([vectors[sentence] for sentence in sentences])
 
     def encode(self, name: str, sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
@@ -103,38 +97,3 @@ def check_sentences(sentences: Sequence[str]) -> None:
             sentence.encode()
         except UnicodeEncodeError as error:
             raise InputError(f"Sentence {number} is not valid UTF-8: {sentence[:60]!a}") from error
-
-
-@contextlib.contextmanager
-def _open_cache(key: str) -> Iterator["_SentenceCache"]:
-    path = files.cache_folder("sentences") / f"{key}.sqlite"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with contextlib.closing(sqlite3.connect(path, timeout=_LOCK_SECONDS)) as database:
-            yield _SentenceCache(database)
-    except sqlite3.Error as error:
-        raise OSError(f"Cannot use the cache {path}: {error}. It is safe to delete.") from error
-
-
-class _SentenceCache:
-    """One SQLite file per encoder version, which any number of processes may share."""
-
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
-        self._database.execute(
-            "CREATE TABLE IF NOT EXISTS vectors (sentence TEXT PRIMARY KEY, vector BLOB)"
-        )
-
-    def read(self, sentences: set[str]) -> dict[str, np.ndarray]:
-        query = "SELECT vector FROM vectors WHERE sentence = ?"
-        with self._database:
-            self._database.execute("BEGIN")  # One lock for all the reads.
-            rows = {s: self._database.execute(query, (s,)).fetchone() for s in sentences}
-        return {s: np.frombuffer(row[0], "<f4") for s, row in rows.items() if row}
-
-    def write(self, sentences: Sequence[str], vectors: np.ndarray) -> None:
-        blobs = (vector.astype("<f4").tobytes() for vector in vectors)
-        with self._database:
-            self._database.executemany(
-                "INSERT OR IGNORE INTO vectors VALUES (?, ?)", zip(sentences, blobs, strict=True)
-            )
