@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A file, flag or setting is wrong. The message names which, and why."""
 
 
+class BusyError(InputError):
+    """Another process holds a folder. The same call can succeed later."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a mistyped name, with the nearest valid one."""
     names = sorted(known)

@@ -44,6 +44,21 @@ def atomic_path(path: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+@contextlib.contextmanager
+def atomic_folder(folder: "Path | epath.Path") -> Iterator["Path | epath.Path"]:
+    """Yields a place for the files of a new or empty folder, which gets them on success."""
+    if is_remote(folder):
+        yield folder  # A bucket cannot rename.
+    elif not folder.exists():
+        with atomic_path(Path(folder)) as scratch:
+            yield scratch
+    else:  # It may be a mounted volume or a shell's current folder, so it is not replaced.
+        with tempfile.TemporaryDirectory(prefix=INCOMPLETE, dir=folder) as inside:
+            yield Path(inside)
+            for file in sorted(Path(inside).iterdir()):
+                file.replace(Path(folder) / file.name)
+
+
 def write_bytes(path: "Path | epath.Path", data: bytes) -> None:
     """Writes a local file or a bucket's object, whole or not at all."""
     if is_remote(path):

@@ -17,8 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from tlrr_jax.configs.base import DataConfig
     from tlrr_jax.data_prep import ingest
+    from tlrr_jax.run import storage
     from tlrr_jax.run.trained import Run
 
+    storage.check_unused(storage.folder_at(args.workdir))
     trained = Run.load(args.run)
     data = DataConfig(
         annotations=str(args.annotations),

@@ -8,9 +8,12 @@ queries. Running the command again resumes it.
 
 import argparse
 import json
+import logging
 
 from tlrr_jax import config
 from tlrr_jax.cli import flags
+
+_log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,9 +58,16 @@ def run(args: argparse.Namespace) -> None:
         sweep.train_all(configs[flags.share("--share", args.share)], args.workdir, args.jobs)
         return
     folders = iter(sweep.train_all(configs, args.workdir, args.jobs))
-    summary = comparison.compare(
-        {name: [[next(folders) for _ in runs] for runs in folds] for name, folds in grid.items()}
-    )
+    # A seed that is given twice counts once in its row.
+    rows = {
+        name: [list(dict.fromkeys([next(folders) for _ in runs])) for runs in folds]
+        for name, folds in grid.items()
+    }
+    first_named: dict[str, str] = {}
+    for name, folds in rows.items():
+        if (first := first_named.setdefault(str(folds), name)) != name:
+            _log.info("The rows %r and %r are the same runs.", first, name)
+    summary = comparison.compare(rows)
     print(
         json.dumps(summary.to_json(), indent=2)
         if args.json

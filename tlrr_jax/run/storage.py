@@ -63,6 +63,14 @@ def folder_at(path: str | os.PathLike[str]) -> epath.Path:
     return folder if files.is_remote(path) else folder.expanduser().resolve()
 
 
+def check_unused(folder: epath.Path) -> None:
+    """Whether a new run may be saved here. What a killed save left behind does not count."""
+    if folder.exists() and not (
+        folder.is_dir() and all(p.name.startswith(files.INCOMPLETE) for p in folder.iterdir())
+    ):
+        raise InputError(f"{folder} is not empty. Name a new folder for the run.")
+
+
 def read_json(path: epath.Path) -> Any:
     try:
         return json.loads(path.read_bytes())

@@ -98,12 +98,12 @@ class Run:
         return dataclasses.replace(self, model=model, calibration=calibration, outcome=outcome)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a new run folder. The weights come last: without them it does not load."""
+        """Writes a new run folder, whole or not at all. In a bucket, the weights come last."""
         folder = storage.folder_at(path)
-        if folder.exists() and any(folder.iterdir()):
-            raise InputError(f"{folder} is not empty. Name a new folder for the run.")
-        self.save_inputs(folder)
-        self.save_weights(folder / storage.WEIGHTS)
+        storage.check_unused(folder)
+        with files.atomic_folder(folder) as scratch:
+            self.save_inputs(epath.Path(scratch))
+            self.save_weights(epath.Path(scratch) / storage.WEIGHTS)
 
     def save_inputs(self, folder: epath.Path) -> None:
         config = dataclasses.asdict(self.config)

@@ -5,6 +5,7 @@ import itertools
 import logging
 import multiprocessing
 import os
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -12,12 +13,13 @@ from etils import epath
 
 from tlrr_jax import compilation_cache, config
 from tlrr_jax.configs.base import Config
-from tlrr_jax.errors import InputError
+from tlrr_jax.errors import BusyError, InputError
 from tlrr_jax.models import registry
 from tlrr_jax.run import storage
 from tlrr_jax.training import api
 
 _log = logging.getLogger(__name__)
+_LONGEST_PAUSE_SECONDS = 60
 
 
 def grid(
@@ -56,7 +58,13 @@ def train_all(configs: Sequence[Config], workdir: str, jobs: int) -> list[epath.
     for slot in range(jobs):
         slots.put(slot)
     with concurrent.futures.ProcessPoolExecutor(jobs, context, _claim, (slots, jobs)) as pool:
-        return _collect(pool.map(_train, configs, itertools.repeat(workdir)), len(configs))
+        try:
+            return _collect(pool.map(_train, configs, itertools.repeat(workdir)), len(configs))
+        except concurrent.futures.BrokenExecutor:
+            raise ChildProcessError(
+                "A worker was killed, most often for want of memory. Lower --jobs: the same "
+                "command resumes."
+            ) from None
 
 
 def _collect(finished: Iterable[str], count: int) -> list[epath.Path]:
@@ -68,7 +76,16 @@ def _collect(finished: Iterable[str], count: int) -> list[epath.Path]:
 
 
 def _train(chosen: Config, workdir: str) -> str:
-    return os.fspath(api.train(chosen, parent=workdir))
+    """Two rows can turn out to be one run once defaults are filled in. The later one waits."""
+    attempts = 0
+    while True:
+        try:
+            return os.fspath(api.train(chosen, parent=workdir))
+        except BusyError as error:
+            if not attempts:
+                _log.warning("%s Waiting for that run.", error)
+        attempts += 1
+        time.sleep(min(attempts, _LONGEST_PAUSE_SECONDS))
 
 
 def _claim(slots: "multiprocessing.SimpleQueue[int]", jobs: int) -> None:

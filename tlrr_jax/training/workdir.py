@@ -12,7 +12,7 @@ from etils import epath
 
 from tlrr_jax import config, devices, digests, files
 from tlrr_jax.configs.base import Config
-from tlrr_jax.errors import InputError
+from tlrr_jax.errors import BusyError, InputError
 from tlrr_jax.models import registry
 from tlrr_jax.run import provenance, storage
 
@@ -45,7 +45,7 @@ def locked(folder: epath.Path) -> Iterator[None]:
     try:
         held = filelock.FileLock(os.fspath(folder / _LOCK)).acquire(blocking=False)
     except filelock.Timeout:
-        raise InputError(f"Another process is training in {folder}.") from None
+        raise BusyError(f"Another process is training in {folder}.") from None
     with held:
         yield
 
@@ -56,10 +56,13 @@ def check_unused_or_same(folder: epath.Path, resolved: Config, fingerprint: str)
             if (folder / file).exists():
                 raise InputError(f"{folder} holds {file} but is not a run. Use another --workdir.")
         return
-    refuse_differences(folder, storage.read_config(folder), resolved)
-    if (folder / storage.INPUTS).exists():
-        stored = storage.read_inputs(folder).data.fingerprint
-        refuse_other_data(folder, stored, resolved, fingerprint, "Use another --workdir.")
+    stored = storage.read_config(folder)
+    # The data comes first, as some settings are fitted to it. Another seed, though, is why the
+    # data is split otherwise.
+    if (folder / storage.INPUTS).exists() and stored.seed == resolved.seed:
+        trained_on = storage.read_inputs(folder).data.fingerprint
+        refuse_other_data(folder, trained_on, resolved, fingerprint, "Use another --workdir.")
+    refuse_differences(folder, stored, resolved)
 
 
 def check_same_code(folder: epath.Path, model: str) -> None:
@@ -118,7 +121,7 @@ def refuse_other_data(
         for key in before
         if key.startswith("data.") and before[key] != after[key]
     ]
-    cause = "; ".join(changed) or "the annotations or features have been edited"
+    cause = "; ".join(changed) or "the labels or the features have changed since"
     raise InputError(f"{folder} was trained on other data ({cause}). {remedy}")
 
 
