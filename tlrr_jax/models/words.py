@@ -18,10 +18,12 @@ from tlrr_jax.models.contract import HostArrays
 
 _log = logging.getLogger(__name__)
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u02bc\u201c\u201d", "'''\"\"")  # Editors curl them.
 _GLOVE_DEVIATION = 0.4  # Learned vectors start at about GloVe's scale.
 
 
 def split_words(sentence: str, *, strip_punctuation: bool) -> list[str]:
+    sentence = sentence.translate(_STRAIGHT_QUOTES)
     return (sentence.translate(_NO_PUNCTUATION) if strip_punctuation else sentence).lower().split()
 
 
@@ -39,13 +41,24 @@ def word_ids(
     ids = np.full((len(sentences), max_words), -1, np.int32)
     for row, words in zip(ids, sentences, strict=True):
         row[: len(words)] = [numbers.get(word, -1) for word in words[:max_words]]
+    if len(unknown := np.flatnonzero((ids < 0).all(axis=1))):
+        _log.warning(
+            "The model knows no word of %d sentences, such as %r, so its answers ignore them.",
+            *(len(unknown), " ".join(sentences[unknown[0]])),
+        )
     counts = np.array([min(len(words), max_words) for words in sentences], np.int32)
     return {"words": ids, "word_counts": counts}
 
 
 @functools.lru_cache(maxsize=2)
 def _numbers(vocabulary: tuple[str, ...]) -> dict[str, int]:
-    return {word: number for number, word in enumerate(vocabulary)}
+    """A stored word with curly quotes also goes by the forms that `split_words` gives it."""
+    numbers = {word: number for number, word in enumerate(vocabulary)}
+    for number, word in enumerate(vocabulary):
+        if not word.isascii() and (straight := word.translate(_STRAIGHT_QUOTES)) != word:
+            numbers.setdefault(straight, number)
+            numbers.setdefault(straight.translate(_NO_PUNCTUATION), number)
+    return numbers
 
 
 class WordVectors(nnx.Module):
@@ -65,7 +78,7 @@ class WordVectors(nnx.Module):
     def read_glove(self, path: str, vocabulary: tuple[str, ...]) -> None:
         """Fills the table from a GloVe file. Words that the file lacks keep their vectors."""
         table = np.array(self.table[...])
-        missing = dict(_numbers(vocabulary))
+        missing = {word: number for number, word in enumerate(vocabulary)}
         for where, word, numbers in _glove_lines(path):
             if word in missing:
                 table[missing.pop(word)] = _vector(numbers, table.shape[1], where)
