@@ -131,7 +131,7 @@ def test_no_title_or_sentence_hides_the_delimiter(scratch, items, delimiter, tit
 def test_predicted_moments_round_trip(scratch, form, items):
     (scratch / "file").write_bytes(WRITERS[form](items))
     found = predictions.read(scratch / "file")
-    read = [(each.video, *span, each.sentence) for each in found for span in each.spans]
+    read = [(each.video, *span[:2], each.sentence) for each in found for span in each.spans]
     assert sorted(read) == sorted((*item[:3], predictions.wording(item[3])) for item in items)
 
 

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -162,7 +163,8 @@ def labels_of(videos, tmp_path):
     def ingest(*names, space="clip-b32", **keys):
         rows = "".join(f"{name},0,0.1,opens\n" for name in names)
         (tmp_path / "rows.csv").write_text(f"video,start,end,query\n{rows}")
-        data = DataConfig("custom", str(tmp_path / "rows.csv"), str(videos), space, **keys)
+        places = {"annotations": str(tmp_path / "rows.csv"), "features": str(videos)}
+        data = DataConfig(**places, feature_space=space, **keys)
         with open_labels(data) as labels:
             return labels
 
@@ -187,6 +189,36 @@ def test_two_videos_of_one_name_stay_apart(labels_of, videos):
     shutil.copy(videos / "day 2/-b.mp4", videos / "day 2/007.mp4")
     queries = labels_of("007.mp4", "day 2/007.mp4").queries
     assert [(query.video, query.duration) for query in queries] == [("007", 3), ("day 2/007", 9.4)]
+
+
+@pytest.mark.parametrize("labelled", [["A.MOV", "A.mp4"], ["A.MOV"]])
+def test_labels_tell_videos_apart_by_their_extension(tlrr, videos, tmp_path, labelled):
+    (videos / "007.mp4").rename(videos / "A.MOV")
+    (videos / "day 2/-b.mp4").rename(videos / "A.mp4")
+    rows, run = tmp_path / "rows.csv", tmp_path / "run"
+    lines = [f"{name},{k},{k + 1},opens,test\n" for k, name in enumerate(labelled)]
+    lines.append("day 1/-b,0,0.2,opens,train\n")
+    rows.write_text("video,start,end,query,split\n" + "".join(lines))
+    data = DataConfig(annotations=str(rows), features=str(videos), feature_space="clip-b32")
+    with open_labels(data) as labels:
+        durations = {query.video: query.duration for query in labels.queries[:-1]}
+    assert durations == {name: {"A.MOV": 3, "A.mp4": 9.4}[name] for name in labelled}
+
+    keys = {"data.annotations": rows, "data.features": videos, "data.feature_space": "clip-b32"}
+    trained = tlrr_jax.train("custom", workdir=run, overrides=keys | {"model.name": "prior"})
+    scored = json.loads(tlrr("score", rows, run / "predictions/test.jsonl", "--json").out)
+    assert scored["mIoU"] == trained.results.to_json()["splits"]["test"]["mIoU"]
+
+    found = tmp_path / "found.csv"
+    tlrr("locate", videos, "--run", run, "--queries", rows, "--own-video", "--csv", found)
+    assert {line.split(",")[1] for line in found.read_text().splitlines()[1:]} == {
+        *labelled,
+        "day 1/-b",
+    }
+    assert json.loads(tlrr("score", rows, found, "--json").out)["n"] == len(lines)
+
+    found.write_text("video,start,end,query\nA.mp4,0,1,opens\nA.MOV,2,3,opens\n")
+    assert json.loads(tlrr("score", rows, found, "--json").out)["mIoU"] == 0
 
 
 def test_evaluation_encodes_videos_as_the_runs_were(tlrr, extract, videos, tmp_path):

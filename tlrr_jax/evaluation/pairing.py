@@ -29,9 +29,10 @@ def match(truth: Sequence[Query], predictions: Sequence[Prediction]) -> dict[str
         pairs = _by_id(truth, predictions)
 
     matched: dict[str, Prediction] = {}
+    twins = names.twins({query.video for query in truth})
     for query, prediction in pairs:
         video = prediction.video or query.video
-        if video != query.video and not names.may_be_same(names.video_name(video), query.video):
+        if video != query.video and not _may_be_same(video, query.video, twins):
             raise InputError(
                 f"{prediction.where} is about {video!r}, but its query ({query.where}) is about "
                 f"{query.video!r}."
@@ -41,10 +42,27 @@ def match(truth: Sequence[Query], predictions: Sequence[Prediction]) -> dict[str
     return matched
 
 
+def video_finder(truth: Sequence[Query], predictions: Sequence[Prediction]) -> names.Finder:
+    """Finds the truth's name for a predicted video. An answer in `A.mp4` is none in `A.MOV`."""
+    predicted = {prediction.video for prediction in predictions if prediction.video}
+    return names.Finder({query.video for query in truth} | names.twins(predicted))
+
+
+def _may_be_same(predicted: str, true: str, twins: set[str]) -> bool:
+    if predicted in twins:
+        return False
+    return names.may_be_same(names.video_name(predicted), names.video_name(true))
+
+
 def _by_id(truth: Sequence[Query], predictions: Sequence[Prediction]) -> Pairs:
     """Our ids count rows, so sorting the annotations moves them. The sentences then decide."""
     by_id = {query.qid: query for query in truth if query.qid} | {q.id: q for q in truth}
     for prediction in predictions:
+        # A run's ids keep the extension of a video whose twin the labels do not mention.
+        if prediction.id and prediction.video and prediction.id not in by_id:
+            stem = names.video_name(prediction.video)
+            if query := by_id.get(prediction.id.replace(f"/{prediction.video}/", f"/{stem}/")):
+                by_id[prediction.id] = query
         if prediction.id not in by_id:
             raise InputError(
                 f"{prediction.where}: no query has the id {prediction.id!r}. "
@@ -86,7 +104,7 @@ def _one_each(truth: Sequence[Query], predictions: Sequence[Prediction]) -> Pair
 
 def _by_sentence(truth: Sequence[Query], predictions: Sequence[Prediction]) -> Pairs:
     """Queries with one video and sentence take its predictions in order, and share the last."""
-    find = names.Finder({query.video for query in truth})
+    find = video_finder(truth, predictions)
     waiting = defaultdict(list)
     for prediction in reversed(predictions):
         if prediction.video and prediction.sentence:

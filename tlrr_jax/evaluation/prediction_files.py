@@ -35,7 +35,7 @@ def score(
     prediction is a miss. A table with answers in other videos than the truth's says so itself.
     """
     predicted = predictions.read(predictions_path)
-    videos = {prediction.video for prediction in predicted if prediction.video}
+    videos = set(names.video_names(p.video for p in predicted if p.video).values())
     marked = annotations.read(
         truth_path, durations=durations, videos=videos, columns=columns, keep_wrong=True
     )
@@ -44,7 +44,8 @@ def score(
     is_of_true_rows = predicted[0].from_moments or len(predicted) == len(truth)
     matched = pairing.match(truth if is_of_true_rows else marked, predicted)
     splits = {query.split for query in truth if query.id in matched}
-    details = _run_details(predictions_path)
+    true_ids = {prediction.id: id_ for id_, prediction in matched.items()}
+    details = {true_ids.get(id_, id_): row for id_, row in _run_details(predictions_path).items()}
     # A run's test set may be a part of the annotations, as the Unseen splits are.
     if subset or details.keys() == matched.keys():
         truth = [query for query in truth if query.id in matched]
@@ -83,7 +84,7 @@ def score(
 def _detection_scores(
     queries: Sequence[Query], predicted: Sequence[Prediction], strict: bool
 ) -> dict[str, float]:
-    find = names.Finder({query.video for query in queries})
+    find = pairing.video_finder(queries, predicted)
     found = (
         detection.Detection(video, str(prediction.sentence), *span)
         for prediction in predicted

@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from tlrr_jax.errors import InputError
 
@@ -19,9 +19,32 @@ _MOST_FOLDERS = 64
 
 def video_name(written: str) -> str:
     """An id, file name or path, with forward slashes and without a video file's extension."""
-    name = unicodedata.normalize("NFC", written).replace("\\", "/").removeprefix("./")
+    name = _tidy(written)
     stem, dot, suffix = name.rpartition(".")
     return stem if stem and f"{dot}{suffix}".lower() in VIDEO_SUFFIXES else name
+
+
+def video_names(written: Iterable[str], known: Collection[str] = ()) -> dict[str, str]:
+    """The `video_name` of each, but with its extension where only that tells two videos apart.
+
+    Such twins, as `A.MOV` and `A.mp4`, are among the `known` ids or among the written names.
+    """
+    stems = {name: video_name(name) for name in set(written)}
+    both = twins(known) | {name for name in twins(stems) if stems[name] not in known}
+    shared = {base_name(video_name(name)) for name in both}
+    return {
+        name: _tidy(name) if base_name(stem) in shared and stem not in known else stem
+        for name, stem in stems.items()
+    }
+
+
+def twins(videos: Iterable[str]) -> set[str]:
+    """The names that differ from another of them only in their extension."""
+    groups = defaultdict(set)
+    for video in videos:
+        if _extension(video):
+            groups[video_name(video)].add(video)
+    return {v for group in groups.values() if len(set(map(_extension, group))) > 1 for v in group}
 
 
 def base_name(name: str) -> str:
@@ -70,6 +93,8 @@ class Finder:
         matches = self._by_name.get(name) or self._nearest(_outwards(name))
         if video in matches:
             return video
+        if len(matches) > 1 and (extension := _extension(video)):
+            matches = [id_ for id_ in matches if _extension(id_) == extension] or matches
         if len(matches) > 1:
             raise InputError(f"The video {video!r} could be any of {sorted(matches)[:5]}.")
         return matches[0] if matches else None
@@ -77,6 +102,14 @@ class Finder:
     def _nearest(self, parts: tuple[str, ...]) -> list[str]:
         shorter = (self._by_path.get(parts[:length]) for length in range(len(parts), 0, -1))
         return self._by_ending.get(parts) or next(filter(None, shorter), [])
+
+
+def _tidy(written: str) -> str:
+    return unicodedata.normalize("NFC", written).replace("\\", "/").removeprefix("./")
+
+
+def _extension(written: str) -> str:
+    return _tidy(written).removeprefix(video_name(written)).lower()
 
 
 def _outwards(name: str) -> tuple[str, ...]:

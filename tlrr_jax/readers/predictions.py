@@ -58,11 +58,19 @@ def _from_moments(table: tables.Table) -> list[Prediction]:
     """Rows rank by their score, or else in their order. One with no times says "not found"."""
     marks = own_rows.decimal_marks(table)
     places = {row.where: float(place) for place, row in enumerate(table.rows)}
-    groups = defaultdict(list)
+    named = []
     for row in table.rows:
         if row.values.keys() & {"video", "start", "end"}:  # Else `locate` found it nowhere.
             video, sentence = (cells.text(row.values.get(n), row.where, n) for n in _NAMES)
-            groups[names.video_name(video), wording(sentence)].append(row)
+            named.append((row, video, sentence))
+    # Unless one video is spelt in two ways, extensions stay: the truth may hold A.MOV and A.mp4.
+    spellings = {video for _, video, _ in named}
+    name_of = names.video_names(spellings)
+    if len(set(name_of.values())) == len(spellings):
+        name_of = {video: video for video in spellings}
+    groups = defaultdict(list)
+    for row, video, sentence in named:
+        groups[name_of[video], wording(sentence)].append(row)
     predictions = []
     for (video, sentence), group in groups.items():
         moments = [row for row in group if row.values.keys() & {"start", "end"}]

@@ -1,7 +1,6 @@
 """Users' own annotations: a row per moment, with `video`, `start`, `end` and `query`."""
 
 import dataclasses
-import functools
 import json
 import re
 from collections import Counter, defaultdict
@@ -49,9 +48,11 @@ def read(
     marks = decimal_marks(table)
     # `locate` writes a row without times for a sentence that it found nowhere.
     rows = [row for row in table.rows if "start" in row.values or is_correct(row.values, row.where)]
-    name_of = functools.cache(names.video_name)
-    written = [name_of(cells.text(row.values.get("video"), row.where, "video")) for row in rows]
-    fullest = _fullest_names(written, set(map(names.video_name, videos)))
+    known = set(videos)
+    given = [cells.text(row.values.get("video"), row.where, "video") for row in rows]
+    name_of = names.video_names(given, known)
+    written = [name_of[cell] for cell in given]
+    fullest = _fullest_names(written, known | set(map(names.video_name, known)))
     number = Numbering(file_name)
     queries = [
         _query(timecode.in_seconds(row, video, clock_of), fullest[video], number, marks, table)
