@@ -1,11 +1,13 @@
 """The pretrained encoders by name, and where their files come from. Imports nothing heavy."""
 
+import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from tlrr_jax import digests
 from tlrr_jax.errors import InputError, unknown
@@ -14,6 +16,8 @@ from tlrr_jax.records import FeatureDescription
 WEIGHTS = "model.safetensors"
 FOLDER_VARIABLE = "TLRR_ENCODERS"
 _BY_CONTENT = "content:"
+_SILENCE_SECONDS = 60.0  # A mirror may fetch a large file before it answers.
+_Parsed = TypeVar("_Parsed")
 
 # What a run records of an encoder, to use the same weights again:
 # {"model": a hub name or an absolute folder, "revision": a commit, or the weights' digest}
@@ -102,13 +106,21 @@ class EncoderVersion:
             )
 
     def json(self, name: str) -> dict[str, Any]:
-        path = self.file(name)
-        try:
-            return dict(json.loads(path.read_bytes()))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{path} is not a JSON object: {error}") from error
+        return self.read(name, lambda path: dict(json.loads(path.read_bytes())), "a JSON object")
 
-    def file(self, name: str) -> Path:
+    def read(self, name: str, parse: Callable[[Path], _Parsed], kind: str) -> _Parsed:
+        """What `parse` makes of a file. A download that has been damaged is fetched again."""
+        path = self.file(name)
+        if not self.folder:
+            with contextlib.suppress(Exception):
+                return parse(path)
+            path = self.file(name, again=True)
+        try:
+            return parse(path)
+        except Exception as error:  # The tokenizers' libraries raise no narrower type.
+            raise InputError(f"{path} is damaged, or is not {kind}: {error}") from error
+
+    def file(self, name: str, *, again: bool = False) -> Path:
         """Downloads the file unless it is here already; then the network is not touched."""
         if self.folder:
             if not (self.folder / name).is_file():
@@ -118,10 +130,8 @@ class EncoderVersion:
                 )
             return self.folder / name
 
-        import huggingface_hub
-
         try:
-            return Path(huggingface_hub.hf_hub_download(self.model, name, revision=self.revision))
+            return _download(self.model, name, self.revision, again=again)
         except Exception as error:  # The hub's HTTP client, which varies, has errors of its own.
             cause = str(error).strip().partition("\n")[0] or type(error).__name__
             raise InputError(
@@ -129,6 +139,21 @@ class EncoderVersion:
                 f"{cause}\nRun it again once the hub can be reached. Or put that model's files in "
                 f"a folder named {self.name} and set {FOLDER_VARIABLE} to the folder above it."
             ) from error
+
+
+def _download(model: str, name: str, revision: str, *, again: bool) -> Path:
+    import huggingface_hub as hub
+
+    held = hub.try_to_load_from_cache(model, name, revision=revision)
+    if again or held is None:
+        # A hub that says nothing is given up here: the download would ask it for over 4 minutes.
+        url, began = hub.hf_hub_url(model, name, revision=revision), time.monotonic()
+        try:
+            hub.get_hf_file_metadata(url, timeout=_SILENCE_SECONDS)
+        except Exception:  # The download retries other faults, or explains them better.
+            if time.monotonic() - began >= _SILENCE_SECONDS:
+                raise
+    return Path(hub.hf_hub_download(model, name, revision=revision, force_download=again))
 
 
 def resolve(name: str, encoders: Mapping[str, Encoder], pin: Pin | None = None) -> EncoderVersion:

@@ -24,10 +24,9 @@ class Checkpoint:
         self.version = version
         self._path = version.file(WEIGHTS)
         self._config = version.json("config.json")
-        try:
-            self._weights = safetensors.safe_open(self._path, "numpy")
-        except safetensors.SafetensorError as error:
-            raise InputError(f"{self._path} is damaged: {error}") from error
+        self._weights = version.read(
+            WEIGHTS, lambda path: safetensors.safe_open(path, "numpy"), "a safetensors file"
+        )
 
     def architecture(self, tower: str) -> Architecture:
         """Reads the architecture of the "text" or the "vision" tower from `config.json`."""

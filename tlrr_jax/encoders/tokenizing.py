@@ -7,7 +7,6 @@ import sentencepiece
 import tokenizers
 
 from tlrr_jax.encoders.catalog import EncoderVersion
-from tlrr_jax.errors import InputError
 
 # Each sentence's ids, and whether it had to be cut.
 Tokenize = Callable[[Sequence[str]], list[tuple[list[int], bool]]]
@@ -21,11 +20,9 @@ def read(version: EncoderVersion, length: int) -> Tokenize:
     name = version.encoder.tokenizer
     if version.folder and not (version.folder / name).exists():
         name = "tokenizer.json"  # Every model has this one.
-    path = version.file(name)
-    try:
-        return _pieces(path, length) if path.suffix == ".model" else _json(path, length, version)
-    except Exception as error:  # Neither library raises a narrower type.
-        raise InputError(f"{path} is not a tokenizer: {error}") from error
+    if name.endswith(".model"):
+        return version.read(name, lambda path: _pieces(path, length), "a tokenizer")
+    return version.read(name, lambda path: _json(path, length, version), "a tokenizer")
 
 
 def _pieces(path: Path, length: int) -> Tokenize:
