@@ -115,7 +115,9 @@ def open_labels(data: DataConfig, expected: Expected | None = None) -> Iterator[
             # A file that records its encoder has just proved more than statistics can.
             if expected.statistics and not features.recorded_space:
                 feature_statistics.check(statistics, expected.statistics, place)
-            _note_another_rate(description, expected.features)
+            if not (data.mixed_rates or all(video.duration for video in summaries.values())):
+                stated = features.fps or data.rows_per_second
+                _check_rate(rate, expected.features.rows_per_second, stated, place)
         skipped = _left_out(annotated, available)
         counts["videos_skipped"] = len({query.video for query in skipped})
         counts["queries_skipped"] = len(skipped)
@@ -154,12 +156,14 @@ def _extract(
     return annotated, queries, str(file)
 
 
-def _note_another_rate(given: FeatureDescription, expected: FeatureDescription) -> None:
-    if matching.is_another_rate(given.rows_per_second, expected.rows_per_second):
-        _log.warning(
-            "These features have %.2g rows a second, and the run's had %.2g. If they do not cover "
-            "their videos' whole duration, every answer is misplaced.",
-            *(given.rows_per_second, expected.rows_per_second),
+def _check_rate(rate: float, trained: float, stated: float | None, place: str) -> None:
+    """For features that record no duration, another rate looks the same as rows cut short."""
+    known = [usual for usual in (trained, stated) if usual]
+    if known and all(matching.is_another_rate(rate, usual) for usual in known):
+        raise InputError(
+            f"{place} has {rate:.2g} rows a second, and the run's had {trained:.2g}. If its rows "
+            "cover only part of each video, extract them again. If they cover all of it, set "
+            f"`data.rows_per_second` to {rate:.2g}, or extract them at the run's rate."
         )
 
 

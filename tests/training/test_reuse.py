@@ -122,15 +122,19 @@ def test_a_trained_video_does_not_support_itself_under_another_name(world, train
 
 
 def test_features_that_cover_part_of_their_video_are_named(tlrr, world, trained, tmp_path):
-    def evaluate(name, cut):
+    def evaluate(name, cut, *more):
         videos = world.videos | {video: world.videos[video][:9] for video in cut}
         flag = f"--config.data.features={world.write_features(tmp_path / f'{name}.h5', videos)}"
-        return tlrr("train", "--mode=eval", f"--workdir={trained}", f"--out={tmp_path}", flag).err
+        places = f"--workdir={trained}", f"--out={tmp_path}"
+        result = tlrr("train", "--mode=eval", *places, flag, *more)
+        assert result.code == (0 if more else 2)
+        return result.err
 
     assert "far from the other videos' 1 rows a second (1 such: 'video003')" in evaluate(
         "one", ["video003"]
     )
     assert "0.3 rows a second, and the run's had 1" in evaluate("all", world.videos)
+    evaluate("stated", world.videos, "--config.data.rows_per_second=0.3")
 
 
 def test_another_backbone_of_the_same_width_stops_every_command(tlrr, world, tmp_path):
