@@ -241,7 +241,7 @@ def main() -> None:
         parser.error(f"PyTorch runs on {DEVICE}, but JAX on {jax.default_backend()}.")
 
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["TLRR_CACHE"] = scratch  # An empty cache makes the first pass compile.
+        os.environ["TLRR_CACHE"] = scratch
         if args.videos:
             source = catalog.resolve(NAME, catalog.FRAME_ENCODERS)
             frames: Frames = lambda: decoded(args.videos, args.frames)  # noqa: E731

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING
 import h5py
 import numpy as np
 
+from tlrr_jax import compilation_cache
+
 if TYPE_CHECKING:
     from tlrr_jax import Localizer
 
@@ -74,6 +76,7 @@ CALLS: dict[str, Callable[[], Call]] = {
 }
 
 if __name__ == "__main__":
+    compilation_cache.switch_on()
     call = CALLS[sys.argv[1]]()
     for _ in range(2):
         began = time.perf_counter()

@@ -1,4 +1,4 @@
-"""JAX's cache of compiled programs. It is one setting for a whole process, so only commands set it."""
+"""JAX's cache of compiled programs. It is a whole process's setting, so only commands set it."""
 
 import os
 import re

@@ -99,6 +99,7 @@ def test_several_files_and_clips_cut_beside_them(tlrr, folder, tmp_path):
         (["blue.mp4", RED, "--window", 0], "window must be above 0"),
         (["blue.mp4", RED, "--csv", "blue.mp4"], "would replace"),
         (["blue.mp4", RED, "--csv", "found.xlsx"], "Name found.csv"),
+        (["blue.mp4", RED, "--csv", "out.srt"], "Name out.csv"),
         (["blue.mp4", RED, "--csv", "blue.mp4/found.csv"], "blue.mp4 is a file"),
         (["blue.mp4", RED, "--json", "found.json"], "not a sentence"),
         (["blue.mp4", RED, "--own-video"], "--queries alone"),

@@ -163,6 +163,30 @@ def test_a_second_machine_fetches_from_the_mirror(own_data, tmp_path, monkeypatc
     assert (second.fingerprint, second.rows("b").sum()) == (first.fingerprint, 60)
 
 
+def test_a_damaged_dataset_is_built_again(own_data):
+    data = own_data(TWO)
+    first = load_corpus(data, 0)
+    paths = list(Path(data.cache).glob("tlrr_*/*/*/*"))
+    assert len(paths) > 8
+    for path in paths:
+        whole = path.read_bytes()
+        path.write_bytes(whole[: len(whole) // 2])
+        again = load_corpus(data, 0)
+        assert (again.fingerprint, again.rows("b").sum()) == (first.fingerprint, 60)
+        assert path.stat().st_size > len(whole) // 2
+
+
+def test_a_damaged_mirror_is_mended(own_data, tmp_path, monkeypatch):
+    data = own_data(TWO)
+    monkeypatch.setattr(files, "is_remote", lambda place: place == data.cache)
+    monkeypatch.setenv("TLRR_CACHE", str(tmp_path / "first"))
+    load_corpus(data, 0)
+    (shard,) = Path(data.cache).glob("tlrr_videos/*/*/*array_record*")
+    shard.write_bytes(b"")
+    monkeypatch.setenv("TLRR_CACHE", str(tmp_path / "second"))
+    assert load_corpus(data, 0).rows("b").sum() == 60 and shard.stat().st_size
+
+
 def test_durations_come_from_the_features_or_their_rate(own_data, tmp_path):
     data = own_data([{"video": "a", "duration": None}])
     with pytest.raises(InputError, match=r"data\.rows_per_second"):

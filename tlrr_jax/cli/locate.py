@@ -123,7 +123,7 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise InputError("--duration goes with --features. A video file's is measured.")
     if args.html and (args.html.suffix not in (".html", ".htm") or args.html.is_dir()):
         raise InputError(f"--html must name a .html file, not {args.html}.")
-    if args.csv and args.csv.suffix.lower() in (".xlsx", ".xls", ".ods"):
+    if args.csv and args.csv.suffix.lower() in (".xlsx", ".xls", ".ods", ".srt", ".vtt", ".json"):
         raise InputError(f"--csv writes CSV, which spreadsheets open. Name {args.csv.stem}.csv.")
     if args.clips:
         files.check_writable(args.clips / "clip.mp4")
