@@ -48,7 +48,7 @@ _TRAINING = ("training step", "training", "float32")
 
 def _call(function: str, *arguments: Any) -> Any:
     """Imports and calls `module.function` in a worker, so that the parent never holds a device."""
-    module, name = function.split(".")
+    module, name = function.rsplit(".", 1)
     return getattr(importlib.import_module(f"benchmarks.{module}"), name)(*arguments)
 
 

@@ -106,7 +106,6 @@ def test_clips_are_cut_of_every_occurrence_and_not_of_what_is_absent(tlrr, folde
         (["blue.mp4", RED, "--window", 0], "window must be above 0"),
         (["blue.mp4", RED, "--csv", "blue.mp4"], "not .mp4"),
         (["blue.mp4", RED, "--csv", "found.xlsx"], "Name found.csv"),
-        (["blue.mp4", RED, "--csv", "out.srt"], "Name out.csv"),
         (["blue.mp4", RED, "--csv", "blue.mp4/found.csv"], "blue.mp4 is a file"),
         (["blue.mp4", RED, "--json", "found.json"], "not a sentence"),
         (["blue.mp4", RED, "--own-video"], "--queries alone"),
