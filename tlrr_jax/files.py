@@ -14,6 +14,8 @@ from tlrr_jax.errors import InputError
 if TYPE_CHECKING:
     from etils import epath
 
+INCOMPLETE = ".incomplete-"  # Starts the name of a scratch folder, which a killed process leaves.
+
 
 def cache_folder(name: str) -> Path:
     """A folder under `TLRR_CACHE` (default `~/.cache/tlrr`). Deleting it loses no data."""
@@ -34,12 +36,27 @@ def atomic_path(path: Path) -> Iterator[Path]:
     """Yields a scratch path, whose file or folder becomes `path` if the block succeeds."""
     check_writable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".incomplete-", dir=path.parent))
+    scratch = Path(tempfile.mkdtemp(prefix=INCOMPLETE, dir=path.parent))
     try:
         yield scratch / path.name
         (scratch / path.name).replace(path)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def atomic_folder(folder: "Path | epath.Path") -> Iterator["Path | epath.Path"]:
+    """Yields a place for the files of a new or empty folder, which gets them on success."""
+    if is_remote(folder):
+        yield folder  # A bucket cannot rename.
+    elif not folder.exists():
+        with atomic_path(Path(folder)) as scratch:
+            yield scratch
+    else:  # It may be a mounted volume or a shell's current folder, so it is not replaced.
+        with tempfile.TemporaryDirectory(prefix=INCOMPLETE, dir=folder) as inside:
+            yield Path(inside)
+            for file in sorted(Path(inside).iterdir()):
+                file.replace(Path(folder) / file.name)
 
 
 def write_bytes(path: "Path | epath.Path", data: bytes) -> None:
