@@ -28,9 +28,9 @@ from tlrr_jax.video import arguments
 
 if TYPE_CHECKING:
     from tlrr_jax.inference.answers import Answer
-    from tlrr_jax.inference.footage import Footage
     from tlrr_jax.inference.localizer import Localizer
     from tlrr_jax.inference.request import Request
+    from tlrr_jax.inference.sources import Source
 
 _log = logging.getLogger(__name__)
 
@@ -70,19 +70,19 @@ def run(args: argparse.Namespace) -> int:
     args.all = args.all or args.join is not None or args.totals is not None
     _check_flags(args)
     outputs = _checked_outputs(args)
-    with _footage_and_sentences(args) as (footage, sentences):
-        request = _request(args, footage, sentences)
-        footage.choose(request.own_videos)
-        localizer = _localizer(args, footage.space(args.encoder, has_run=bool(args.run)))
-        answers = request.answer(localizer, footage.each(localizer))
+    with _source_and_sentences(args) as (source, sentences):
+        request = _request(args, source, sentences)
+        source.choose(request.own_videos)
+        localizer = _localizer(args, source.space(args.encoder, has_run=bool(args.run)))
+        answers = request.answer(localizer, source.each(localizer))
         # Files come first, since printing fails once a reader such as `head` has gone.
         try:
-            _write_tables(args, outputs, answers, localizer, footage)
-            _write_media(args, outputs, request, answers, localizer, footage)
+            _write_tables(args, outputs, answers, localizer, source)
+            _write_media(args, outputs, request, answers, localizer, source)
         finally:
-            _print(args, request, answers, localizer, footage)
-        _log.info("%s", footage.summary(localizer))
-        return 1 if footage.has_unreadable else 0
+            _print(args, request, answers, localizer, source)
+        _log.info("%s", source.summary(localizer))
+        return 1 if source.has_unreadable else 0
 
 
 def _check_flags(args: argparse.Namespace) -> None:
@@ -115,8 +115,8 @@ def _checked_outputs(args: argparse.Namespace) -> Outputs:
 
 
 @contextlib.contextmanager
-def _footage_and_sentences(args: argparse.Namespace) -> Iterator[tuple["Footage", list[str]]]:
-    from tlrr_jax.inference.footage import FeatureFile, VideoFiles, holds_features
+def _source_and_sentences(args: argparse.Namespace) -> Iterator[tuple["Source", list[str]]]:
+    from tlrr_jax.inference.sources import FeatureFile, VideoFiles, holds_features
     from tlrr_jax.readers.features import Features
 
     if not (args.features or holds_features(args.video)):
@@ -134,13 +134,13 @@ def _footage_and_sentences(args: argparse.Namespace) -> Iterator[tuple["Footage"
         yield FeatureFile(features, only, duration=args.duration, fps=args.fps), args.sentences
 
 
-def _request(args: argparse.Namespace, footage: "Footage", sentences: list[str]) -> "Request":
+def _request(args: argparse.Namespace, source: "Source", sentences: list[str]) -> "Request":
     from tlrr_jax.inference.request import Request
     from tlrr_jax.readers import questions
 
     if len(sentences) > 2 and not any(" " in sentence for sentence in sentences):
         _log.info("Looking for each word apart. To ask one sentence, put it in quotation marks.")
-    pairs = questions.read_pairs(args.queries, footage.ids, args.video) if args.own_video else []
+    pairs = questions.read_pairs(args.queries, source.ids, args.video) if args.own_video else []
     if pairs:
         sentences = [sentence for _, sentence in pairs]
     elif args.queries:
@@ -180,7 +180,7 @@ def _write_tables(
     outputs: Outputs,
     answers: Sequence["Answer"],
     localizer: "Localizer",
-    footage: "Footage",
+    source: "Source",
 ) -> None:
     from tlrr_jax.exports import answer_formats, totals
 
@@ -190,7 +190,7 @@ def _write_tables(
         count = sum(len(answer.moments) for answer in answers)
         _log.info("Wrote %d moment%s to %s.", count, "s" * (count != 1), args.csv)
     if args.totals:
-        outputs.write_text(args.totals, totals.as_csv(answers, footage.durations))
+        outputs.write_text(args.totals, totals.as_csv(answers, source.durations))
         _log.info("Wrote %s.", args.totals)
 
 
@@ -200,21 +200,21 @@ def _write_media(
     request: "Request",
     answers: Sequence["Answer"],
     localizer: "Localizer",
-    footage: "Footage",
+    source: "Source",
 ) -> None:
-    from tlrr_jax.inference.footage import VideoFiles
+    from tlrr_jax.inference.sources import VideoFiles
 
     if args.html:
         from tlrr_jax.report import answer_page
 
-        video_of = functools.lru_cache(maxsize=8)(functools.partial(footage.video, localizer))
+        video_of = functools.lru_cache(maxsize=8)(functools.partial(source.video, localizer))
         outputs.write_text(args.html, answer_page.render(localizer, request, answers, video_of))
         _log.info("Wrote %s.", args.html)
-    if args.clips and isinstance(footage, VideoFiles):
+    if args.clips and isinstance(source, VideoFiles):
         from tlrr_jax.exports import clip_files
 
         shown = [answer._replace(moments=request.shown(answer)) for answer in answers]
-        count = clip_files.cut_all(shown, footage.library.paths, args.clips, outputs)
+        count = clip_files.cut_all(shown, source.library.paths, args.clips, outputs)
         _log.info("Cut %d clip%s into %s.", count, "s" * (count != 1), args.clips)
 
 
@@ -223,13 +223,13 @@ def _print(
     request: "Request",
     answers: Sequence["Answer"],
     localizer: "Localizer",
-    footage: "Footage",
+    source: "Source",
 ) -> None:
     from tlrr_jax.exports import answer_formats, terminal
 
     if args.json:
         print(answer_formats.as_json(answers, calibrated=localizer.calibrated))
     elif not args.csv:
-        print(terminal.as_text(request, answers, name_videos=footage.is_several))
+        print(terminal.as_text(request, answers, name_videos=source.is_several))
     if args.run and not localizer.calibrated:
         _log.info("The run had too few labels to fit its confidence to: read it as a guide.")

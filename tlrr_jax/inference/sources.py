@@ -154,4 +154,4 @@ class FeatureFile:
         return rows / rate
 
 
-Footage = VideoFiles | FeatureFile
+Source = VideoFiles | FeatureFile
