@@ -1,84 +1,111 @@
-"""A video's rows as the search uses them, and moving a span's ends onto its cuts.
+"""What a search reads: video files, or the videos of a feature file. The two work alike."""
 
-Spans here are in rows: the first, and the one after the last.
-"""
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import functools
+from tlrr_jax.data_prep import feature_statistics
+from tlrr_jax.encoders import catalog
+from tlrr_jax.errors import InputError
+from tlrr_jax.inference.answers import Video
+from tlrr_jax.readers import names
+from tlrr_jax.readers.features import Features
+from tlrr_jax.video import finding
+from tlrr_jax.video.library import Library, closing_line
 
-import numpy as np
-from jaxtyping import Int
+if TYPE_CHECKING:
+    from tlrr_jax.inference.localizer import Localizer
 
-from tlrr_jax.encoders.vectors import to_float16, unit_length
-from tlrr_jax.inference.windows import Windows
-from tlrr_jax.records import Rows, Span
-from tlrr_jax.run.stretches import CUT_JUMP, find_cuts
-
-_SNAP_SHARE = 0.15  # An end may move by this share of its span's length.
+_log = logging.getLogger(__name__)
 
 
-class Footage:
-    def __init__(self, rows: Rows, duration: float) -> None:
-        # Training and evaluation read rows that were stored in float16. So must every answer.
-        rounded, scale = to_float16(rows)
-        self.raw_rows: Rows = np.multiply(rounded, scale, dtype=np.float32)
-        self.duration, self.rate = duration, len(rows) / duration
-        self.windows: Windows | None = None  # Planned once, if a model that does not scan reads it.
+def holds_features(place: str) -> bool:
+    """A feature file, or a folder of arrays that holds no videos."""
+    path = Path(place).expanduser()
+    if not path.is_dir():
+        return path.suffix.lower() in (".h5", ".hdf5", ".hdf")
+    has_arrays = any(file.suffix.lower() in names.ARRAY_SUFFIXES for file in path.iterdir())
+    return has_arrays and not any(map(finding.is_video, path.rglob("*")))
 
-    def __len__(self) -> int:
-        return len(self.raw_rows)
 
-    @functools.cached_property
-    def rows(self) -> Rows:
-        return unit_length(self.raw_rows)
+class VideoFiles:
+    def __init__(self, places: Sequence[Path]) -> None:
+        self.library = Library(places)
+        self.is_several = self.library.is_several
+        self.durations: dict[str, float] = {}  # Of the videos that `each` has given.
 
-    @functools.cached_property
-    def cuts(self) -> Int[np.ndarray, " cuts"]:
-        return find_cuts(self.rows)
+    @property
+    def ids(self) -> list[str]:
+        return list(self.library.paths)
 
-    def seconds(self, first: float, stop: float) -> Span:
-        """To the millisecond, inside the video, and never empty."""
-        start = min(round(first / self.rate, 3), max(round(self.duration - 1e-3, 3), 0))
-        return float(start), float(
-            min(round(max(stop / self.rate, start + 1e-3), 3), self.duration)
-        )
+    @property
+    def has_unreadable(self) -> bool:
+        return self.library.has_unreadable
 
-    def onto_cuts(self, start: float, end: float, clip_rows: float) -> Span:
-        """Sharpens the ends of a span that a model gave in clips of `clip_rows` rows."""
-        reach = max(round(max(_SNAP_SHARE * (end - start), clip_rows)), 1)
-        if clip_rows >= 1:  # The model could not see single rows.
-            first = min(round(start), len(self) - 1)
-            return self.snap(first, max(round(end), first + 1), 0, len(self), reach)
-        # It saw them all, and knows best where the picture only drifts. Only a cut overrules it.
-        low, high = max(int(start) - reach - 1, 0), min(int(end) + reach + 2, len(self))
-        steps = np.square(np.diff(self.rows[low:high], axis=0)).sum(axis=1)
-        places, ends = np.arange(low + 1, high), [start, end]
-        for side, place in enumerate(ends):
-            near = steps * (abs(places - place) <= reach)
-            if 0 < place < len(self) and near.any() and near.max() > CUT_JUMP * np.median(steps):
-                ends[side] = float(places[near.argmax()])
-        return (ends[0], ends[1]) if ends[0] < ends[1] else (start, end)
+    def choose(self, named: Iterable[str]) -> None:
+        """Narrows the search to the `named` videos, or else to all but copies and our own clips."""
+        if ids := list(named):
+            self.library.keep(ids)
+        else:
+            self.library.skip_own_clips()
+            self.library.skip_copies()
 
-    def snap(self, first: int, stop: int, low: int, high: int, reach: int = 0) -> tuple[int, int]:
-        """Moves each end, within `low` to `high`, to where rows stop being like those inside.
+    def space(self, stated: str | None, *, has_run: bool) -> str | None:
+        """Files can be encoded into any feature space."""
+        return stated
 
-        A cut is the clearest such place, so no threshold has to say what a cut is.
-        """
-        rows, reach = self.rows, reach or max(round(_SNAP_SHARE * (stop - first)), 1)
-        inside = rows[first:stop].mean(axis=0)
+    def each(self, localizer: "Localizer") -> Iterator[Video]:
+        for video in self.library.readable(localizer.encode_each):
+            self.durations[video.id] = video.duration
+            yield video
 
-        def best_place(end: int, lowest: int, highest: int, outside: Rows, sign: int) -> int:
-            apart, places = inside - outside.mean(axis=0), np.arange(lowest, highest + 1)
-            # +1 for a row like the inside, -1 for one like the outside. A tie moves nothing.
-            likeness = 1 + 2 * (rows[lowest:highest] - inside) @ apart / max(apart @ apart, 1e-6)
-            gains = sign * np.r_[0, np.cumsum(likeness)] - 1e-3 * abs(places - end)
-            return int(places[gains.argmax()])
+    def video(self, localizer: "Localizer", id_: str) -> Video:
+        return localizer.encode(self.library.paths[id_], name=id_)
 
-        if first > 0:
-            before = rows[max(first - 2 * reach, 0) : first]
-            first = best_place(
-                first, max(first - reach, low), min(first + reach, stop - 1), before, -1
+    def summary(self, localizer: "Localizer") -> str:
+        return self.library.summary("Searched", localizer.extractor.encoded)
+
+
+class FeatureFile:
+    """The videos of open features.
+
+    Args:
+        only: the one video to search, if not all.
+        duration: that video's seconds, in place of what the file records.
+        fps: the rows a second of videos whose duration the file does not record.
+    """
+
+    def __init__(
+        self,
+        features: Features,
+        only: str | None = None,
+        *,
+        duration: float | None = None,
+        fps: float | None = None,
+    ) -> None:
+        self._features, self._duration, self._fps = features, duration, fps or features.fps
+        self.ids = list(features.ids) if only is None else [only]
+        self.is_several = only is None
+        self.durations: dict[str, float] = {}  # Of the videos that `each` has given.
+        self._has_assumed_rate = False
+
+    @property
+    def has_unreadable(self) -> bool:
+        return len(self.durations) < len(self.ids)
+
+    def choose(self, named: Iterable[str]) -> None:
+        """Narrows the search to the `named` videos, if there are any."""
+        self.ids = list(dict.fromkeys(named)) or self.ids
+
+    def space(self, stated: str | None, *, has_run: bool) -> str | None:
+        """The rows' feature space. None means that of the run."""
+        space = self._features.space(stated) if stated else self._features.recorded_space
+        if not (space or has_run):
+            raise InputError(
+                f"{self._features.place} does not say which encoder made it. Name one with "
+                "--encoder, or give the --run that was trained on such features."
             )
-<<<<<<<< HEAD:tlrr_jax/inference/sources.py
         return space
 
     def each(self, localizer: "Localizer") -> Iterator[Video]:
@@ -128,9 +155,3 @@ class Footage:
 
 
 Source = VideoFiles | FeatureFile
-========
-        if stop < len(rows):
-            after = rows[stop : stop + 2 * reach]
-            stop = best_place(stop, max(stop - reach, first + 1), min(stop + reach, high), after, 1)
-        return first, stop
->>>>>>>> main:tlrr_jax/inference/footage.py
