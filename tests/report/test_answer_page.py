@@ -105,11 +105,13 @@ def test_every_occurrence_is_drawn_and_the_best_are_listed_in_time_order(
 
 
 def test_the_command_shows_supports_from_features_alone(tlrr, small_run, visit, hostile, tmp_path):
-    words = ["locate", "video279", hostile, "--run", small_run]
+    query = generated.world()[0][0]
+    sentence = f"{query.sentence} {hostile}"
+    words = ["locate", query.video, sentence, "--run", small_run]
     words += ["--features", small_run.parent / "features.h5", "--html"]
     assert tlrr(*words, tmp_path / "page.html").code == 0
     page = visit(tmp_path / "page.html")
-    assert page.locator("h2").inner_text() == hostile
+    assert page.locator("h2").inner_text() == sentence
     page.locator(".moment").first.click()
     assert hostile in page.locator(".supports:visible q").first.inner_text()
     assert page.locator(".map img:visible").evaluate("image => image.naturalWidth") > 1

@@ -6,10 +6,11 @@ from tlrr_jax.inference.answers import Moment
 
 # A moment that overlaps a better one is shown only with this share of that one's confidence.
 _RIVAL_SHARE = 0.75
+_SAME_PLACE_SHARE = 0.5
 
 
 def worth_showing(moments: Sequence[Moment]) -> list[Moment]:
-    """The found ones, best first, without the unlikely near-repeats of a better one."""
+    """The found ones, best first, without the near-repeats of a better one."""
     shown: list[Moment] = []
     for moment in sorted(moments, key=lambda moment: -moment.score):
         if moment.found and not any(_is_poor_repeat(moment, better) for better in shown):
@@ -23,7 +24,10 @@ def closest(moments: Sequence[Moment]) -> Moment | None:
 
 
 def _is_poor_repeat(moment: Moment, better: Moment) -> bool:
-    if moment.video != better.video or moment.confidence is None or better.confidence is None:
+    shared = min(moment.end, better.end) - max(moment.start, better.start)
+    if moment.video != better.video or shared <= 0:
         return False
-    overlaps = moment.start < better.end and better.start < moment.end
-    return overlaps and moment.confidence < _RIVAL_SHARE * better.confidence
+    # However likely it is, a part of the better answer shows nothing new.
+    if shared >= _SAME_PLACE_SHARE * (moment.end - moment.start):
+        return True
+    return (moment.confidence or 0) < _RIVAL_SHARE * (better.confidence or 0)
