@@ -27,7 +27,7 @@ def long_videos(bench: Bench) -> Iterator[Figure]:
         # A process's peak never falls, so each length gets a new one.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             times, memory = process.submit(_measure, path, labelled.space, query.sentence).result()
-        yield Figure(f"{hours} h: ms to encode and locate / find_all", 1, "linear", Values(times))
+        yield Figure(f"{hours} h: ms to locate / then to find_all", 1, "linear", Values(times))
         yield Figure(f"{hours} h: peak MB / its growth from 10 min", 1, "linear", Values(memory))
 
 

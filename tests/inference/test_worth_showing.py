@@ -11,8 +11,9 @@ def test_found_moments_best_first_without_poor_repeats():
     poor_repeat, rival = moment(17, 26, -2, 0.2), moment(0, 13, -3, 0.5)
     likely_part = moment(15, 20, -2.5, 0.9)
     next_door, other_video = moment(22, 30, -4, 0.2), moment(10, 20, -5, 0.1, video="b")
+    long_shot = moment(60, 70, -6, 0.01)
     missed = moment(40, 50, -1.5, 0.1, found=False)
-    ranked = [other_video, poor_repeat, likely_part, best, rival, missed, next_door]
+    ranked = [other_video, poor_repeat, likely_part, best, rival, missed, next_door, long_shot]
     assert worth_showing(ranked) == [best, rival, next_door, other_video]
 
 

@@ -7,13 +7,17 @@ from tlrr_jax.inference.answers import Moment
 # A moment that overlaps a better one is shown only with this share of that one's confidence.
 _RIVAL_SHARE = 0.75
 _SAME_PLACE_SHARE = 0.5
+# `found` is judged coarsely, so spans near an event can have it with next to no confidence.
+_LONG_SHOT_SHARE = 0.1
 
 
 def worth_showing(moments: Sequence[Moment]) -> list[Moment]:
-    """The found ones, best first, without the near-repeats of a better one."""
+    """The found ones, best first, without long shots and near-repeats of a better one."""
     shown: list[Moment] = []
     for moment in sorted(moments, key=lambda moment: -moment.score):
-        if moment.found and not any(_is_poor_repeat(moment, better) for better in shown):
+        if not moment.found or (shown and _is_less_likely(moment, shown[0], _LONG_SHOT_SHARE)):
+            continue
+        if not any(_is_poor_repeat(moment, better) for better in shown):
             shown.append(moment)
     return shown
 
@@ -30,4 +34,8 @@ def _is_poor_repeat(moment: Moment, better: Moment) -> bool:
     # However likely it is, a part of the better answer shows nothing new.
     if shared >= _SAME_PLACE_SHARE * (moment.end - moment.start):
         return True
-    return (moment.confidence or 0) < _RIVAL_SHARE * (better.confidence or 0)
+    return _is_less_likely(moment, better, _RIVAL_SHARE)
+
+
+def _is_less_likely(moment: Moment, better: Moment, share: float) -> bool:
+    return (moment.confidence or 0) < share * (better.confidence or 0)
