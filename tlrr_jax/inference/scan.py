@@ -18,9 +18,8 @@ from tlrr_jax.run.stretches import Scale
 # the event fills most of it, and must not be taken for the background.
 _HIGHEST_BACKGROUND, _BACKGROUND_NOISE = 3.5, 1.5
 # Nor is a clear and steady match the background if, in a lull, it falls to a share of itself.
-CLEAR_LEVEL, _LULL_ROWS, _LULL_SHARE = 3.0, 10, 0.25
+CLEAR_LEVEL, _STEADY, _LULL_ROWS, _LULL_SHARE = 3.0, 1.1, 10, 0.25
 _STILL = 0.1  # The median step over the mean one, below which pictures stand still.
-STEADY = 1.0
 _NOISE_ROWS = 1.0  # A mean over this many rows is half noise.
 # A match that goes on beside a span counts against it: it is part of something longer.
 _FLANK = 0.3
@@ -77,7 +76,7 @@ class Matches:
             return highest
         pooled = np.convolve(level, np.ones(_LULL_ROWS), "same") / _LULL_ROWS
         high = level[pooled > _LULL_SHARE * 2 * usual]
-        is_steady = len(high) > 1 and high.std() < min(self.noise, _LULL_SHARE * usual) * STEADY
+        is_steady = len(high) > 1 and high.std() < min(self.noise, _LULL_SHARE * usual) * _STEADY
         lull = max(pooled.min(), 0)
         return lull + self.noise if is_steady and lull < _LULL_SHARE * usual else highest
 
