@@ -20,7 +20,7 @@ from tlrr_jax.run.results import ConfidenceBin, ConfidenceResult
 
 # Lower ranks widen the range of scores, which steadies the slope on a small validation set.
 _RANKS_FITTED = 2
-_MISSED_SHARE = 0.07  # Of validation's true events, which the cut for "found" gives up.
+_MISSED_SHARE = 0.07  # Of validation's true events, which the bar for "found" gives up.
 
 
 def calibrate(

@@ -27,7 +27,7 @@ LEAST_STRENGTH = 0.5  # Of an event that is reported by default.
 _STRENGTH_SLOPE, _RAGGED_CHANCE, SOLID_CHANCE = 4.0, 0.45, 0.9
 # A plain event is this solid, matches clearly, is nearly the highest, and has low flanks.
 _PLAIN_SOLIDITY, _PLAIN_HEIGHT, _PLAIN_FLANK = 12.0, 0.7, 0.4
-_EVEN_LEVEL = 4.0  # At which a plain event is as likely to be the sentence's as not.
+_EVEN_LEVEL = 4.0  # The level at which a plain event has even odds of showing the sentence.
 # Seconds of match are too few to be solid by their rows. They earn this solidity if they stand
 # alone: so many spreads over enough rows of a background that only flickers, with low flanks.
 _ALONE_SOLIDITY, _ALONE_SPREADS, _ALONE_ROWS, _ALONE_FLANK = 8.0, 3.6, 120, 0.25

@@ -17,7 +17,7 @@ from tlrr_jax.records import Rows
 
 PART_SECONDS = 150.0  # A longer video is judged in parts that overlap by half.
 _POOL_SECONDS = (1.0, 8.0, 24.0)  # A glimpse, an action, a scene. Pooling cancels the rows' noise.
-_RIDGE = 0.5  # The price of using a row, when a sentence is pieced together from several.
+_RIDGE = 0.5  # The penalty when a sentence's vector is pieced together as a weighted sum of rows.
 # The weight of that piecing together, against the best pooled rows. Things that are shown apart
 # tell videos apart, but prove less.
 _PIECED_IN_RANK, _PIECED_IN_PRESENCE = 0.6, 0.3
@@ -27,11 +27,11 @@ _VARIETY, _LUCK = 0.3, 0.6
 SLOPE, _EVEN_ODDS = 1.7, 1.5  # Logits a spread, and the spreads at which the logit is 0.
 _TAIL = 0.4  # Where the background's matches have a long upper tail, a high match means less.
 
-_CUT = -0.05  # The logit at which an event is found, when one part was searched.
-_CUT_GROWTH = 0.2  # It rises by this for each e-fold of footage,
+_BAR = -0.05  # The logit at which an event is found, when one part was searched.
+_BAR_GROWTH = 0.2  # It rises by this for each e-fold of footage,
 _SHORTEST_SECONDS = 30.0  # counting a shorter clip as one scene of this length,
 _UNUSUAL = 1.5  # and in a library, by this for each deviation by which a sentence is unusual.
-_HIGHEST_CUT = 3.5  # A presence of 97% is enough in any footage.
+_HIGHEST_BAR = 3.5  # A presence of 97% is enough in any footage.
 _RIVAL = 0.4  # Below this share of the search's best logit lie the event's look-alikes.
 _NEAREST = 8  # A sentence is usual if it is close to this many background sentences,
 _EVERYDAY = 0.5  # by this many deviations more than they are to each other.
@@ -143,15 +143,15 @@ def least_logit(
 
     Args:
         best: the highest logit that the sentence got in this search.
-        calibrated: a run's own cut, and the length of the videos that it holds for.
+        calibrated: a run's own bar, and the length of the videos that it holds for.
     """
-    cut, usual_seconds = calibrated or (_CUT, PART_SECONDS)
-    cut += _CUT_GROWTH * math.log(
+    bar, usual_seconds = calibrated or (_BAR, PART_SECONDS)
+    bar += _BAR_GROWTH * math.log(
         max(seconds, _SHORTEST_SECONDS) / max(usual_seconds, _SHORTEST_SECONDS)
     )
     # People ask one video for what is in it. In many, an unusual sentence finds mostly look-alikes.
-    cut += _UNUSUAL * (1 - 1 / videos) * unusualness
-    return max(min(cut, _HIGHEST_CUT), min(_RIVAL * best, best))
+    bar += _UNUSUAL * (1 - 1 / videos) * unusualness
+    return max(min(bar, _HIGHEST_BAR), min(_RIVAL * best, best))
 
 
 def _nearest(

@@ -40,7 +40,7 @@ class Sentences(NamedTuple):
     text: HostArrays  # For the model.
     directions: HostArrays  # For the scan.
     specific: Float[np.ndarray, "sentences width"] | None  # For presence,
-    unusualness: Float[np.ndarray, " sentences"]  # and for its cut.
+    unusualness: Float[np.ndarray, " sentences"]  # and for its bar.
 
 
 class Prepared:
@@ -62,7 +62,7 @@ class Question(NamedTuple):
 
     video: Prepared
     sentence: int
-    evidence: presence.Evidence | None  # Of that sentence alone.
+    evidence: presence.Evidence | None  # How well the video matches this one sentence.
 
 
 class Reading(NamedTuple):

@@ -17,7 +17,7 @@ from tlrr_jax.inference.search import Question, Reading
 from tlrr_jax.run.calibration import Scaling, logit, sigmoid
 from tlrr_jax.run.trained import Run
 
-# Where no labels have set the cut: people mostly ask for what is there, so "not found" needs odds
+# Where no labels have set the bar: people mostly ask for what is there, so "not found" needs odds
 # of three to one against.
 _LEAST_MODEL_LOGIT = float(logit(0.25))
 # A map's own chance of a hit is too high by this factor, on data that it was not fitted to.
@@ -33,7 +33,7 @@ _ALIKE = 0.5  # The cosine from which a support's sentence is worth naming.
 
 
 class Verdict(NamedTuple):
-    """A moment before the search has ended, with the logits that calibration is fitted to."""
+    """A scored moment, not yet marked as found, with the logits that calibration is fitted to."""
 
     moment: Moment  # Its `found` and `supports` are not set yet.
     local_logit: float | None  # That the event is at this place.
@@ -104,8 +104,8 @@ def conclude(
     if logits and run.model.scans:
         calibrated = None
         if fitted.least_presence is not None or verdicts[0].text_logit is None:
-            cut = _LEAST_MODEL_LOGIT if fitted.least_presence is None else fitted.least_presence
-            calibrated = cut, run.data.video_seconds or presence.PART_SECONDS
+            bar = _LEAST_MODEL_LOGIT if fitted.least_presence is None else fitted.least_presence
+            calibrated = bar, run.data.video_seconds or presence.PART_SECONDS
         unusualness *= min(presence_weights(run, has_text=True)[0], 1)
         least = presence.least_logit(seconds, videos, unusualness, max(logits), calibrated)
     alike = _alike(run, sentence, {row for verdict in verdicts for row, _ in verdict.supports})

@@ -1,4 +1,4 @@
-"""The configs of a table: each preset's data, then each model on it, with the user's changes."""
+"""A config for each dataset and model in one of the paper's tables, with the user's overrides."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence

@@ -46,7 +46,7 @@ def fit(
 ) -> list[float] | None:
     """Logistic regression: a slope of 0 or more for each kind of logit, then the offset.
 
-    None if the outcomes are too few, or rise with no logit.
+    None if either outcome is too rare, or every slope comes out 0.
     """
     import scipy.optimize
 

@@ -149,7 +149,7 @@ def _load_or_diagnose(path: epath.Path, targets: dict[str, Array]) -> _Attempt:
 
 
 def _load(path: epath.Path, targets: dict[str, Array]) -> _Attempt:
-    """Loads into this host's memory. Unlike Orbax's manager, its handlers wait for no host."""
+    """Loads into this host's memory. Orbax's manager would wait for the other hosts."""
     on_host = {name: np.empty(array.shape, array.dtype) for name, array in targets.items()}
     try:
         record = dict(ocp.JsonCheckpointHandler().restore(path / "record"))

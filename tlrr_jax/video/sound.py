@@ -18,7 +18,7 @@ _JITTER = RATE // 25  # Samples by which timestamps may be off before sound is p
 # These formats may gain a track midway, which PyAV sees only if FFmpeg looks that far on opening.
 _OPEN_ENDED = ("flv", "mpeg", "mpegts")
 _LOOK_FAR = {"probesize": str(2**29), "analyzeduration": str(2**40), "scan_all_pmts": "1"}
-_BROADCAST_CODECS = ("eac3", "mp2", "aac")  # A track of those formats may change between these.
+_BROADCAST_CODECS = ("eac3", "mp2", "aac")  # Codecs that such a file's sound may switch among.
 _MOST_PLACED_CHANNELS = 8
 
 Samples = Float[np.ndarray, "2 samples"]

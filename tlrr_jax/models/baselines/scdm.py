@@ -105,7 +105,7 @@ class SCDM(contract.Model):
         self.words = words.WordVectors(
             len(self.vocabulary), settings.word_width, trained=True, rngs=rngs
         )
-        if settings.glove:  # Words that the file lacks keep these vectors.
+        if settings.glove:  # Words missing from the GloVe file keep these random vectors.
             self.words.table[...] = rngs.params.uniform(self.words.table.shape, minval=-3, maxval=3)
         # Both directions of the recurrent layer lie side by side, forward first.
         self.word_values = linear(settings.word_width, width, bias=False, dtype=dtype, rngs=rngs)

@@ -42,7 +42,7 @@ class Costs(NamedTuple):
     """A machine's prices, in multiply-adds of a large matrix product."""
 
     value: float  # Writing one activation to memory and reading it back.
-    weight: float  # Fetching one transformed weight, and in training also making it.
+    weight: float  # The cost of loading one transformed weight and, in training, of computing it.
     real_points: bool  # Whether products are precise enough for Winograd's real points.
 
 

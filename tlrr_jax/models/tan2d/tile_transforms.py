@@ -54,7 +54,7 @@ def tile_transforms(narrow: int, kernel: int, points: Points) -> TileTransforms:
 
 @functools.cache
 def line_transforms(narrow: int, kernel: int) -> list[Float[np.ndarray, "products _"]]:
-    """N, K and W for a 1-D tile, at the roots of unity. `narrow + kernel - 1` must be even."""
+    """1-D DFT matrices of the narrow tile, kernel and wide tile. `narrow + kernel - 1` is even."""
     return [_real_dft(values) for values in _evaluations(narrow, kernel, "unity")]
 
 
