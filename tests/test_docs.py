@@ -96,8 +96,9 @@ def test_python_runs(programs):
         if "def get_config" in program:
             assert config.load("program.py").model["name"] == "tan2d"
         else:
-            exec(program, {})
-            assert Path("NEW_RUN/weights.safetensors").exists() or Path("bars.pdf").exists()
+            exec(program, names := {})
+            made = Path("NEW_RUN/weights.safetensors").exists() or Path("bars.pdf").exists()
+            assert made or names["state"]["params"]["network"]["stem"]["kernel"].ndim == 2
 
 
 @pytest.mark.parametrize("lines", pages_with(lambda page: commands(page, "launch/")))

@@ -81,3 +81,27 @@ def test_an_older_run_resumes_on_its_own_validation_videos_and_settings(
     rows = map(json.loads, (tmp_path / "predictions/val.jsonl").read_text().splitlines())
     assert list(dict.fromkeys(row["video"] for row in rows))[:4] == VALIDATED_BY_RELEASE_0_2
     assert "is 0.0 there" in tlrr(*train, "--mode=eval", "--config.model.zero_shot_share=1").err
+
+
+def test_a_run_that_release_0_2_began_ends_as_it_would_have(tlrr, tmp_path):
+    """That release wrote `run` until SIGTERM, and the history when it then finished a copy."""
+    folder = shutil.copytree(STORED / "stopped-2", tmp_path / "stopped")
+    keys = {
+        "data.annotations": folder / "moments.jsonl",
+        "data.features": folder / "features.h5",
+        "model.sentence_encoder": "generated",
+        "model.width": 4,
+        "model.clips": 16,
+        "train.steps": 12,
+        "train.batch_size": 8,
+        "train.validations": 2,
+        "train.refit": False,
+    }
+    flags = [f"--config.{key}={value}" for key, value in keys.items()]
+    result = tlrr("train", "--config=custom", *flags, "--workdir", folder / "run")
+    assert result.code == 0 and "Resuming train from step 7 of 12" in result.err
+    losses, expected = (
+        [point["loss"] for point in json.loads((folder / name).read_text()) if "loss" in point]
+        for name in ("run/curves/train/history.json", "finished-history.json")
+    )
+    assert losses == pytest.approx(expected, rel=1e-4)

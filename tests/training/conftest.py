@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -110,6 +111,14 @@ class Stored:
     def spans(self, split="seen"):
         rows = self.lines(f"predictions/{split}.jsonl")
         return [[span[:2] for span in row["spans"]] for row in rows]
+
+    def state_by_the_docs(self):
+        """The newest checkpoint, restored by the five lines that the docs give Orbax users."""
+        page = (Path(__file__).parents[2] / "docs/formats.md").read_text()
+        [program] = re.findall(r"```python\n(.*?)```", page, re.S)
+        assert len([line for line in program.splitlines() if line]) == 5
+        exec(program.replace("runs/tlrr", str(self.folder)), names := {})
+        return names["state"]
 
     def contents(self):
         files = (file for file in self.folder.rglob("*") if file.is_file() and file.name != ".lock")

@@ -94,8 +94,15 @@ def test_sigterm_saves_and_a_live_run_loads(tlrr, world, interrupted, trained, s
     stored(interrupted).assert_same_weights(stored(trained))
 
 
+def test_an_orbax_user_restores_nested_state(interrupted, stored):
+    state = stored(interrupted).state_by_the_docs()
+    assert state.keys() == {"step", "key", "params", "variables", "optimizer", "average"}
+    assert state["step"] == state["variables"]["batches_seen"] == 11
+    assert state["params"]["match"].any()
+
+
 def largest_data_file(checkpoint):
-    return max(checkpoint.rglob("d/*"), key=lambda file: file.stat().st_size)
+    return max((checkpoint / "state").rglob("d/*"), key=lambda file: file.stat().st_size)
 
 
 def flip_a_bit(file):
@@ -125,18 +132,20 @@ class TwoCheckpoints:
     def __init__(self, folder):
         self.folder, self.newest = folder, folder / "train/2"
         values = np.random.default_rng(0).random((64, 64), np.float32)
-        self.state = devices.put({"values": values}, devices.replicated(devices.make_mesh()))
+        self.items = devices.put(
+            {"state": {"values": values}}, devices.replicated(devices.make_mesh())
+        )
         with self.open() as manager:
             for step in (1, 2):
-                manager.save(step, self.state, {"step": step})
+                manager.save(step, self.items, {"step": step})
 
     def open(self):
         return contextlib.closing(checkpoints.Checkpoints(epath.Path(self.folder / "train")))
 
     def restored_step(self):
         with self.open() as manager:
-            state, record = manager.restore(self.state)
-        np.testing.assert_array_equal(state["values"], self.state["values"])
+            items, record = manager.restore(self.items)
+        np.testing.assert_array_equal(items["state"]["values"], self.items["state"]["values"])
         return record["step"]
 
     def contents(self):
@@ -182,10 +191,10 @@ DAMAGE = {
     "flipped bit": lambda step: flip_a_bit(largest_data_file(step)),
     "short data": lambda step: os.truncate(largest_data_file(step), 100),
     "no data": lambda step: largest_data_file(step).unlink(),
-    "corrupt index": lambda step: flip_a_bit(step / "arrays/manifest.ocdbt"),
-    "no arrays": lambda step: shutil.rmtree(step / "arrays"),
-    "short record": lambda step: os.truncate(step / "record/metadata", 5),
-    "no record": lambda step: shutil.rmtree(step / "record"),
+    "corrupt index": lambda step: flip_a_bit(step / "state/manifest.ocdbt"),
+    "no arrays": lambda step: shutil.rmtree(step / "state"),
+    "short record": lambda step: os.truncate(step / "progress/metadata", 5),
+    "no record": lambda step: shutil.rmtree(step / "progress"),
 }
 
 
@@ -194,6 +203,11 @@ def test_proven_damage_sets_a_checkpoint_aside(saved, damage):
     DAMAGE[damage](saved.newest)
     assert saved.restored_step() == 1
     assert (saved.folder / "train-2-damaged").exists() and not saved.newest.exists()
+
+
+def test_a_checkpoint_of_a_newer_format_is_refused_and_kept(saved, monkeypatch):
+    (saved.newest / "progress/metadata").write_text('{"format_version": 99}')
+    saved.assert_stops_and_changes_nothing(monkeypatch, "format 99.*Upgrade", saved.contents())
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Asynchronous Orbax checkpoints of one stage of training, restored onto any mesh.
 
+A checkpoint has an item of nested arrays for each tree that is saved, and the JSON item `progress`.
+
 A checkpoint that fails to load is set aside only if it is proven to be damaged. Any other failure,
 such as a network error, may pass, so it stops the run and leaves every checkpoint in place.
 """
@@ -17,14 +19,20 @@ import jax.numpy as jnp
 import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
+from flax import traverse_util
 from jax.experimental import multihost_utils
 from jaxtyping import Array, PyTree, UInt32
 
 from tlrr_jax import devices, files
 
+FORMAT_VERSION = 2  # Format 1 had one flat item of arrays; see `_read_first_format`.
+
+Items = dict[str, PyTree]  # Trees of arrays, by the name of their item.
 Record = dict[str, Any]  # The JSON that is saved beside the arrays.
+_Leaves = dict[str, Any]  # Arrays by path, such as `state/params/head/kernel`.
 
 _log = logging.getLogger(__name__)
+_PROGRESS = "progress"
 _NO_STEP = -1
 _CHUNK_BYTES = 2**24
 # TensorStore raises only ValueError. These words in its message mean missing or corrupt data.
@@ -41,7 +49,7 @@ class _Attempt(NamedTuple):
     """What came of one host's attempt to load a checkpoint."""
 
     verdict: _Verdict
-    contents: tuple[dict[str, np.ndarray], Record] | None = None
+    contents: tuple[_Leaves, Record] | None = None
     cause: str = ""
 
 
@@ -60,22 +68,21 @@ class Checkpoints:
         with self._explaining_read_errors():
             self._manager = ocp.CheckpointManager(folder, options=options)
 
-    def save(self, step: int, arrays: PyTree, record: Record) -> None:
-        leaves = _named_leaves(arrays)
-        record = record | {"checksum": int(_checksum(leaves))}
-        items = ocp.args.Composite(
-            arrays=ocp.args.StandardSave(leaves), record=ocp.args.JsonSave(record)
-        )
+    def save(self, step: int, items: Items, record: Record) -> None:
+        leaves = _by_path(items)
+        record = record | {"format_version": FORMAT_VERSION, "checksum": int(_checksum(leaves))}
+        parts = {name: ocp.args.StandardSave(tree) for name, tree in _nested(leaves).items()}
+        args = ocp.args.Composite(**parts, **{_PROGRESS: ocp.args.JsonSave(record)})
         with self._explaining_write_errors():
-            self._manager.save(step, args=items, force=True)
+            self._manager.save(step, args=args, force=True)
 
-    def restore(self, like: PyTree) -> tuple[PyTree, Record] | None:
+    def restore(self, like: Items) -> tuple[Items, Record] | None:
         """The newest whole checkpoint, with the structure and shardings of `like`.
 
         Each host loads the checkpoint by itself, so that a host that fails leaves no other waiting
         inside Orbax. The hosts then compare verdicts, and act only if all are the same.
         """
-        targets = _named_leaves(like)
+        targets = _by_path(like)
         while (step := self._newest_step()) != _NO_STEP:
             path = self._folder / str(step)
             attempt = _load_or_diagnose(path, targets)
@@ -132,7 +139,7 @@ class Checkpoints:
             ) from error
 
 
-def _load_or_diagnose(path: epath.Path, targets: dict[str, Array]) -> _Attempt:
+def _load_or_diagnose(path: epath.Path, targets: _Leaves) -> _Attempt:
     """Loads a checkpoint, or finds out whether its files are to blame.
 
     A read that fails can look like a missing or short file. So damage counts as proven only if
@@ -148,20 +155,46 @@ def _load_or_diagnose(path: epath.Path, targets: dict[str, Array]) -> _Attempt:
     return _load(path, targets)
 
 
-def _load(path: epath.Path, targets: dict[str, Array]) -> _Attempt:
+def _load(path: epath.Path, targets: _Leaves) -> _Attempt:
     """Loads into this host's memory. Orbax's manager would wait for the other hosts."""
     on_host = {name: np.empty(array.shape, array.dtype) for name, array in targets.items()}
     try:
-        record = dict(ocp.JsonCheckpointHandler().restore(path / "record"))
-        arrays = ocp.StandardCheckpointHandler().restore(
-            path / "arrays", args=ocp.args.StandardRestore(on_host)
-        )
+        read = _read_first_format if (path / "record").exists() else _read
+        arrays, record = read(path, on_host)
         if record.pop("checksum", None) != int(_checksum(arrays)):
             raise _ChecksumError("its checksum differs")
     except Exception as error:
         verdict = _Verdict.DAMAGED if _suggests_damage(error) else _Verdict.UNREADABLE
         return _Attempt(verdict, cause=_summary(error))
     return _Attempt(_Verdict.WHOLE, (arrays, record))
+
+
+def _read(path: epath.Path, like: _Leaves) -> tuple[_Leaves, Record]:
+    record = _read_record(path / _PROGRESS)
+    if (version := record.pop("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
+        raise ValueError(
+            f"it has format {version}; this tlrr reads up to {FORMAT_VERSION}. Upgrade"
+        )
+    items = {name: _read_arrays(path / name, tree) for name, tree in _nested(like).items()}
+    return _by_path(items), record
+
+
+def _read_first_format(path: epath.Path, like: _Leaves) -> tuple[_Leaves, Record]:
+    """Its item `arrays` was flat, and called `state/params/head/bias` `0.params.head.bias`."""
+    names = {}
+    for name in like:
+        item, *rest = name.split("/")
+        names[name] = ".".join([{"state": "0", "best_weights": "1"}[item], *rest])
+    arrays = _read_arrays(path / "arrays", {names[name]: like[name] for name in like})
+    return {name: arrays[names[name]] for name in like}, _read_record(path / "record")
+
+
+def _read_arrays(item: epath.Path, like: PyTree) -> PyTree:
+    return ocp.StandardCheckpointHandler().restore(item, args=ocp.args.StandardRestore(like))
+
+
+def _read_record(item: epath.Path) -> Record:
+    return dict(ocp.JsonCheckpointHandler().restore(item))
 
 
 def _suggests_damage(error: BaseException) -> bool:
@@ -201,16 +234,20 @@ def _summary(error: BaseException) -> str:
     return re.split(r"\n| \[source", str(error))[0][:400].rstrip(".") or type(error).__name__
 
 
-def _named_leaves(tree: PyTree) -> dict[str, Array]:
-    """The tree's arrays by path. Stored flat, they outlive changes to Optax's state classes."""
+def _by_path(items: Items) -> _Leaves:
     return {
-        jax.tree_util.keystr(path, simple=True, separator=".").replace("/", "."): leaf
-        for path, leaf in jax.tree.leaves_with_path(tree)
+        jax.tree_util.keystr(path, simple=True, separator="/"): leaf
+        for path, leaf in jax.tree.leaves_with_path(items)
     }
 
 
+def _nested(leaves: _Leaves) -> Items:
+    """Plain dictionaries, which open without our classes and outlive changes to Optax's."""
+    return traverse_util.unflatten_dict(leaves, sep="/")
+
+
 @jax.jit
-def _checksum(leaves: dict[str, Array]) -> UInt32[Array, ""]:
+def _checksum(leaves: _Leaves) -> UInt32[Array, ""]:
     """The sum of all values' bit patterns. Integer sums do not depend on order or sharding."""
     bits = (
         jax.lax.bitcast_convert_type(leaf.astype(float), jnp.uint32) for leaf in leaves.values()

@@ -5,11 +5,9 @@ import dataclasses
 import enum
 import logging
 import math
-import signal
 import statistics
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -23,10 +21,11 @@ from tlrr_jax import devices
 from tlrr_jax.models.weights import Weights
 from tlrr_jax.run import storage
 from tlrr_jax.run.trained import Run
+from tlrr_jax.training import sigterm
 from tlrr_jax.training.batches import Batches
-from tlrr_jax.training.checkpoints import Checkpoints
+from tlrr_jax.training.checkpoints import Checkpoints, Items
 from tlrr_jax.training.curves import Curves
-from tlrr_jax.training.step import Report, initial_state, make_step
+from tlrr_jax.training.step import Report, State, initial_state, make_step
 
 _log = logging.getLogger(__name__)
 _CURVE_POINTS = 100
@@ -78,14 +77,16 @@ def train(
     validation_steps = _evenly_spaced(settings.validations, steps) if validate else set()
 
     with contextlib.ExitStack() as stack:
+        # First, so that a second SIGTERM cannot cut short the last save, which `close` awaits.
+        stop = stack.enter_context(sigterm.deferred())
         checkpoints = Checkpoints(folder / storage.CHECKPOINTS / stage)
         stack.callback(checkpoints.close)
-        if restored := checkpoints.restore((state, best_weights)):
-            (state, best_weights), progress = restored[0], Progress(**restored[1])
+        if restored := checkpoints.restore(_items(state, best_weights)):
+            items, progress = restored[0], Progress(**restored[1])
+            state, best_weights = items["state"], items["best_weights"]
             _log.info("Resuming %s from step %d of %d.", stage, progress.step, steps)
         curves = stack.enter_context(Curves(folder, stage, progress.history, progress.step))
         bar = stack.enter_context(_progress_bar(stage, steps, progress.step))
-        sigterm = stack.enter_context(_catching_sigterm())
         signals = {value: _signal_array(value, mesh) for value in Signal}
         start_time, save_time = time.monotonic() - progress.seconds, time.monotonic()
         pending_reports: list[Report] = []
@@ -93,7 +94,7 @@ def train(
         for selection in batches.between(progress.step, steps):
             is_due = time.monotonic() - save_time >= settings.checkpoint_seconds
             request = Signal.SAVE if is_due else Signal.CONTINUE
-            request = Signal.STOP if sigterm.is_set() else request
+            request = Signal.STOP if stop.is_set() else request
             state, report = step(state, batches.tables, selection, signals[request])
             progress.step += 1
             bar.update()
@@ -117,17 +118,20 @@ def train(
                     progress.best_score = metrics["score"]
             if decision or progress.step == steps:
                 progress.seconds = time.monotonic() - start_time
-                checkpoints.save(progress.step, (state, best_weights), dataclasses.asdict(progress))
+                record = dataclasses.asdict(progress)
+                checkpoints.save(progress.step, _items(state, best_weights), record)
                 curves.flush()
                 save_time = time.monotonic()
             if decision == Signal.STOP:
                 _log.warning("Stopped at step %d. The same command resumes.", progress.step)
-                raise SystemExit(128 + signal.SIGTERM)
-        if sigterm.is_set():
-            raise SystemExit(128 + signal.SIGTERM)
+                raise SystemExit(sigterm.EXIT_STATUS)
 
     weights = best_weights if validate else _replicated_copy(state.weights(), mesh)
     return jax.device_get(weights), progress
+
+
+def _items(state: State, best_weights: Weights) -> Items:
+    return {"state": state, "best_weights": best_weights}
 
 
 def _await_report(reports: list[Report], progress: Progress) -> Signal:
@@ -166,17 +170,3 @@ def _signal_array(value: Signal, mesh: Mesh) -> Int[Array, " devices"]:
 def _progress_bar(stage: str, steps: int, done: int) -> tqdm:
     hidden = None if devices.is_writer() else True  # With None, tqdm shows on a terminal only.
     return tqdm(desc=stage, total=steps, initial=done, unit="step", leave=False, disable=hidden)
-
-
-@contextlib.contextmanager
-def _catching_sigterm() -> Iterator[threading.Event]:
-    """Within the block, SIGTERM sets the yielded event instead of ending the process."""
-    received = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield received  # Python delivers signals to the main thread alone.
-        return
-    previous = signal.signal(signal.SIGTERM, lambda *_: received.set())
-    try:
-        yield received
-    finally:
-        signal.signal(signal.SIGTERM, previous)
