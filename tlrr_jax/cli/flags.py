@@ -36,8 +36,16 @@ def add_force(parser: argparse.ArgumentParser) -> None:
 
 
 def add_jobs(parser: argparse.ArgumentParser) -> None:
+    def count(word: str) -> int:
+        from tlrr_jax.training import workers
+
+        return max(workers.accelerator_count(), 1) if word == "auto" else int(word)
+
     parser.add_argument(
-        "--jobs", type=int, default=1, help="runs at a time, each on its own GPU, TPU chip or cores"
+        "--jobs",
+        type=count,
+        default=1,
+        help="runs at a time, each on its own GPU, TPU chip or cores; auto: one for each device",
     )
 
 
