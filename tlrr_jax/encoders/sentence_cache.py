@@ -1,4 +1,7 @@
-"""Sentence vectors on disk: one SQLite file per encoder version, which processes may share."""
+"""Sentence vectors on disk: one SQLite file per encoder version, which processes may share.
+
+SQLite's own locks fail on many network disks. So they are off, and processes take turns by a lease.
+"""
 
 import contextlib
 import sqlite3
@@ -9,12 +12,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from tlrr_jax import digests, files
+from tlrr_jax import digests, files, locks
 
 _FORMAT = 2  # Raise it when the layout changes, or the same weights start to give other vectors.
-_LOCK_SECONDS = 600.0
 _CHECKSUM_BYTES = 4
-# The last is what a damaged header or schema gives. A busy or full disk has other codes.
+# The last is what a damaged header or schema gives. A full disk has other codes.
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 _Result = TypeVar("_Result")
@@ -28,7 +30,7 @@ class SentenceCache:
         self._path: Path = files.cache_folder("sentences") / f"{name}.sqlite"
 
     def read(self, sentences: set[str]) -> dict[str, np.ndarray]:
-        return self._transact(lambda database: _intact(database, sentences), "DEFERRED")
+        return self._transact(lambda database: _intact(database, sentences))
 
     def add(self, sentences: Sequence[str], vectors: np.ndarray) -> dict[str, np.ndarray]:
         """Returns what is now stored: if another process wrote a sentence first, its vector."""
@@ -44,29 +46,33 @@ class SentenceCache:
             database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
             return fresh | held
 
-        return self._transact(write, "IMMEDIATE")
+        return self._transact(write)
 
-    def _transact(self, work: Callable[[sqlite3.Connection], _Result], locking: str) -> _Result:
+    def _transact(self, work: Callable[[sqlite3.Connection], _Result]) -> _Result:
         def attempt() -> _Result:
-            database = sqlite3.connect(self._path, timeout=_LOCK_SECONDS)
+            database = sqlite3.connect(f"{self._path.absolute().as_uri()}?nolock=1", uri=True)
             with contextlib.closing(database), database:
                 database.execute(
                     "CREATE TABLE IF NOT EXISTS vectors (sentence TEXT PRIMARY KEY, vector BLOB)"
                 )
-                database.execute(f"BEGIN {locking}")
+                database.execute("BEGIN")
                 return work(database)
 
-        self._path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            try:
+            with locks.lease(self._path):
+                try:
+                    return attempt()
+                except (sqlite3.Error, UnicodeDecodeError) as error:  # A message may quote damage.
+                    if not _is_damage(error):
+                        raise
+                self._path.unlink(missing_ok=True)
                 return attempt()
-            except (sqlite3.Error, UnicodeDecodeError) as error:  # Its message may quote damage.
-                if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF not in _DAMAGE:
-                    raise
-            self._path.unlink(missing_ok=True)
-            return attempt()
         except sqlite3.Error as error:
             raise OSError(f"Cannot use the cache {self._path}: {error}.") from error
+
+
+def _is_damage(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE
 
 
 def _intact(database: sqlite3.Connection, sentences: set[str]) -> dict[str, np.ndarray]:

@@ -3,16 +3,13 @@
 import contextlib
 import json
 import logging
-import os
-from collections.abc import Iterator
 from typing import Any
 
-import filelock
 from etils import epath
 
-from tlrr_jax import config, devices, digests, files
+from tlrr_jax import config, devices, digests, files, locks
 from tlrr_jax.configs.base import Config
-from tlrr_jax.errors import BusyError, InputError
+from tlrr_jax.errors import InputError
 from tlrr_jax.models import registry
 from tlrr_jax.run import provenance, storage
 
@@ -36,18 +33,11 @@ def name(resolved: Config, fingerprint: str) -> str:
     return f"{resolved.data.dataset}-{resolved.model['name']}-{digest}"
 
 
-@contextlib.contextmanager
-def locked(folder: epath.Path) -> Iterator[None]:
-    """The system drops the lock when its process dies. Buckets have no such lock."""
+def locked(folder: epath.Path) -> contextlib.AbstractContextManager[None]:
+    """Refuses a second trainer. Buckets have no locks."""
     if files.is_remote(folder) or not devices.is_writer():
-        yield
-        return
-    try:
-        held = filelock.FileLock(os.fspath(folder / _LOCK)).acquire(blocking=False)
-    except filelock.Timeout:
-        raise BusyError(f"Another process is training in {folder}.") from None
-    with held:
-        yield
+        return contextlib.nullcontext()
+    return locks.held(folder / _LOCK, refusal=f"Another process is training in {folder}.")
 
 
 def check_unused_or_same(folder: epath.Path, resolved: Config, fingerprint: str) -> None:

@@ -5,10 +5,9 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-import filelock
 import numpy as np
 
-from tlrr_jax import digests, files
+from tlrr_jax import digests, files, locks
 from tlrr_jax.errors import InputError
 from tlrr_jax.readers.feature_file import FeatureWriter, Hdf5Stream, StoredVideo
 from tlrr_jax.records import Rows
@@ -49,7 +48,7 @@ def extract_to_file(
             failed.append(id_)
     encoded = {id_: path for id_, path in missing.items() if id_ not in failed}
     # Jobs on other hosts may not share this cache, so their lock lies beside the file.
-    with needing_room(out), filelock.FileLock(f"{out}.lock" if shared else _lock(out)):
+    with needing_room(out), locks.held(Path(f"{out}.lock") if shared else _lock(out)):
         if missing := _outdated(encoded, writer, force=force):
             # HDF5 crashes the process if the disk fills under it, so the room is tried first.
             size = _FILE_OVERHEAD_BYTES + (out.stat().st_size if out.exists() else 0)
@@ -67,7 +66,7 @@ def cached_feature_file(
     name = digests.of_value([row_cache.FORMAT, *key, extractor.fps])
     out = files.cache_folder("features") / f"{name}.h5"
     checksum = out.with_suffix(".digest")
-    with filelock.FileLock(_lock(checksum)):
+    with locks.held(_lock(checksum)):
         recorded = checksum.read_bytes() if checksum.exists() else b""
         if out.exists() and recorded != digests.of_files([out]).encode():
             out.unlink()
