@@ -19,6 +19,9 @@ def join_hosts(coordinator: str | None, processes: int | None, process: int | No
     """Connects this process to the others. With no address, JAX detects Slurm or a TPU pod."""
     # JAX's preemption service catches SIGTERM, which could then not end a process outside training.
     jax.config.update("jax_enable_preemption_service", False)
+    # Only process 0 writes compiled programs, so it could load one that the others compile. Then
+    # GPUs wait for it in XLA's sharded autotuner, and CPUs on JAX 0.12 in their first all-reduce.
+    jax.config.update("jax_enable_compilation_cache", False)
     if coordinator is None:
         jax.distributed.initialize()
         return
@@ -44,6 +47,12 @@ def make_mesh(parameter_shards: int = 1, devices: Sequence[jax.Device] | None = 
             f"train.parameter_shards={parameter_shards} does not divide {len(devices)} device(s)."
         )
     return Mesh(np.array(devices).reshape(-1, parameter_shards), _AXES)
+
+
+def describe(mesh: Mesh) -> str:
+    """Such as "8 x NVIDIA H100, on 2 hosts"."""
+    hosts = len({device.process_index for device in mesh.devices.flat})
+    return f"{mesh.size} x {mesh.devices.flat[0].device_kind}" + f", on {hosts} hosts" * (hosts > 1)
 
 
 def is_local(mesh: Mesh) -> Bool[np.ndarray, " devices"]:

@@ -16,7 +16,7 @@ from tlrr_jax.data_prep.ingest import load_corpus
 from tlrr_jax.inference import predictor
 from tlrr_jax.models import registry
 from tlrr_jax.training import plan, step
-from tlrr_jax.training.batches import Batches
+from tlrr_jax.training.batches import Batches, _consult
 from tlrr_jax.training.videos import PreparedVideos
 
 BUILT_IN = sorted(registry.model_files())
@@ -47,10 +47,21 @@ def test_every_layout_gives_the_same_curve_and_metrics(tlrr, world, stored, laun
         assert [process.wait(TIMEOUT) for process in group] == [0] * processes
         assert run.results["devices"]["count"] == 4
         if single_device.results["steps"]:
+            assert run.state_by_the_docs()["step"] == single_device.results["steps"]
             np.testing.assert_allclose(run.losses(), single_device.losses(), rtol=1e-3)
         for metric in ("n", "R1@0.5", "R1@0.7", "mIoU"):
             expected = single_device.results["splits"]["seen"][metric]
             assert run.results["splits"]["seen"][metric] == pytest.approx(expected, abs=0.1)
+
+
+def test_hosts_use_no_compiled_programs_that_only_one_may_have(
+    world, launch, tmp_path, monkeypatch, capfd
+):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "xla"))
+    group = launch(world.train(tmp_path / "run", model__name="prior"), processes=2)
+    assert [process.wait(TIMEOUT) for process in group] == [0, 0]
+    assert "Devices: 2 x cpu, on 2 hosts." in capfd.readouterr().err
+    assert not list(tmp_path.glob("xla/*"))
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
@@ -95,7 +106,7 @@ def test_hosts_set_a_checkpoint_aside_only_if_all_find_it_damaged(
     assert "another host could not load it" in capfd.readouterr().err
     assert stored(run / "checkpoints").contents() == contents
 
-    shutil.rmtree(newest / "record")
+    shutil.rmtree(newest / "progress")
     group = launch(world.train(run), processes=2)
     assert [process.wait(TIMEOUT) for process in group] == [0, 0]
     assert (run / "checkpoints/train-40-damaged").exists()
@@ -141,6 +152,9 @@ def test_steps_lower_for_accelerators(world, monkeypatch, name, form):
     if planned.config.train.steps:
         state = step.initial_state(run.model, run.model.optimizer(1e-3, 6), 0.1, 0, mesh)
         programs.append(lower(train))
+
+    if tables.bank is not None:
+        prediction += lower(lambda: _consult(*nnx.split(run.model), tables.queries, tables.bank))
 
     # Accelerators round float32 products unless each one asks for the highest precision.
     for product in re.findall(r"stablehlo\.(?:dot_general|convolution).*", prediction):

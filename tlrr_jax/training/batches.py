@@ -96,7 +96,8 @@ def _consult_bank(
 
 @functools.partial(jax.jit, static_argnums=0)
 def _consult(graph: nnx.GraphDef, state: nnx.State, queries: Queries, bank: Bank) -> Arrays:
-    return nnx.merge(graph, state).consult(queries, bank)
+    with jax.default_matmul_precision("highest"):  # As in prediction, which consults too.
+        return nnx.merge(graph, state).consult(queries, bank)
 
 
 class Batches:
