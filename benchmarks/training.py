@@ -26,7 +26,7 @@ from tlrr_jax.run import storage
 from tlrr_jax.run.trained import Run
 from tlrr_jax.training import loop, plan, step
 from tlrr_jax.training.batches import Batches, Selection
-from tlrr_jax.training.videos import PreparedVideos
+from tlrr_jax.training.videos import PreparedVideos, resident_limit
 
 MODELS = ("tlrr", "tlrr_nearest", "tan2d", "scdm", "lgi", "ctrl")
 FEATURES = FeatureDescription(width=512, space="none", rows_per_second=1.0)
@@ -108,7 +108,7 @@ def time_loop(chosen: config.Config, corpus: Corpus, seconds: float) -> tuple[Ru
     endless = {"train.steps": _ENDLESS, "train.checkpoint_seconds": _ENDLESS}
     planned = plan.make_plan(config.override(chosen, endless), corpus)
     run, mesh = plan.new_run(planned), devices.make_mesh()
-    limit = run.config.train.resident_gib * 2**30
+    limit = resident_limit(run.config.train.resident_gib)
     videos = PreparedVideos(run.model, planned.train, corpus.rows, limit)
     # As much is prepared as for a real run. Later steps take as long, though they learn nothing.
     batches = TimedBatches(

@@ -57,7 +57,8 @@ class TrainConfig:
     accumulate: Annotated[int, Range(1)] = 1  # Micro-batches per step.
     # The size of the mesh axis that parameters are split over.
     parameter_shards: Annotated[int, Range(1)] = 1
-    resident_gib: float = 2.0  # Prepared videos beyond this size stream from disk.
+    # Prepared videos beyond this size stream from disk. Unset: it follows the device's memory.
+    resident_gib: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -68,11 +68,13 @@ def _devices() -> dict[str, Any]:
     }
 
 
-def check_models(models: Sequence[str], small: bool) -> list[Row]:
+def check_models(models: Sequence[str], small: bool, platform: str) -> list[Row]:
     """Runs each model in a process that sees only the CPU, and then on the accelerator."""
     # A compiling worker keeps about two cores busy.
     jobs = max(min(len(models), (os.cpu_count() or 1) // 2), 1)
-    with _workers(jobs) as on_cpu, _workers(jobs) as on_device, ThreadPoolExecutor(jobs) as threads:
+    on_cpu = _workers(jobs)
+    on_device = _workers(1 if platform == "tpu" else jobs)  # A TPU serves one process.
+    with on_cpu, on_device, ThreadPoolExecutor(jobs) as threads:
 
         def check(model: str) -> Row:
             try:
@@ -224,7 +226,7 @@ def run(models: Sequence[str], small: bool, time_limit: float, out: Path) -> dic
     # From the time limit on, workers are killed every second. That fails the part in progress.
     signal.signal(signal.SIGALRM, _kill_workers)
     signal.setitimer(signal.ITIMER_REAL, max(seconds_left(), 0.01), 1)
-    report["checks"] = check_models(models, small)
+    report["checks"] = check_models(models, small, report["jax_platform"])
     save()
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # Compilation is timed too.
     for name, part in parts.items():

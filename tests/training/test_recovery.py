@@ -1,16 +1,19 @@
 """Mishaps that once ended in a traceback, or in a message that named the wrong cause."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from tlrr_jax import Localizer
+from tlrr_jax import Localizer, files
 from tlrr_jax.errors import InputError
+from tlrr_jax.training import videos
 
 
 @pytest.mark.parametrize("exists", [False, True])
@@ -26,6 +29,52 @@ localizer.save({str(folder)!r})
     Localizer.load(trained).save(folder)
     with pytest.raises(InputError, match="not empty"):
         Localizer.load(folder).save(folder)
+
+
+@pytest.fixture
+def bucket(tmp_path, monkeypatch):
+    """A local folder that is written as a bucket is: file by file, with no renaming."""
+    monkeypatch.setattr(files, "is_remote", lambda path: str(path).startswith(str(tmp_path)))
+    return tmp_path
+
+
+@pytest.mark.parametrize("written", [1, 2, 3, 4])
+def test_a_killed_save_does_not_block_its_bucket(trained, stored, bucket, monkeypatch, written):
+    localizer, write = Localizer.load(trained), files.write_bytes
+
+    def write_until_killed(path, data):
+        write(path, data)
+        if len(list(bucket.iterdir())) == written:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(files, "write_bytes", write_until_killed)
+        localizer.save(bucket)
+    localizer.save(bucket)
+    stored(bucket).assert_same_weights(stored(trained))
+
+
+@pytest.mark.parametrize("name", ["weights.safetensors", "checkpoints", "notes.txt", "config.json"])
+def test_a_bucket_with_weights_or_the_users_files_is_not_replaced(trained, stored, bucket, name):
+    shutil.copy(trained / "config.json", bucket)
+    (bucket / name).write_text("{}")
+    before = stored(bucket).contents()
+    with pytest.raises(InputError, match="not empty"):
+        Localizer.load(trained).save(bucket)
+    assert stored(bucket).contents() == before
+
+
+@pytest.mark.parametrize(
+    ("device_gib", "host_gib", "setting", "resident_gib"),
+    [(60, 1024, None, 15), (60, 32, None, 4), (4, 32, None, 1), (0, 32, None, 2), (60, 32, 0, 0)],
+)
+def test_resident_videos_follow_the_memory(
+    monkeypatch, device_gib, host_gib, setting, resident_gib
+):
+    device = SimpleNamespace(memory_stats=lambda: {"bytes_limit": device_gib * 2**30})
+    monkeypatch.setattr(videos, "jax", SimpleNamespace(local_devices=lambda: [device]))
+    monkeypatch.setattr(os, "sysconf", {"SC_PAGE_SIZE": 2**30, "SC_PHYS_PAGES": host_gib}.get)
+    assert videos.resident_limit(setting) == resident_gib * 2**30
 
 
 def test_a_users_model_may_be_called_lstm(tlrr, world, stored, tmp_path, monkeypatch):

@@ -22,14 +22,14 @@ from tlrr_jax.encoders.vectors import unit_length
 
 Pixels = UInt8[np.ndarray, "side side 3"]
 
-# Frames per device in a batch. On a CPU, more fall out of the cache and only add padding.
+# The most frames per device in a batch. On a CPU, more fall out of the cache and only add padding.
 _CPU_BATCH, _ACCELERATOR_BATCH = 4, 64
 _MID_GREY = 128
 _BLOCKS = "vision_model.encoder.layers."
 
 
 class FrameTower:
-    """Encodes frames in batches of one shape, compiled once and split over this host's devices."""
+    """Encodes frames in batches of a few fixed sizes, split over this host's devices."""
 
     def __init__(self, version: EncoderVersion, dtype: DTypeLike = jnp.bfloat16) -> None:
         checkpoint = Checkpoint(version)
@@ -45,7 +45,7 @@ class FrameTower:
         self._stem, self._blocks, self._head = jax.device_put(
             (stem, list(blocks), head), devices.replicated(mesh)
         )
-        self._sharding = devices.by_example(mesh)
+        self._sharding, self._device_count = devices.by_example(mesh), mesh.size
         is_cpu = jax.default_backend() == "cpu"
         self.batch_size = mesh.size * (_CPU_BATCH if is_cpu else _ACCELERATOR_BATCH)
 
@@ -55,11 +55,18 @@ class FrameTower:
         pending: collections.deque[tuple[Array, int]] = collections.deque()
         while (batch := list(itertools.islice(frames, self.batch_size))) or pending:
             if batch:
-                padding = batch[-1:] * (self.batch_size - len(batch))
+                padding = batch[-1:] * (self._padded_size(len(batch)) - len(batch))
                 pending.append((self._dispatch(np.stack(batch + padding)), len(batch)))
             if len(pending) > 1 or not batch:
                 vectors, count = pending.popleft()
                 yield unit_length(np.asarray(vectors)[:count])
+
+    def _padded_size(self, frames: int) -> int:
+        """The batch, halved while the frames still fit, so that a short video costs less."""
+        size = self.batch_size
+        while size // 2 >= max(frames, _CPU_BATCH * self._device_count):
+            size //= 2
+        return size
 
     def _dispatch(self, pixels: UInt8[np.ndarray, "batch side side 3"]) -> Array:
         x = apply(self._stem, jax.device_put(pixels, self._sharding))

@@ -67,10 +67,18 @@ def folder_at(path: str | os.PathLike[str]) -> epath.Path:
 
 def check_unused(folder: epath.Path) -> None:
     """Whether a new run may be saved here. What a killed save left behind does not count."""
-    if folder.exists() and not (
-        folder.is_dir() and all(p.name.startswith(files.INCOMPLETE) for p in folder.iterdir())
-    ):
+    if folder.exists() and not (folder.is_dir() and _holds_only_leftovers(folder)):
         raise InputError(f"{folder} is not empty. Name a new folder for the run.")
+
+
+def _holds_only_leftovers(folder: epath.Path) -> bool:
+    """A bucket has no scratch folder: a save writes our config first, and the weights last."""
+    names = {path.name for path in folder.iterdir() if not path.name.startswith(files.INCOMPLETE)}
+    if files.is_remote(folder) and names <= {CONFIG, INPUTS, VOCABULARY, SUPPORTS}:
+        with contextlib.suppress(InputError):
+            read_config(folder)
+            return True
+    return not names
 
 
 def read_json(path: epath.Path) -> Any:

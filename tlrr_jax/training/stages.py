@@ -18,7 +18,7 @@ from tlrr_jax.run.trained import Outcome, Run
 from tlrr_jax.training import loop
 from tlrr_jax.training.batches import Batches
 from tlrr_jax.training.plan import Plan
-from tlrr_jax.training.videos import PreparedVideos
+from tlrr_jax.training.videos import PreparedVideos, resident_limit
 
 _log = logging.getLogger(__name__)
 _CHOSEN_BY = ("R1@0.5", "R1@0.7", "mIoU")
@@ -30,8 +30,9 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
     if not settings.steps and not held_out:
         return dataclasses.replace(start, outcome=Outcome())
     train, validation = plan.as_read(plan.train), plan.as_read(held_out)
+    _log.info("Devices: %s.", devices.describe(mesh))
     if settings.steps:
-        resident_bytes = settings.resident_gib * 2**30
+        resident_bytes = resident_limit(settings.resident_gib)
         videos = PreparedVideos(start.model, train + validation, plan.cropped.rows, resident_bytes)
     selecting = dataclasses.replace(start, supports=start.supports.without(held_out))
 

@@ -5,7 +5,9 @@ import tempfile
 import weakref
 from collections.abc import Sequence
 
+import jax
 import numpy as np
+from jax.experimental import multihost_utils
 from jaxtyping import Int
 from tqdm import tqdm
 
@@ -14,6 +16,25 @@ from tlrr_jax.inference.predictor import LoadVideos
 from tlrr_jax.models import inputs
 from tlrr_jax.models.contract import HostArrays, Model
 from tlrr_jax.records import Query, VideoRows
+
+_CPU_RESIDENT_GIB = 2.0
+# Resident videos are held by the device and by its host, which may run a process for each GPU.
+_DEVICE_SHARE, _HOST_SHARE = 1 / 4, 1 / 8
+
+
+def resident_limit(gib: float | None) -> float:
+    """`train.resident_gib` in bytes. Hosts must all stream or none, so they take their lowest."""
+    if gib is None:
+        gib = float(multihost_utils.process_allgather(np.float32(_affordable_gib())).min())
+    return gib * 2**30
+
+
+def _affordable_gib() -> float:
+    device_bytes = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    if not device_bytes:  # A CPU reports none.
+        return _CPU_RESIDENT_GIB
+    host_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min(_DEVICE_SHARE * device_bytes, _HOST_SHARE * host_bytes) / 2**30
 
 
 def loader(model: Model, queries: Sequence[Query], rows: VideoRows) -> LoadVideos:
