@@ -5,6 +5,8 @@ set -uo pipefail
 most_restarts=50
 kind=$2
 tlrr=("$1" -m tlrr_jax "${@:2}")
+# From Slurm 22.05 to 23.02, srun does not inherit sbatch's --cpus-per-task.
+export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
 
 # Slurm sends USR1 shortly before the time limit. SIGTERM makes the tasks save and exit.
 out_of_time=''

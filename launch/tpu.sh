@@ -71,8 +71,26 @@ group=tpu-vm state_key=state mark_key=labels.tlrr_owner
 if [[ $queued ]]; then
   group=queued-resources state_key=state.state mark_key="tpu.nodeSpec[0].node.$mark_key"
 fi
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+scratch=$(mktemp -d) own_agent=''
+trap 'rm -rf "$scratch"; if [[ $own_agent ]]; then ssh-agent -k >/dev/null; fi' EXIT
+
+# To reach several hosts at once, gcloud needs its key in an SSH agent. If the user's lacks it, one
+# is started for as long as this script runs. Any passphrase is asked for now, not after the queue.
+load_key() {
+  local key=$HOME/.ssh/google_compute_engine fingerprint settings
+  if [[ $dry_run ]]; then return; fi
+  if [[ ! -e $key ]]; then
+    say "Making gcloud's SSH key, as gcloud would on its first login."
+    (umask 077 && mkdir -p "${key%/*}")
+    ssh-keygen -q -t rsa -f "$key" || refuse "Could not make $key."
+  fi
+  fingerprint=$(ssh-keygen -l -f "$key" | cut -d ' ' -f 2) || refuse "Could not read $key."
+  if [[ $(ssh-add -l 2>/dev/null) == *"$fingerprint"* ]]; then return; fi
+  settings=$(ssh-agent -s) || refuse "Could not start ssh-agent, which gcloud needs."
+  eval "$settings" >/dev/null
+  own_agent=yes
+  ssh-add -q "$key" || refuse "gcloud needs its key in the SSH agent. Run: ssh-add $key"
+}
 
 tpus() { run gcloud compute tpus "$@" "${place[@]}"; }
 
@@ -173,7 +191,7 @@ start() {
   fi
   hosts=$(describe tpu-vm 'networkEndpoints.len()' 2) && check_count "The host count" "$hosts" 1 || return
   for ((host = 0; host < hosts; host++)); do
-    on_worker "$host" start "${command[@]}" "--share=$host/$hosts" || return
+    on_worker "$host" start sweep --jobs=auto "${command[@]:1}" "--share=$host/$hosts" || return
   done
 }
 
@@ -244,13 +262,14 @@ supervise() {
 [[ $dry_run ]] || command -v gcloud >/dev/null || refuse "There is no gcloud on the PATH."
 case $action in
   create) check_type && create ;;
-  setup) setup ;;
-  run) check_command "$@" && start ;;
-  status | stop) on_worker all "$action" ;;
-  logs) on_worker "$followed" follow ;;
+  setup) load_key; setup ;;
+  run) check_command "$@"; load_key; start ;;
+  status | stop) load_key; on_worker all "$action" ;;
+  logs) load_key; on_worker "$followed" follow ;;
   delete) delete ;;
   supervise)
     check_type && check_command "$@"
+    load_key
     supervise
     ;;
   *) refuse "Unknown action '$action'. See --help." ;;

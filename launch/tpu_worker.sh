@@ -40,7 +40,7 @@ case $action in
     trap : TERM # Outlive tlrr, to record how it ended.
     export JAX_PLATFORMS=tpu,cpu PYTHONUNBUFFERED=1
     if [[ $1 == sweep ]]; then
-      # One chip, without waiting for the other hosts. With --jobs, each worker picks its own.
+      # One chip, without waiting for the other hosts. Each of the sweep's workers picks its own.
       export TPU_VISIBLE_CHIPS=0 TPU_PROCESS_BOUNDS=1,1,1 TPU_CHIPS_PER_PROCESS_BOUNDS=1,1,1
     fi
     status=0

@@ -10,6 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = ("gcloud", "sbatch", "srun", "scancel", "scontrol", "uv", "python", "python3")
+PROGRAMS += ("ssh-add", "ssh-agent", "ssh-keygen")
 
 
 class World:

@@ -1,4 +1,4 @@
-"""Stand-ins for gcloud, Slurm, uv and tlrr, chosen by the name they are called by.
+"""Stand-ins for gcloud, OpenSSH, Slurm, uv and tlrr, chosen by the name they are called by.
 
 They accept only flags from those programs' reference pages, and keep their state in $WORLD.
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 
 WORLD = Path(os.environ["WORLD"])
 HOSTS = 2
+FINGERPRINT = "SHA256:gcloud"
 CREATE = "accelerator-type= labels= spot reserved service-account= network= async"
 GCLOUD = {
     "tpu-vm create": f"{CREATE} version= preemptible",
@@ -26,7 +27,8 @@ GCLOUD = {
     "queued-resources delete": "async force",
 }
 SBATCH = (
-    "nodes= ntasks-per-node= gres= job-name= output= open-mode= requeue signal= time= partition="
+    "nodes= ntasks= ntasks-per-node= cpus-per-task= gres= job-name= output= open-mode= requeue "
+    "signal= time= partition="
 )
 
 
@@ -92,6 +94,8 @@ def gcloud(words):
         shutil.rmtree(WORLD / "hosts", ignore_errors=True)
     else:
         assert tpu["state"] == "READY"
+        if flags.get("worker") == "all" and FINGERPRINT not in keys_in_agent():
+            sys.exit("SSH Key is not present in the SSH agent.")
         return max(visit(home, flags, rest) for home in homes(flags.get("worker", "0")))
     return 0
 
@@ -121,12 +125,43 @@ def visit(home, flags, paths):
     return subprocess.call(["cp", *["-R"] * ("recurse" in flags), *paths[:-1], target])
 
 
+def keys_in_agent():
+    """An agent is a file of fingerprints."""
+    return Path(os.environ["SSH_AUTH_SOCK"]).read_text() if "SSH_AUTH_SOCK" in os.environ else ""
+
+
+def ssh_keygen(words):
+    key = Path(words[words.index("-f") + 1])
+    if "-l" in words:
+        print(f"3072 {key.read_text()} user (RSA)")
+    else:
+        key.write_text(FINGERPRINT)
+
+
+def ssh_agent(words):
+    if words == ["-k"]:
+        Path(os.environ["SSH_AUTH_SOCK"]).unlink()
+    else:
+        (agent := WORLD / f"agent-{os.getpid()}").touch()
+        print(f"SSH_AUTH_SOCK={agent}; export SSH_AUTH_SOCK; echo Agent pid 1;")
+
+
+def ssh_add(words):
+    if words == ["-l"]:
+        print(keys_in_agent())
+    elif take("wrong passphrase"):
+        sys.exit("Bad passphrase")
+    else:
+        Path(os.environ["SSH_AUTH_SOCK"]).write_text(Path(words[-1]).read_text())
+
+
 def sbatch(words):
-    """Runs the job at once, from a copy, as Slurm does."""
+    """Runs the job at once, from a copy. As in 23.02.3, only --ntasks sets SLURM_NTASKS."""
     flags, (script, *arguments) = parse(words, SBATCH, until_command=True)
     record("slurm", call="sbatch", flags=flags)
-    tasks = int(flags["nodes"]) * int(flags["ntasks-per-node"])
-    os.environ |= {"SLURM_JOB_ID": "7", "SLURM_NTASKS": str(tasks)}
+    os.environ["SLURM_JOB_ID"] = "7"
+    for flag in {"ntasks", "cpus-per-task"} & flags.keys():
+        os.environ[f"SLURM_{flag.upper().replace('-', '_')}"] = flags[flag]
     (WORLD / "batch.pid").write_text(str(os.getpid()))
     spooled = shutil.copy(script, WORLD / "slurm_script")
     os.execv(spooled, [spooled, *arguments])
@@ -135,6 +170,7 @@ def sbatch(words):
 def srun(words):
     flags, command = parse(words, "nodes= ntasks= kill-on-bad-exit=", until_command=True)
     count = int(flags.get("ntasks", os.environ["SLURM_NTASKS"]))
+    record("srun", tasks=count, cores=int(os.environ.get("SRUN_CPUS_PER_TASK", 1)))
     tasks = [
         subprocess.Popen(command, env=os.environ | {"SLURM_PROCID": str(n)}) for n in range(count)
     ]
@@ -197,5 +233,5 @@ def tlrr(words):
 
 
 if __name__ == "__main__":
-    name = Path(sys.argv[0]).name.removesuffix("3")
+    name = Path(sys.argv[0]).name.removesuffix("3").replace("-", "_")
     sys.exit(globals()[name](sys.argv[1:]))

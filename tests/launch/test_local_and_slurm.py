@@ -29,6 +29,8 @@ def test_help_shows_the_options_and_no_code(world, script):
         (["local.sh", "--", "sweep"], "--jobs"),
         (["slurm.sh", "--gpus-per-task=1", "--", "train"], "hides GPUs"),
         (["slurm.sh", "--nodes", "2", "--", "train"], "--name=value"),
+        (["slurm.sh", "--gpus=2", "--gres=gpu:h100:4", "--", "train"], "both 2 and 4 GPUs"),
+        (["slurm.sh", "-N2", "--", "train"], "leave out -N2"),
         (["slurm.sh"], "'train' or 'sweep'"),
     ],
 )
@@ -82,6 +84,22 @@ def test_slurm_trains_with_a_task_for_each_gpu(world):
     assert wanted.items() <= submitted["flags"].items()
     words = ["train", *world.awkward, "--distributed"]
     assert [call["words"] for call in world.log("tlrr")] == [words] * 4
+
+
+@pytest.mark.parametrize(
+    ("options", "command", "gres", "tasks", "cores"),
+    [
+        ("--gres=gpu:h100:4", "train", "gpu:h100:4", 8, 4),
+        ("--gres=gpu:h100:4", "sweep", "gpu:h100:4", 2, 16),
+        ("--gpus-per-node=a100:2 --cpus-per-task=6", "train", "gpu:a100:2", 4, 6),
+        ("--gres=tmp:9G --gpus=2 --cpus-per-gpu=3", "sweep", "gpu:2,tmp:9G", 2, 6),
+        ("--gres=gpu:v100", "train", "gpu:v100:1", 2, 4),
+    ],
+)
+def test_slurm_uses_every_gpu_and_gives_each_its_cores(world, options, command, gres, tasks, cores):
+    world.run("slurm.sh", "--nodes=2", *options.split(), "--", command)
+    assert world.log("slurm")[0]["flags"]["gres"] == gres
+    assert world.log("srun")[0] == {"tasks": tasks, "cores": cores}
 
 
 def test_slurm_shares_a_sweep_between_nodes_then_summarises(world):

@@ -20,8 +20,13 @@ CELLS = {
 @pytest.fixture
 def colab(tmp_path, monkeypatch, tlrr):
     seen = SimpleNamespace(pages=[], pip=[], opened=[], uploads=[])
+
+    def upload():
+        Path(name := seen.uploads.pop(0)).touch()
+        return {name: b""}
+
     services = SimpleNamespace(
-        files=SimpleNamespace(upload=lambda: {seen.uploads.pop(0): b""}),
+        files=SimpleNamespace(upload=upload),
         drive=SimpleNamespace(mount=seen.opened.append),
         auth=SimpleNamespace(authenticate_user=lambda: seen.opened.append("buckets")),
     )
@@ -72,6 +77,18 @@ def test_every_cell_runs_and_a_given_run_is_only_read(colab):
     colab.execute("plot", SOURCE=".", RUN="live")
     assert {path: path.stat().st_mtime_ns for path in [live, *live.rglob("*")]} == before
     assert "Seen against unseen" in colab.pages[-1] and "Training loss" in colab.pages[-1]
+
+    colab.execute("evaluate", SOURCE=".", RUN="runs/quickstart")
+    assert len(list(Path("evaluation").glob("*/results.json"))) == 2
+
+
+def test_a_wheel_that_is_uploaded_again_keeps_a_name_that_pip_takes(colab):
+    wheel = "tlrr_jax-1.0-py3-none-any"
+    for name in f"{wheel}.whl", f"{wheel} (1).whl":
+        colab.uploads.append(name)
+        colab.execute("install")
+    wanted = f"tlrr-jax[gcs] @ {Path('uploads', f'{wheel}.whl').resolve().as_uri()}"
+    assert colab.pip.count(wanted) == 2
 
 
 @pytest.mark.parametrize(

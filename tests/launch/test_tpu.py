@@ -58,7 +58,22 @@ def test_a_sweep_gives_each_host_its_share(world):
     world.run("tpu.sh", "supervise", *TPU, "--keep", "--", "sweep", "--workdir", "gs://b/sweep")
     assert sorted(call["words"][-1] for call in world.log("tlrr")) == ["--share=0/2", "--share=1/2"]
     assert world.log("tlrr")[0]["settings"]["TPU_PROCESS_BOUNDS"] == "1,1,1"
+    assert all(call["words"][:2] == ["sweep", "--jobs=auto"] for call in world.log("tlrr"))
     assert changes(world) == ["create"]
+
+
+@pytest.mark.parametrize("keys", ["SHA256:other", "SHA256:gcloud"])
+def test_the_users_agent_is_left_as_it_is_and_none_is_left_behind(world, keys):
+    (agent := world.folder / "agent-of-the-user").write_text(keys)
+    world.environment["SSH_AUTH_SOCK"] = str(agent)
+    assert "Outcome: finished" in world.run("tpu.sh", "supervise", *TPU, *TRAIN)
+    assert list(world.folder.glob("agent-*")) == [agent] and agent.read_text() == keys
+
+
+def test_a_key_that_cannot_be_loaded_stops_it_before_the_queue(world):
+    (world.folder / "wrong passphrase").touch()
+    assert "ssh-add" in world.run("tpu.sh", "supervise", *TPU, "--queued", *TRAIN, status=2)
+    assert not world.log("gcloud") and not list(world.folder.glob("agent-*"))
 
 
 @pytest.mark.parametrize("labels", [{}, {"tlrr_owner": "a colleague"}])
