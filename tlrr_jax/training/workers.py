@@ -24,7 +24,8 @@ _log = logging.getLogger(__name__)
 _DEVICE_FILES = Path("/dev")
 _POLL_SECONDS = 0.2
 
-_Task, _Result = TypeVar("_Task"), TypeVar("_Result")
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
 
 
 def accelerator_count() -> int:
