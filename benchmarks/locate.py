@@ -17,7 +17,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from tlrr_jax import Localizer, spans
+from tlrr_jax import Localizer, compilation_cache, spans
 from tlrr_jax.data_prep import clipping
 from tlrr_jax.inference.answers import Moment, is_found
 from tlrr_jax.models import fixed_window
@@ -95,6 +95,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("charades", type=Path)
+    compilation_cache.switch_on()
     measure(parser.parse_args().charades)
 
 

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from benchmarks.search import confidence, cost, figures, found, occurrences, ranking, trained
 from benchmarks.search.sets import Bench
+from tlrr_jax import compilation_cache
 
 PARTS = {
     "own": ranking.own_video,
@@ -49,6 +50,7 @@ def main() -> None:
     if args.every < 1:
         parser.error("--every must be 1 or more")
 
+    compilation_cache.switch_on()
     measured = []
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args.data.resolve(), args.every, args.runs or Path(scratch), args.steps)

@@ -69,7 +69,8 @@ def test_a_folder_of_arrays_that_record_nothing(tlrr):
         np.save(f"arrays/{name}.npy", rows_showing(events, seed))
     assert "which encoder made it" in tlrr("locate", "arrays", BOX).err
     search = ["locate", "arrays", BOX, "--encoder", "generated"]
-    assert tlrr(*search).err.count("records no duration") == 1
+    untimed = tlrr(*search)
+    assert untimed.code == 2 and "records no duration" in untimed.err and "--fps" in untimed.err
     assert "=shed  0:25.0 - 0:31.0" in tlrr(*search, "--fps", 2).out
 
 

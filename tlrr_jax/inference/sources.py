@@ -142,12 +142,17 @@ class FeatureFile:
         known = self._features.duration(id_) if self._duration is None else self._duration
         if known is not None:
             return known
+        if not (self._fps or localizer.run.supports.queries):
+            raise InputError(
+                f"{self._features.place} records no duration for {id_}, so its rows have no times. "
+                f"Give {'--fps' if self.is_several else '--duration or --fps'}."
+            )
         rate = self._fps or localizer.run.model.features.rows_per_second
         if not (self._fps or self._has_assumed_rate):
             self._has_assumed_rate = True
             _log.warning(
-                "%s records no duration. Assuming %.3g rows a second, so %.1f s for %s; set %s to "
-                "be exact.",
+                "%s records no duration. At the run's %.3g rows a second, %.1f s for %s; set %s "
+                "if the rate differs.",
                 *(self._features.place, rate, rows / rate, id_),
                 "--fps" if self.is_several else "--duration or --fps",
             )
