@@ -33,7 +33,7 @@ class DataConfig:
     # in frames and a few videos have another frame rate.
     mixed_rates: bool = False
     # Four-fold cross-validation, 0 to 3: by source video for `qvhighlights` and for own rows
-    # without a split, and by activity for the `*_activity` datasets.
+    # without a split, by verb for `charades_verbs`, and by activity for `*_activity` and `thumos`.
     fold: int | None = None
     # Train on only this many rows, to see what labels buy. The seed draws their videos.
     labels: Annotated[int | None, Range(1)] = None

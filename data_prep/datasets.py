@@ -20,6 +20,10 @@ from tlrr_jax.records import Query
 CUSTOM = "custom"
 _ROOT = Path("data")
 _OWN_FEATURES = ("features.h5", "features")
+# It defines `charades_verbs`, so a change here changes that benchmark.
+_CHARADES_SUBJECT = re.compile(
+    r"^((a|an|the|another|one|this|that) )?((same|other|first|second|third) )?person\b"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,14 +31,20 @@ class Dataset:
     files: tuple[downloads.File, ...]
     videos: downloads.Videos
     own_folder: str | None = None  # Under `data/`, if it is not the folder of its videos.
-    frozen: bool = False  # Split by the manifest of the same name.
+    manifest: str | None = None  # The one that splits it. `{fold}` stands for `data.fold`.
     # For a split by activity: reads each query's activities from the dataset's other files.
     labels: Callable[[Sequence[Query], Sequence[Path]], list[set[str]]] | None = None
     reader: Callable[[Path], list[Query]] | None = None  # If no other dataset has its format.
+    reword: Callable[[str], str] | None = None  # Applied to every sentence, after the split.
 
     @property
     def folder(self) -> str:
         return self.own_folder or self.videos.folder
+
+    @property
+    def is_one_of_folds(self) -> bool:
+        """Whether it has no split but by fold, so that an unset `data.fold` means the first."""
+        return bool(self.labels) or "{fold}" in (self.manifest or "")
 
 
 def _charades_actions(queries: Sequence[Query], paths: Sequence[Path]) -> list[set[str]]:
@@ -92,19 +102,31 @@ def _read_thumos(path: Path) -> list[Query]:
     return own_rows.read(tables.Table(rows), "validation")
 
 
+def _neutral_subject(sentence: str) -> str:
+    """How a Charades sentence opens hints at where its moment lies. This takes the hint away."""
+    return _CHARADES_SUBJECT.sub("someone", sentence)
+
+
 _CHARADES = Dataset(downloads.CHARADES_STA, downloads.CHARADES_VIDEOS)
+_CHARADES_VERBS = Dataset(
+    tuple(file for file in _CHARADES.files if "test" in file.name),
+    _CHARADES.videos,
+    manifest="charades_verbs_fold{fold}",
+)
 _ANET = Dataset(downloads.ACTIVITYNET_CAPTIONS, downloads.ACTIVITYNET_VIDEOS)
 DATASETS = {
     "charades": _CHARADES,
-    "charades_unseen": dataclasses.replace(_CHARADES, frozen=True),
-    "charades_unseen_strict": dataclasses.replace(_CHARADES, frozen=True),
+    "charades_unseen": dataclasses.replace(_CHARADES, manifest="charades_unseen"),
+    "charades_unseen_strict": dataclasses.replace(_CHARADES, manifest="charades_unseen_strict"),
+    "charades_verbs": dataclasses.replace(_CHARADES_VERBS, reword=_neutral_subject),
+    "charades_verbs_original": _CHARADES_VERBS,
     "charades_activity": dataclasses.replace(_CHARADES, labels=_charades_actions),
     "charades_cg": Dataset(downloads.CHARADES_CG, _CHARADES.videos, "charades_cg"),
     "charades_cd": Dataset(downloads.CHARADES_CD, _CHARADES.videos, "charades_cd"),
     "anet": _ANET,
-    "anet_unseen": dataclasses.replace(_ANET, frozen=True),
-    "anet_unseen_strict": dataclasses.replace(_ANET, frozen=True),
-    "anet_400_500": dataclasses.replace(_ANET, frozen=True),
+    "anet_unseen": dataclasses.replace(_ANET, manifest="anet_unseen"),
+    "anet_unseen_strict": dataclasses.replace(_ANET, manifest="anet_unseen_strict"),
+    "anet_400_500": dataclasses.replace(_ANET, manifest="anet_400_500"),
     "anet_activity": Dataset(
         (*_ANET.files, downloads.ACTIVITYNET_LABELS), _ANET.videos, labels=_activitynet_activities
     ),
@@ -152,9 +174,13 @@ def read(
         labels = list(filter(None, labels))
         held_out = splitting.label_folds(labels, FOLDS, seed=0)[data.fold or 0]
         return splitting.hold_out_labels(queries, labels, held_out, seed=0)
-    if data.fold is not None:
-        return splitting.fold(queries, data.fold, FOLDS)
-    return manifests.apply(data.dataset, queries) if dataset.frozen else queries
+    if dataset.manifest:
+        queries = manifests.apply(dataset.manifest.format(fold=data.fold or 0), queries)
+    elif data.fold is not None:
+        queries = splitting.fold(queries, data.fold, FOLDS)
+    if dataset.reword:
+        return [dataclasses.replace(q, sentence=dataset.reword(q.sentence)) for q in queries]
+    return queries
 
 
 def find_features(data: DataConfig) -> str:
@@ -192,7 +218,7 @@ def _dataset(data: DataConfig) -> Dataset:
     if data.dataset not in DATASETS:
         raise unknown("dataset", data.dataset, [*DATASETS, CUSTOM, generated.NAME])
     dataset = DATASETS[data.dataset]
-    if data.fold is None or dataset.labels:
+    if data.fold is None or dataset.is_one_of_folds:
         return dataset
     if downloads.QVHIGHLIGHTS_VAL not in dataset.files:
         raise InputError(f"{data.dataset} has no folds: unset `data.fold`.")

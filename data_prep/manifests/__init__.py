@@ -1,4 +1,4 @@
-"""The paper's splits, frozen as lists of ids so that they do not move with the tagger.
+"""The splits by words, frozen as lists of ids so that they do not move with the tagger.
 
 After its comment lines, a manifest has sections `[SPLIT PART]`, where the part is the published
 file (`train`, `val` or `test`). Their lines `VIDEO k k ...` name that video's k-th queries.

@@ -49,6 +49,21 @@ def test_the_real_annotations_give_nearly_the_papers_counts(real_data, name, wit
         assert (counts[split].queries, counts[split].videos) == pytest.approx(paper, rel=within)
 
 
+@pytest.mark.parametrize("fold", range(4))
+def test_the_verb_folds_are_those_that_results_were_measured_on(real_data, fold):
+    def rows(data):
+        queries = load_queries(data, 0)
+        return [(q.video, q.spans, q.duration, q.split, q.sentence.rstrip(".")) for q in queries]
+
+    reference = rows(DataConfig(annotations=f"{real_data}/charades/novel_verbs/fold{fold}.jsonl"))
+    assert rows(real(real_data, "charades_verbs_original", fold=fold)) == reference
+    neutral = rows(real(real_data, "charades_verbs", fold=fold))
+    assert [row[:-1] for row in neutral] == [row[:-1] for row in reference]
+    changed = [new[-1] for new, old in zip(neutral, reference, strict=True) if new != old]
+    assert all(sentence.startswith("someone") for sentence in changed)
+    assert len(changed) / len(neutral) == pytest.approx(0.986, abs=0.001)
+
+
 def test_the_charades_manifest_is_what_the_rule_gives(real_data, tagger):
     assert regenerate.main([str(real_data), "charades_unseen", "--tagger", tagger]) == 0
 
