@@ -1,12 +1,14 @@
 """Every config key, with its type and default. Experiment files change what they need."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from tlrr_jax.fields import Range
 
 if TYPE_CHECKING:
     import ml_collections
+
+StressTest = Literal["subject", "articles", "tense", "reversed", "rotated", "wrong_sentence"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,6 +69,9 @@ class EvalConfig:
     on_train: bool = False  # Also score the training set.
     # Also ask each sentence of every video in its test set, and report detection mAP.
     every_occurrence: bool = False
+    # Also ask each test set again under each of `stress_tests`, which costs a pass over it each.
+    stress: bool = False
+    stress_tests: tuple[StressTest, ...] = get_args(StressTest)
 
 
 @dataclasses.dataclass(frozen=True)

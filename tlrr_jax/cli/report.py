@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
         text = run_page.render(folders, folds=args.folds)
     elif sections := run_page.sections(folders, folds=args.folds):
         form = Table.as_markdown if out.suffix == ".md" else Table.as_latex
-        text = "\n".join(form(section.results, f"{section.title}.") for section in sections)
+        text = "\n".join(form(*titled) for section in sections for titled in section.tables)
     else:
         raise InputError("None of these runs has been scored yet, so there is no table.")
     outputs.write_text(out, text)

@@ -69,7 +69,5 @@ def run(args: argparse.Namespace) -> None:
             _log.info("The rows %r and %r are the same runs.", first, name)
     summary = comparison.compare(rows)
     print(
-        json.dumps(summary.to_json(), indent=2)
-        if args.json
-        else table.of_comparison(summary, wide=True)
+        json.dumps(summary.to_json(), indent=2) if args.json else table.as_text(summary, wide=True)
     )

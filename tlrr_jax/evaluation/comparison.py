@@ -1,16 +1,37 @@
 """Compares finished runs, query by query: means over folds and seeds, and paired differences."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from etils import epath
-from jaxtyping import Float
 
-from tlrr_jax.evaluation import metrics
-from tlrr_jax.evaluation.intervals import bootstrap
-from tlrr_jax.run.results import PRIOR, AnsweredQuery, Results, Scores, read_answers
+from tlrr_jax.evaluation.pooling import Pooled, Runs
+from tlrr_jax.run.results import (
+    PRIOR,
+    CommonestAnswer,
+    Results,
+    Scores,
+    SplitResult,
+    StressResult,
+    read_answers,
+)
+
+_FirstStressed = dict[str, tuple[Pooled, Pooled]]  # By test: the scores under it, and its effect.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class StressRow(StressResult):
+    """Also paired with the split's first row, if that had the same test on the same queries."""
+
+    difference: Scores | None = None  # Between the two rows' scores under the stress,
+    effect_difference: Scores | None = None  # and between the stress's effects on them.
+
+    def to_json(self) -> dict[str, Any]:
+        paired = {"difference": self.difference, "effect_difference": self.effect_difference}
+        return super().to_json() | {name: of.to_json() for name, of in paired.items() if of}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -26,6 +47,8 @@ class Row(Scores):
     prior: Scores | None = None  # The control, on the same queries.
     difference: Scores | None = None  # From the split's first row, if that has the same queries.
     paper: Scores | None = None  # As published, where the features allow the comparison.
+    commonest_answer: CommonestAnswer | None = None  # Of the run whose answers vary least.
+    stress: dict[str, StressRow] = dataclasses.field(default_factory=dict)  # By test.
 
     def to_json(self) -> dict[str, Any]:
         others = {"prior": self.prior, "difference": self.difference, "paper": self.paper}
@@ -36,6 +59,8 @@ class Row(Scores):
             "seconds_per_query": self.seconds_per_query,
             "runs": self.runs,
             **{name: scores.to_json() for name, scores in others.items() if scores},
+            "commonest_answer": self.commonest_answer and dataclasses.asdict(self.commonest_answer),
+            "stress": {test: row.to_json() for test, row in self.stress.items()},
         }
 
 
@@ -47,10 +72,11 @@ class Comparison:
     @classmethod
     def of_run(cls, results: Results) -> Self:
         """One run's stored scores, as a comparison of one row."""
-        splits = {
-            split: {results.model["name"]: _row(scores, [results], split, [results.run], seeds=1)}
-            for split, scores in results.splits.items()
-        }
+        splits = {}
+        for split, scores in results.splits.items():
+            row = _row(scores, [results], split, [results.run], seeds=1)
+            stress = {test: StressRow(**vars(result)) for test, result in scores.stress.items()}
+            splits[split] = {results.model["name"]: dataclasses.replace(row, stress=stress)}
         return cls(results.data.generated, splits)
 
     def to_json(self) -> dict[str, Any]:
@@ -61,40 +87,13 @@ class Comparison:
         return {"generated": self.generated, "splits": splits}
 
 
-@dataclasses.dataclass(frozen=True)
-class _Pooled:
-    """The queries of several runs, weighted so that every run counts the same."""
-
-    ids: list[str]
-    recordings: list[str]
-    weights: Float[np.ndarray, " queries"]
-    values: metrics.PerQuery
-
-    @classmethod
-    def of(cls, runs: Sequence[Sequence[AnsweredQuery]]) -> Self:
-        values = list(map(metrics.of_answers, runs))
-        queries = [answer.query for answers in runs for answer in answers]
-        return cls(
-            [query.id for query in queries],
-            [query.recording for query in queries],
-            np.concatenate([np.full(len(answers), 1 / len(answers)) for answers in runs]),
-            {name: np.concatenate([of_run[name] for of_run in values]) for name in values[0]},
-        )
-
-    def scores(self, *, paired: bool = False) -> Scores:
-        means = {
-            name: round(float(np.average(value, weights=self.weights)), 4)
-            for name, value in self.values.items()
-        }
-        return Scores(means, bootstrap(self.values, self.recordings, self.weights, paired=paired))
-
-
 def compare(runs: Mapping[str, Sequence[Sequence[epath.Path]]]) -> Comparison:
     """Summarises run folders given by row name, fold and seed. Rows are paired with the first.
 
     Intervals resample recordings, each with all its folds and seeds.
     """
-    generated, splits, first = False, dict[str, dict[str, Row]](), dict[str, _Pooled]()
+    generated, splits, first = False, dict[str, dict[str, Row]](), dict[str, Pooled]()
+    first_stressed = defaultdict[str, _FirstStressed](dict)
     for name, folds in runs.items():
         folders = [folder for seeds in folds for folder in seeds]
         results = list(map(Results.read, folders))
@@ -102,15 +101,35 @@ def compare(runs: Mapping[str, Sequence[Sequence[epath.Path]]]) -> Comparison:
         for split in results[0].splits:
             if not all(split in of_run.splits for of_run in results):
                 continue
-            pooled = _Pooled.of([read_answers(folder, split) for folder in folders])
-            row = _row(pooled.scores(), results, split, list(map(str, folders)), len(folds[0]))
-            base = first.setdefault(split, pooled)
-            if base is not pooled and base.ids == pooled.ids:
-                changes = {key: pooled.values[key] - base.values[key] for key in base.values}
-                difference = dataclasses.replace(pooled, values=changes).scores(paired=True)
-                row = dataclasses.replace(row, difference=difference)
-            splits.setdefault(split, {})[name] = row
+            answers, seeds = [read_answers(folder, split) for folder in folders], len(folds[0])
+            pooled, parts = Pooled.of(answers), [of_run.splits[split] for of_run in results]
+            splits.setdefault(split, {})[name] = dataclasses.replace(
+                _row(pooled.scores(), results, split, list(map(str, folders)), seeds),
+                difference=pooled.difference_from(first.setdefault(split, pooled)),
+                stress=_stress_rows(answers, parts, seeds, first_stressed[split]),
+            )
     return Comparison(generated, splits)
+
+
+def _stress_rows(
+    answers: Runs, parts: Sequence[SplitResult], seeds: int, first: _FirstStressed
+) -> dict[str, StressRow]:
+    """For the tests that every one of the runs took. The first row with a test enters `first`."""
+    rows = {}
+    for test in parts[0].stress:
+        if not all(test in part.stress for part in parts):
+            continue
+        stressed, effect = Pooled.under_stress(answers, test)
+        first_stressed, first_effect = first.setdefault(test, (stressed, effect))
+        rows[test] = StressRow(
+            **vars(stressed.scores()),
+            n=len(stressed.ids) // seeds,
+            changed=sum(part.stress[test].changed for part in parts) // seeds,
+            effect=effect.scores(),
+            difference=stressed.difference_from(first_stressed),
+            effect_difference=effect.difference_from(first_effect),
+        )
+    return rows
 
 
 def _row(
@@ -124,6 +143,7 @@ def _row(
         prior = Scores({key: _mean([c[key] for c in controls]) for key in controls[0].means})
     # Detection mAP is no mean over queries, so the runs' own figures are averaged.
     others = [key for key in parts[0].means if all(key in part.means for part in parts)]
+    commonest = [part.commonest_answer for part in parts if part.commonest_answer]
     return Row(
         {key: _mean([part[key] for part in parts]) for key in others} | scores.means,
         scores.intervals,
@@ -134,6 +154,7 @@ def _row(
         seconds_per_query=_mean([part.seconds / part.n for part in parts], digits=6),
         runs=folders,
         prior=prior,
+        commonest_answer=max(commonest, key=lambda answer: answer.share, default=None),
     )
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from tlrr_jax.evaluation import confidence, detection, metrics
+from tlrr_jax.evaluation import confidence, detection, metrics, pooling, sameness, stress
 from tlrr_jax.inference import library
 from tlrr_jax.inference.answers import Moment
 from tlrr_jax.inference.predictor import Predictor
@@ -34,11 +34,17 @@ def score(
     labelled: tuple[Query, ...],
     *,
     novel: bool = False,
+    stress_tests: Sequence[str] = (),
 ) -> tuple[SplitResult, list[AnsweredQuery]]:
     """The scores, and the answers behind them. The control is fitted on the `labelled` moments."""
     run, search, started = predictor.run, search_for(predictor), time.monotonic()
-    located = library.own_video_moments(search, queries, rows, run.config.eval.top, novel=novel)
-    answers = [_answered(run, query, *pair) for query, pair in zip(queries, located, strict=True)]
+
+    def ask(asked: Sequence[Query], of: VideoRows) -> tuple[list[AnsweredQuery], list[Moment]]:
+        located = library.own_video_moments(search, asked, of, run.config.eval.top, novel=novel)
+        answers = [_answered(run, query, *pair) for query, pair in zip(asked, located, strict=True)]
+        return answers, [moments[0] for moments, _ in located]
+
+    answers, best = ask(queries, rows)
     scores = metrics.summarize(queries, metrics.pad([answer.spans for answer in answers]))
     seconds, controls = round(time.monotonic() - started, 2), {}
     if labelled:
@@ -46,15 +52,18 @@ def score(
         controls[PRIOR] = Scores(metrics.means(metrics.per_query(queries, windows)))
     if run.config.eval.every_occurrence and run.model.scans:
         scores.means.update(_detection_scores(search, queries, rows))
+    if stress_tests:
+        answers = stress.stress_answers(answers, rows, stress_tests, lambda *asked: ask(*asked)[0])
+    stressed = [test for test in stress.REPORTED if any(test in a.stress for a in answers)]
     result = SplitResult(
         scores.means,
         scores.intervals,
         n=len(queries),
         controls=controls,
         seconds=seconds,
-        confidence=confidence.measure(
-            search, queries, [moments[0] for moments, _ in located], rows
-        ),
+        confidence=confidence.measure(search, queries, best, rows),
+        commonest_answer=sameness.commonest_answer(answers),
+        stress={test: pooling.stress_result(answers, test) for test in stressed},
     )
     return result, answers
 

@@ -14,6 +14,13 @@ MAIN_METRICS = ("R1@0.5", "R1@0.7")  # Shown with their intervals.
 GENERATED = "Generated data: these scores show that the code works, and say nothing of real video."
 BRACKETS = "Percent; in brackets, 95% intervals over source videos."
 _RECALL = "Rk@t: one of the first k answers overlaps the truth by IoU t."
+_EFFECT = (
+    "An effect is the score under the stress, less that of the same queries without it. Rewording "
+    "should have none, and the wrong sentence a large one."
+)
+_STRESS_CHANGE = (
+    "A change is from the test's first row: in R1@0.5 under the stress, and in its effect."
+)
 
 # Characters that would be read as markup.
 _MARKDOWN = re.compile(r"[\\`*_<>&~$!]|\](?=[(\[])")
@@ -93,8 +100,6 @@ def of_comparison(
         controlled = next((row for row in rows.values() if row.prior), None)
         if controlled and controlled.prior and all(row.model != PRIOR for row in rows.values()):
             lines.append([split, str(controlled.n), PRIOR, *figures(controlled.prior, metrics)])
-    lines = [line + [""] * (len(header) - len(line)) for line in lines]
-    filled = [k for k in range(len(header)) if any(line[k] for line in lines)]
 
     notes = {
         GENERATED: comparison.generated,
@@ -111,18 +116,52 @@ def of_comparison(
             row.training_seconds for row in comparison.splits.get(VAL, {}).values()
         ),
     }
-    return Table(
-        [header[k] for k in filled],
-        [[line[k] for k in filled] for line in lines],
-        [note for note, applies in notes.items() if applies],
-    )
+    applying = [note for note, applies in notes.items() if applies]
+    return _without_empty_columns(header, lines, applying + sameness_warnings(comparison))
+
+
+def of_stress(comparison: Comparison) -> Table | None:
+    """A line for each split, stress test and row, if any run took such tests."""
+    header = ["split", "stress", "n", "changed", "model", *MAIN_METRICS]
+    header += [f"{name} effect" for name in MAIN_METRICS] + ["R1@0.5 change", "effect change"]
+    lines, is_paired = [], False
+    for split, rows in comparison.splits.items():
+        for test in dict.fromkeys(test for row in rows.values() for test in row.stress):
+            for name, row in (
+                (n, row.stress[test]) for n, row in rows.items() if test in row.stress
+            ):
+                line = [split, test, str(row.n), str(row.changed), name]
+                line += figures(row, MAIN_METRICS) + figures(row.effect, MAIN_METRICS, "+.1f")
+                for paired in filter(None, (row.difference, row.effect_difference)):
+                    line += figures(paired, MAIN_METRICS[:1], "+.1f")
+                    is_paired = True
+                lines.append(line)
+    notes = [_EFFECT, _STRESS_CHANGE] if is_paired else [_EFFECT]
+    return _without_empty_columns(header, lines, notes) if lines else None
+
+
+def sameness_warnings(comparison: Comparison) -> list[str]:
+    return [
+        f"The answers of {name} on {split} hardly vary: {answer.share:.0f}% of them"
+        f"{' in one run' * (len(row.runs) > 1)} are the span from {answer.span[0]:.0%} to "
+        f"{answer.span[1]:.0%} of the video."
+        for split, rows in comparison.splits.items()
+        for name, row in rows.items()
+        if (answer := row.commonest_answer) and answer.hardly_varies
+    ]
+
+
+def as_text(comparison: Comparison, *, wide: bool = False) -> str:
+    """The results, and below them the stress tests if there are any."""
+    tables = of_comparison(comparison, wide=wide), of_stress(comparison)
+    return "\n\n".join(str(table) for table in tables if table)
 
 
 def describe(results: Results) -> str:
     """One run's table, and how much of its data was left out or leaked."""
-    table = of_comparison(Comparison.of_run(results)) if results.splits else "Nothing to score on."
+    table = as_text(Comparison.of_run(results)) if results.splits else "Nothing to score on."
     counts = [f"{key.replace('_', ' ')}: {n}" for key, n in results.data.counts.items() if n]
-    return f"{table}\n{'; '.join(counts).capitalize()}." if counts else str(table)
+    return f"{table}\n{'; '.join(counts).capitalize()}." if counts else table
 
 
 def figures(scores: Scores, metrics: Sequence[str], form: str = ".1f") -> list[str]:
@@ -135,6 +174,12 @@ def figures(scores: Scores, metrics: Sequence[str], form: str = ".1f") -> list[s
             cell += f" [{low:{form}}, {high:{form}}]"
         cells.append(cell)
     return cells
+
+
+def _without_empty_columns(header: list[str], lines: list[list[str]], notes: list[str]) -> Table:
+    lines = [line + [""] * (len(header) - len(line)) for line in lines]
+    filled = [k for k in range(len(header)) if any(line[k] for line in lines)]
+    return Table([header[k] for k in filled], [[line[k] for k in filled] for line in lines], notes)
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

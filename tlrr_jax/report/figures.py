@@ -19,7 +19,7 @@ from matplotlib.patches import Patch
 from tlrr_jax.evaluation.comparison import Comparison
 from tlrr_jax.records import SEEN
 from tlrr_jax.report.breakdowns import CONTROL, METRIC, Breakdown
-from tlrr_jax.report.runs import test_sets
+from tlrr_jax.run.results import test_sets
 
 _INK, _MUTED, _RULE, _SEEN = "#1b2430", "#5f6b7a", "#e4e7ec", "#c5cdd8"
 # Told apart by the colour-blind too.

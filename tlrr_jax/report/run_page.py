@@ -11,6 +11,7 @@ from tlrr_jax.records import SEEN, UNSEEN
 from tlrr_jax.report import breakdowns, examples, figures, pages, runs
 from tlrr_jax.report.runs import RunFolder, RunsByRow
 from tlrr_jax.run import storage
+from tlrr_jax.run.results import test_sets
 
 _log = logging.getLogger(__name__)
 _METRICS = ("R1@0.3", "R1@0.5", "R1@0.7", "R5@0.5", "R5@0.7", "mIoU")
@@ -51,7 +52,7 @@ class Section:
 
     @property
     def tests(self) -> list[str]:
-        return runs.test_sets(self.summary.splits)
+        return test_sets(self.summary.splits)
 
     @property
     def colours(self) -> dict[str, str]:
@@ -73,6 +74,21 @@ class Section:
     @functools.cached_property
     def results(self) -> table.Table:
         return table.of_comparison(self.summary, _METRICS)
+
+    @functools.cached_property
+    def stress(self) -> table.Table | None:
+        return table.of_stress(self.summary)
+
+    @property
+    def tables(self) -> list[tuple[table.Table, str]]:
+        """With their captions."""
+        stress = [(self.stress, f"{self.title}, stress tests.")] if self.stress else []
+        return [(self.results, f"{self.title}."), *stress]
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those of the table's notes that stand above everything else."""
+        return [table.GENERATED] * self.summary.generated + table.sameness_warnings(self.summary)
 
     def bars(self) -> Plots:
         return {
@@ -135,7 +151,6 @@ def render(folders: Sequence[RunFolder], *, folds: bool = False) -> str:
         count=len(folders),
         unscored={name: figures.colours(unscored)[name] for name in unscored},
         unscored_curves=_curves(unscored),
-        generated_note=table.GENERATED,
     )
 
 

@@ -4,16 +4,16 @@ import dataclasses
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from etils import epath
 
 from tlrr_jax import config
 from tlrr_jax.errors import InputError
-from tlrr_jax.records import TRAIN, VAL, Query
+from tlrr_jax.records import Query
 from tlrr_jax.run import storage
-from tlrr_jax.run.results import AnsweredQuery, Results, read_answers
+from tlrr_jax.run.results import AnsweredQuery, Results, read_answers, test_sets
 
 _BLINDING_KEYS = ("use_text", "use_video")
 _RECIPE = ("train.steps", "train.batch_size", "train.learning_rate", "train.refit")
@@ -105,12 +105,6 @@ def sections(folders: Sequence[RunFolder], *, folds: bool = False) -> list[RunsB
                 f"One has {counts[0]} and another {other}."
             )
     return [{name: [rows[name] for rows in named] for name in named[0]}]
-
-
-def test_sets(splits: Collection[str]) -> list[str]:
-    """Validation stands in where there is no test set."""
-    tests = [split for split in splits if split not in (TRAIN, VAL)]
-    return tests or [split for split in splits if split == VAL]
 
 
 def _runs_in(folder: epath.Path) -> list[epath.Path]:

@@ -5,13 +5,13 @@ All metrics are in percent.
 
 import dataclasses
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
 from etils import epath
 
 from tlrr_jax.errors import InputError
-from tlrr_jax.records import FeatureDescription, Query
+from tlrr_jax.records import TRAIN, VAL, FeatureDescription, Query
 from tlrr_jax.run import storage
 
 PRIOR = "prior"  # The control that every score stands beside: the best fixed window.
@@ -29,6 +29,37 @@ class Scores:
 
     def to_json(self) -> dict[str, Any]:
         return self.means | ({"intervals": self.intervals} if self.intervals else {})
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "Scores":
+        means = dict(record)
+        return Scores(intervals=means.pop("intervals", {}), means=means)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class StressResult(Scores):
+    """The scores of `n` queries under one stress test."""
+
+    n: int
+    changed: int  # The others had nothing that the test could change, and keep their answers.
+    effect: Scores  # These scores less those of the same queries without the stress.
+
+    def to_json(self) -> dict[str, Any]:
+        counts = {"n": self.n, "changed": self.changed}
+        return counts | super().to_json() | {"effect": self.effect.to_json()}
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> Self:
+        means = dict(record)
+        others = {key: means.pop(key) for key in ("n", "changed", "intervals")}
+        return cls(effect=Scores.from_json(means.pop("effect")), means=means, **others)
+
+
+@dataclasses.dataclass(frozen=True)
+class CommonestAnswer:
+    span: list[float]  # As fractions of the video.
+    share: float  # Of the queries, those that have it as their best answer.
+    hardly_varies: bool  # Whether that is so many that the model is close to a fixed window.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +89,8 @@ class SplitResult(Scores):
     controls: dict[str, Scores]
     seconds: float  # To answer them all, compilation included.
     confidence: ConfidenceResult
+    commonest_answer: CommonestAnswer | None = None  # Older runs did not record it.
+    stress: dict[str, StressResult] = dataclasses.field(default_factory=dict)  # By test.
 
     def to_json(self) -> dict[str, Any]:
         confidence = dataclasses.asdict(self.confidence)
@@ -67,6 +100,8 @@ class SplitResult(Scores):
             "controls": {name: scores.to_json() for name, scores in self.controls.items()},
             "seconds": self.seconds,
             "confidence": {key: value for key, value in confidence.items() if value is not None},
+            "commonest_answer": self.commonest_answer and dataclasses.asdict(self.commonest_answer),
+            "stress": {test: result.to_json() for test, result in self.stress.items()},
         }
 
     @classmethod
@@ -77,6 +112,11 @@ class SplitResult(Scores):
             confidence["reliability"] = [ConfidenceBin(**values) for values in bins]
         controls = {name: Scores(values) for name, values in means.pop("controls").items()}
         others = {key: means.pop(key) for key in ("n", "intervals", "seconds")}
+        if commonest := means.pop("commonest_answer", None):
+            others["commonest_answer"] = CommonestAnswer(**commonest)
+        others["stress"] = {
+            k: StressResult.from_json(v) for k, v in means.pop("stress", {}).items()
+        }
         return cls(means, controls=controls, confidence=ConfidenceResult(**confidence), **others)
 
 
@@ -145,6 +185,14 @@ class AnsweredQuery:
     spans: list[list[float]]  # [start, end, score], best first.
     confidence: float | None = None  # Of the best span.
     supports: list[dict[str, Any]] | None = None  # The heaviest: id, video, query and weight.
+    # By stress test, the query as that test changed it, and its answer.
+    stress: dict[str, "AnsweredQuery"] = dataclasses.field(default_factory=dict)
+
+
+def test_sets(splits: Collection[str]) -> list[str]:
+    """Validation stands in where there is no test set."""
+    tests = [split for split in splits if split not in (TRAIN, VAL)]
+    return tests or [split for split in splits if split == VAL]
 
 
 def answer_files(
@@ -162,6 +210,7 @@ def answer_files(
             "recording": query.recording,
             "confidence": answer.confidence,
             "supports": answer.supports,
+            "stress": {test: _stressed_row(under) for test, under in answer.stress.items()} or None,
         }
         details.append(known | {key: value for key, value in more.items() if value is not None})
     texts = ("".join(json.dumps(row) + "\n" for row in rows) for rows in (predictions, details))
@@ -172,8 +221,9 @@ def read_answers(folder: epath.Path, split: str) -> list[AnsweredQuery]:
     def answer(row: dict[str, Any], details: dict[str, Any]) -> AnsweredQuery:
         about = row["id"], row["video"], row["query"], tuple(map(tuple, details["truth"]))
         query = Query(*about, details["duration"], recording=details.get("recording", ""))
+        stress = {test: _stressed(query, row) for test, row in details.get("stress", {}).items()}
         return AnsweredQuery(
-            query, row["spans"], details.get("confidence"), details.get("supports")
+            query, row["spans"], details.get("confidence"), details.get("supports"), stress
         )
 
     try:
@@ -181,3 +231,19 @@ def read_answers(folder: epath.Path, split: str) -> list[AnsweredQuery]:
         return [answer(*map(json.loads, pair)) for pair in zip(*lines, strict=True)]
     except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{folder} has missing or damaged predictions: {error}") from None
+
+
+def _stressed_row(answer: AnsweredQuery) -> dict[str, Any]:
+    query = answer.query
+    return {
+        "video": query.video,
+        "query": query.sentence,
+        "truth": query.spans,
+        "spans": answer.spans,
+    }
+
+
+def _stressed(query: Query, row: Mapping[str, Any]) -> AnsweredQuery:
+    truth = tuple(map(tuple, row["truth"]))
+    changed = dataclasses.replace(query, video=row["video"], sentence=row["query"], spans=truth)
+    return AnsweredQuery(changed, row["spans"])

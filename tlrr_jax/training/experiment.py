@@ -17,7 +17,7 @@ from tlrr_jax.models import building
 from tlrr_jax.outputs import Outputs
 from tlrr_jax.records import TRAIN, VAL, Corpus
 from tlrr_jax.run import migrations, provenance, storage
-from tlrr_jax.run.results import Results, ScoredData, SplitResult, answer_files
+from tlrr_jax.run.results import Results, ScoredData, SplitResult, answer_files, test_sets
 from tlrr_jax.run.trained import Run
 from tlrr_jax.training import stages, workdir
 from tlrr_jax.training.plan import Plan, make_plan, new_run
@@ -136,8 +136,14 @@ def _score(
     )
     labelled = supports.queries or corpus.splits.get(TRAIN, ())
     splits, texts = dict[str, SplitResult](), dict[epath.Path, str]()
+    stressed = test_sets(corpus.splits) if run.config.eval.stress else []
+    if run.config.eval.stress and not stressed:
+        _log.warning("`eval.stress` needs a test set or `val` rows, and this data has neither.")
     for name in _splits_to_score(run.config, corpus):
-        splits[name], answers = scoring.score(predictor, corpus.splits[name], corpus.rows, labelled)
+        tests = run.config.eval.stress_tests if name in stressed else ()
+        splits[name], answers = scoring.score(
+            predictor, corpus.splits[name], corpus.rows, labelled, stress_tests=tests
+        )
         texts |= answer_files(out, name, answers)
     if not tested and out == folder and run.outcome.validation:
         splits[VAL] = run.outcome.validation  # From before the refit, which has seen these rows.

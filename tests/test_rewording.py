@@ -1,0 +1,48 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tlrr_jax import rewording
+from tlrr_jax.rewording import verbs
+
+
+@pytest.mark.parametrize(
+    ("rule", "sentence", "expected"),
+    [
+        ("subject", "person opens a door.", "someone opens a door."),
+        ("subject", "Another person sits", "Someone sits"),
+        ("subject", "someone waves", "a person waves"),
+        ("subject", "a smiling person waves", "a smiling individual waves"),
+        ("subject", "A baby in a hat sleeps", "An infant in a hat sleeps"),
+        ("subject", "She peels a fig", "The woman peels a fig"),
+        ("subject", "opening the baby gate", None),
+        ("subject", "a dog with a man", None),
+        ("articles", "a person opens the fridge", "person opens a fridge"),
+        ("articles", "person eats an apple", "a person eats the apple"),
+        ("articles", "Old man lifts the egg.", "An old man lifts an egg."),
+        ("articles", "A few people climb the stairs in the snow", None),
+        ("tense", "a person opens a door", "a person is opening a door"),
+        ("tense", "a person is tidying up", "a person tidies up"),
+        ("tense", "person putting shoes on", "person puts shoes on"),
+        ("tense", "She took a knife", "She is taking a knife"),
+        ("tense", "Two men run", "Two men are running"),
+        ("tense", "they are lying down", "they lie down"),
+        ("tense", "a man wearing a hat waves", "a man wearing a hat is waving"),
+        ("tense", "a tray of drinks", None),
+        ("tense", "a man is seen running", None),
+    ],
+)
+def test_each_rule_changes_its_own_part(rule, sentence, expected):
+    assert rewording.REWORDINGS[rule](sentence) == (expected or sentence)
+
+
+@given(st.lists(st.sampled_from(["a", "The", "person", "is", "opens", "opening", ",", "門"])))
+def test_no_rule_fails_on_odd_text_or_empties_it(words):
+    sentence = " ".join(words)
+    for rule in rewording.REWORDINGS.values():
+        assert bool(rule(sentence).strip()) == bool(sentence)
+
+
+def test_verbs_that_time_reversal_turns_into_others():
+    assert all(map(verbs.has_opposite, ["he opened it", "person sitting", "a dog runs down"]))
+    assert not any(map(verbs.has_opposite, ["he eats by the stand", "a dog runs", "long jump"]))
