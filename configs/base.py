@@ -1,12 +1,14 @@
 """Every config key, with its type and default. Experiment files change what they need."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from tlrr_jax.fields import Range
 
 if TYPE_CHECKING:
     import ml_collections
+
+StressTest = Literal["subject", "articles", "tense", "reversed", "rotated", "wrong_sentence"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +35,7 @@ class DataConfig:
     # in frames and a few videos have another frame rate.
     mixed_rates: bool = False
     # Four-fold cross-validation, 0 to 3: by source video for `qvhighlights` and for own rows
-    # without a split, and by activity for the `*_activity` datasets.
+    # without a split, by verb for `charades_verbs`, and by activity for `*_activity` and `thumos`.
     fold: int | None = None
     # Train on only this many rows, to see what labels buy. The seed draws their videos.
     labels: Annotated[int | None, Range(1)] = None
@@ -67,6 +69,9 @@ class EvalConfig:
     on_train: bool = False  # Also score the training set.
     # Also ask each sentence of every video in its test set, and report detection mAP.
     every_occurrence: bool = False
+    # Also ask each test set again under each of `stress_tests`, which costs a pass over it each.
+    stress: bool = False
+    stress_tests: tuple[StressTest, ...] = get_args(StressTest)
 
 
 @dataclasses.dataclass(frozen=True)
