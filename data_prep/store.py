@@ -7,10 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import filelock
 import numpy as np
 
-from tlrr_jax import digests, files
+from tlrr_jax import digests, files, locks
 from tlrr_jax.errors import InputError
 from tlrr_jax.records import Query, Rows, VideoRows
 
@@ -115,7 +114,7 @@ class Store:
         if _is_intact(folder):
             return
         try:
-            with filelock.FileLock(self._root / ".locks" / folder.parent.name):
+            with locks.held(self._root / ".locks" / folder.parent.name):
                 if _is_intact(folder):
                     return
                 for leftover in folder, *folder.parent.glob("*incomplete*"):

@@ -15,7 +15,7 @@ _LEASE_SECONDS = 30.0
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
-def lease(path: os.PathLike[str]) -> filelock.SoftFileLease:
+def lease(path: os.PathLike[str]) -> filelock.BaseFileLock:
     """A lock on `path` that needs nothing of the file system: a marker, which its holder renews.
 
     Others take it at once if the holder has died on their host, and else once it has expired.
