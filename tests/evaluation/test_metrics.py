@@ -50,20 +50,15 @@ def test_the_fixed_window_is_the_usual_place_on_each_videos_clock():
 def test_platt_scaling_recovers_a_known_curve():
     rng = np.random.default_rng(0)
     logits = rng.normal(3, 2, 20000)
-    fitted = calibration.fit(logits, rng.random(20000) < 1 / (1 + np.exp(2 - 0.5 * logits)))
-    assert (fitted.slope, fitted.offset) == pytest.approx((0.5, -2), abs=0.08)
+    fitted = calibration.fit(
+        logits[:, None], rng.random(20000) < 1 / (1 + np.exp(2 - 0.5 * logits))
+    )
+    assert fitted == pytest.approx([0.5, -2], abs=0.08)
 
 
 def test_scores_that_say_nothing_are_not_calibrated():
     outcomes = np.arange(100) < 50
-    assert calibration.fit(np.arange(100.0), outcomes) is None
-    assert calibration.fit(np.ones(100), outcomes) is None
-    assert calibration.fit(-np.arange(55.0), outcomes[:55]) is None
-
-
-def test_presence_stays_under_its_ceiling_and_is_the_ceiling_until_calibrated():
-    own, ceiling = np.array([9.0, -9.0]), np.zeros(2)
-    fitted = calibration.Calibration(presence=calibration.Scaling())
-    assert fitted.presence_of(own, ceiling) == pytest.approx([0.5, 0], abs=1e-3)
-    assert fitted.presence_of(own, None) == pytest.approx([1, 0], abs=1e-3)
-    assert calibration.Calibration().presence_of(own, ceiling).tolist() == [0.5, 0.5]
+    rising = np.arange(100.0)[:, None]
+    assert calibration.fit(rising, outcomes) is None
+    assert calibration.fit(np.ones((100, 1)), outcomes) is None
+    assert calibration.fit(-rising[:55], outcomes[:55]) is None

@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Float
 
 from tlrr_jax.encoders.vectors import unit_length
+from tlrr_jax.rewording import verbs
 
 NAME = "generated"  # The encoder, its feature space and the dataset share this name.
 WIDTH = 64
@@ -33,6 +34,12 @@ NOUNS = (
     ("suitcase", "trunk", "chest"),
 )
 _FAMILY = {word: family[0] for family in (*VERBS, *NOUNS) for word in family}
+# As a real encoder does, it knows that "opening" means "opens".
+_SAME_AS = {
+    verbs.with_ing(re.sub("(?<=[cs]h)es$|s$", "", verb)): verb
+    for family in VERBS
+    for verb in family
+}
 
 
 def embed(sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
@@ -50,6 +57,7 @@ def _direction(name: str) -> Float[np.ndarray, " width"]:
 
 @functools.lru_cache(maxsize=4096)
 def _word_vector(word: str) -> Float[np.ndarray, " width"]:
+    word = _SAME_AS.get(word, word)
     if word not in _FAMILY:
         return 0.15 * _direction(word)
     return _direction(f"family of {_FAMILY[word]}") + 0.7 * _direction(word)

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from tlrr_jax.models.layers import l2_normalize, standardize_over_time
+from tlrr_jax.spans import Cells
 
 _GAPS = (1, 2, 4)  # A clip is compared with the clips this far before and after it.
 _REACHES = (1, 2, 5)  # Boundaries are measured at these scales, in clips.
@@ -60,6 +61,19 @@ def boundary_strength(
     before, after = nearness * (offsets < 0), nearness * (offsets > 0)
     step = after / after.sum(axis=1, keepdims=True) - before / before.sum(axis=1, keepdims=True)
     return ((step @ similarity) * step).sum(axis=-1)
+
+
+def one_look(
+    similarity: Float[Array, "batch clips clips"], cells: Cells
+) -> Float[Array, "batch cells"]:
+    """How far each cell's clips resemble each other: their mean similarity, times the cell's share.
+
+    Clips are centred on their video, so resembling each other is also differing from the rest.
+    """
+    sums = jnp.pad(similarity.cumsum(axis=1).cumsum(axis=2), ((0, 0), (1, 0), (1, 0)))
+    first, stop = cells.first, cells.last + 1
+    inside = sums[:, stop, stop] + sums[:, first, first] - 2 * sums[:, first, stop]
+    return inside / (cells.clips * (stop - first))
 
 
 def smoothed_peak(values: Float[Array, "batch clips"], blur: float) -> Float[Array, " batch"]:

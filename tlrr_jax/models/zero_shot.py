@@ -22,6 +22,7 @@ from tlrr_jax.models.layers import standardize_over_time
 from tlrr_jax.models.proposal_map import Decoding, HitTables, cell_sums
 from tlrr_jax.models.sampling import CLIPS, stretch_means
 from tlrr_jax.records import Rows
+from tlrr_jax.rewording.captions import as_prompts
 from tlrr_jax.spans import Cells, coverage
 
 # The mean vector of these is taken from a query's, since what they all share names no event.
@@ -123,9 +124,8 @@ class ZeroShot(contract.Model):
         similarity = clip_cues.self_similarity(centred)
         strength = clip_cues.boundary_strength(similarity, clips / _BOUNDARY_PARTS)
         boundaries = jnp.pad(standardize_over_time(strength), ((0, 0), (1, 1)))
-        sums = jnp.pad(similarity.cumsum(axis=1).cumsum(axis=2), ((0, 0), (1, 0), (1, 0)))
         first, stop = cells.first, cells.last + 1
-        one_look = sums[:, stop, stop] + sums[:, first, first] - 2 * sums[:, first, stop]
+        one_look = clip_cues.one_look(similarity, cells)
         usual_motion = video["motion"].mean(axis=1, keepdims=True)
         motion = cell_sums((video["motion"] - usual_motion) / (usual_motion + 1e-3), cells)
         whole = (stop - first == clips) * (_WHOLE - _DRIFT * video["drift"][:, None])
@@ -134,7 +134,7 @@ class ZeroShot(contract.Model):
             "whitened": whitened,
             "similarity": similarity,
             "boundaries": boundaries[:, first] + boundaries[:, stop],
-            "logits": (_MOTION * motion + _ONE_LOOK * one_look / clips) / (stop - first) + whole,
+            "logits": _MOTION * motion / (stop - first) + _ONE_LOOK * one_look + whole,
         }
 
     def predict(self, encoded: Arrays, queries: Queries, precomputed: HitTables) -> Candidates:
@@ -171,7 +171,8 @@ def text_directions(space: str, sentences: Sequence[str], embed: Embed) -> HostA
     "sentence" tells clips apart. "specific" has nothing generic left, so the level of its match
     means the same for any encoder.
     """
-    vectors, generic = embed(space, sentences), embed(space, _GENERIC_SENTENCES).mean(axis=0)
+    vectors = embed(space, as_prompts(sentences))
+    generic = embed(space, as_prompts(_GENERIC_SENTENCES)).mean(axis=0)
     sentence = unit_length(vectors - _GENERIC_SHARE * generic)
     return {"sentence": sentence, "specific": unit_length(vectors - generic)}
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from tlrr_jax.data_prep import generated
-from tlrr_jax.models.tlrr.support_attention import SupportAttention
+from tlrr_jax.models.tlrr.support_attention import RIDGE, SupportAttention
 
 EVENTS = ["opens the door", "lifts the box", "lifts the door", "cleans the jar", "pushes the bag"]
 BANK = [f"a person {event} slowly" for event in EVENTS for _ in range(20)]
@@ -41,7 +41,7 @@ def test_the_weights_predict_what_a_direct_ridge_regression_does():
 
     # Ridge regression is least squares with a row added for each coefficient.
     width = keys.shape[1]
-    inputs = np.vstack([keys, np.sqrt(5) * np.eye(width)])
+    inputs = np.vstack([keys, np.sqrt(RIDGE) * np.eye(width)])
     targets = np.vstack([values - values.mean(axis=0), np.zeros((width, 2))])
     expected = queries @ np.linalg.lstsq(inputs, targets)[0]
 

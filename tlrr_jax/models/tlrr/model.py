@@ -1,8 +1,8 @@
 """`tlrr`: localize an event by relating the video to labelled moments of related events.
 
-Those moments are the query's supports. They say how its event looks (a prototype), where it lies
-and how long it lasts. If a text encoder shares the features' space, the sentence gives prototypes
-too. A small network weighs these cues, with the video's own changes, into the proposal map.
+Those moments are the query's supports. They say how its event looks (a prototype) and how long it
+lasts. If a text encoder shares the features' space, the sentence gives prototypes too. A small
+network weighs these cues, with the video's own changes, into the proposal map.
 docs/model.md has the diagram.
 
 Runs store what `prepare_text` and `prepare_support` return, so those arrays keep their names.
@@ -10,14 +10,14 @@ Runs store what `prepare_text` and `prepare_support` return, so those arrays kee
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import nnx
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from tlrr_jax.encoders.vectors import unit_length
 from tlrr_jax.fields import Range
@@ -26,24 +26,24 @@ from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, Hos
 from tlrr_jax.models.layers import l2_normalize
 from tlrr_jax.models.proposal_map import Decoding, HitTables
 from tlrr_jax.models.sampling import CLIPS, choose_clips, stretch_means
+from tlrr_jax.models.tlrr import augmentation, query_cues
 from tlrr_jax.models.tlrr.feature_basis import FeatureBasis
 from tlrr_jax.models.tlrr.network import MapNetwork
 from tlrr_jax.models.tlrr.support_attention import Attention, SupportAttention
 from tlrr_jax.models.zero_shot import ZeroShot, ZeroShotSettings
 from tlrr_jax.records import FeatureDescription, Query, Rows, Span, VideoRows
-from tlrr_jax.spans import Cells, coverage
+from tlrr_jax.rewording.captions import as_prompts
+from tlrr_jax.spans import Cells
 
 _SUPPORTS_SHOWN = 8  # An answer names this many of its supports.
 _NOVEL_SHARE = 0.25  # This share of training queries is shown no support of its own event.
 # `zero_shot` counts as much as the network at the first number of labels, and not from the second.
 _EVEN_LABELS, _ENOUGH_LABELS = 50, 800
+_ROTATED_SHARE = 0.12  # Of training videos. It teaches that an event may begin or end at a cut.
 _STEPS_PER_LABEL, _FEWEST_STEPS, _MOST_STEPS = 0.8, 400, 2000
 _WARMUP_PARTS = 20  # The learning rate rises during the first of this many parts of training.
-_SHORTEST_CLIPS = 0.5  # A shorter moment counts as this long, so that its log length is finite.
-_END_SHARPNESS = 50  # A support's start and end are blurred over a tenth of the video.
-# These factors and offsets bring each cue to a mean of about zero and a spread of about one.
-_PLACE_GAIN, _LENGTH_GAIN, _DURATION_GAIN, _CELL_GAIN = 8, 5, 2, 3
-_FAMILIARITY_GAIN, _FAMILIARITY_OFFSET, _PRESENCE_OFFSET = 4, 2.5, 2
+_ONE_LOOK_GAIN = 10  # Brings that cue to a spread of about one.
+_PRESENCE_OFFSET = 2  # Brings presence to a mean of about zero.
 _PRESENCE_BLUR = 1 / 20  # Presence is the best match of a stretch about this share of what is read.
 # In the scan's direction, beside the sentence's own vector: what sets the event apart in its video,
 # what its scenes look like, and what sets any labelled moment apart.
@@ -60,43 +60,15 @@ class TlrrSettings(contract.Settings):
     text_frame_similarity: bool = True
     # How far answers follow `zero_shot` instead. Unset: the more, the fewer labels there are.
     zero_shot_share: Annotated[float | None, Range(0, 1)] = None
+    any_moment: bool = True  # Also match clips with what sets any labelled moment apart.
+    one_look: bool = True  # Also weigh how far a span's clips resemble each other.
+    # The next two are shortcuts, which fit a dataset's annotators rather than its videos.
+    wording: bool = False  # Read sentences as written, and relate them by how they open and end.
+    position: bool = (
+        False  # Learn where in their videos moments lie, overall and by their supports.
+    )
     decoding: Decoding = "expected"
     width: Annotated[int, Range(1)] = 24  # The network's channels.
-
-
-class Retrieval(NamedTuple):
-    """What a query's supports say of its event.
-
-    Attention weights sum to 0, so all but `familiarity` are differences from the average support.
-    """
-
-    prototype: Float[Array, "batch rank"]  # How the event looks.
-    inside: Float[Array, "batch clips"]  # How often the supports cover each clip.
-    starts: Float[Array, "batch clips"]  # How often they start near it.
-    ends: Float[Array, "batch clips"]  # How often they end near it.
-    log_length: Float[Array, "batch 1"]  # How long they last, in log seconds.
-    familiarity: Float[Array, "batch 1"]  # The cosine with the closest support's sentence.
-
-
-class ContextCues(NamedTuple):
-    """The cues of each clip that do not depend on the video's features."""
-
-    inside: Array  # A field that `Retrieval` has too is that one, rescaled.
-    starts: Array
-    ends: Array
-    time: np.ndarray  # From -1 at the video's start to 1 at its end.
-    time_squared: np.ndarray
-    log_length: Array
-    familiarity: Array
-    log_duration: Array  # The video's, less the training videos' mean.
-
-
-class CellCues(NamedTuple):
-    """The terms of a log-normal prior on a cell's length, whose mean the supports can shift."""
-
-    log_length: Array  # The cell's, less the training moments' mean.
-    squared: Array
-    times_retrieved: Array  # Multiplied by the supports' log length.
 
 
 class Tlrr(contract.Model):
@@ -109,15 +81,18 @@ class Tlrr(contract.Model):
         settings, features, clips = self.settings, self.features, self.cells.clips
         self.uses_text_space = settings.text_frame_similarity and features.has_text_side
         self.basis = FeatureBasis(features.width)
-        self.attention = SupportAttention(text_width(settings.sentence_encoder))
+        self.attention = SupportAttention(
+            text_width(settings.sentence_encoder), wording=settings.wording
+        )
         # Means over the training set: of sentences in the features' space, videos and moments.
         self.text_mean = nnx.Variable(jnp.zeros(features.width))
         self.log_duration = nnx.Variable(jnp.zeros(()))
         self.log_length = nnx.Variable(jnp.zeros(()))
-        prototypes = 1 + len(self._text_prototypes({"look": jnp.zeros(self.basis.rank)}))
-        cues = clip_cues.VIDEO_CUES + prototypes * len(clip_cues.MatchCues._fields)
-        cues += len(ContextCues._fields)
-        self.network = MapNetwork(cues, len(CellCues._fields), clips, settings.width, rngs=rngs)
+        prototypes = 1 + settings.any_moment + 2 * self.uses_text_space
+        per_clip = clip_cues.VIDEO_CUES + prototypes * len(clip_cues.MatchCues._fields)
+        per_clip += query_cues.count_per_clip(position=settings.position)
+        per_cell = query_cues.PER_CELL + settings.one_look
+        self.network = MapNetwork(per_clip, per_cell, clips, settings.width, rngs=rngs)
         self.zero_shot: ZeroShot | None = nnx.data(None)
         if self.uses_text_space and settings.zero_shot_share:
             same_grid = ZeroShotSettings(clips=clips)
@@ -145,12 +120,12 @@ class Tlrr(contract.Model):
     def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
         sentences = [query.sentence for query in train]
         self.basis.fit(list(dict.fromkeys(query.video for query in train)), rows)
-        self.attention.fit(sentences, embed(self.settings.sentence_encoder, sentences))
+        self.attention.fit(sentences, self._meanings(sentences, embed))
         if self.uses_text_space:
-            self.text_mean[...] = jnp.asarray(embed(self.features.space, sentences).mean(axis=0))
+            self.text_mean[...] = jnp.asarray(self._looks(sentences, embed).mean(axis=0))
         durations = np.array([query.seconds for query in train])
         lengths = np.diff([query.spans[0] for query in train])[:, 0]
-        lengths = np.maximum(lengths, _SHORTEST_CLIPS * durations / self.cells.clips)
+        lengths = np.maximum(lengths, query_cues.SHORTEST_CLIPS * durations / self.cells.clips)
         self.log_duration[...] = jnp.asarray(np.log(durations).mean(), jnp.float32)
         self.log_length[...] = jnp.asarray(np.log(lengths).mean(), jnp.float32)
 
@@ -175,10 +150,9 @@ class Tlrr(contract.Model):
 
     def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
         """Each sentence's attention "key", and as "look", its vector in the features' basis."""
-        vectors = embed(self.settings.sentence_encoder, sentences)
-        text = {"key": self.attention.keys(sentences, vectors)}
+        text = {"key": self.attention.keys(sentences, self._meanings(sentences, embed))}
         if self.uses_text_space:
-            centred = embed(self.features.space, sentences) - np.asarray(self.text_mean.get_value())
+            centred = self._looks(sentences, embed) - np.asarray(self.text_mean.get_value())
             text["look"] = self.basis.project(centred)
         return text | (self.zero_shot.prepare_text(sentences, embed) if self.zero_shot else {})
 
@@ -196,29 +170,27 @@ class Tlrr(contract.Model):
         profiles, always = self._profiles(bank), jnp.ones_like(queries.novel)
         arrays: Arrays = {}
         for case, novel in ("seen", ~always), ("novel", always):
-            retrieval = _retrieve(self._attend(queries._replace(novel=novel), bank), profiles)
-            arrays |= {f"{case}_{name}": array for name, array in retrieval._asdict().items()}
+            attention = self._attend(queries._replace(novel=novel), bank)
+            retrieved = self._retrieve(attention, profiles, queries, bank)
+            arrays |= {f"{case}_{name}": array for name, array in retrieved.items()}
         return arrays
 
     def loss(self, batch: Batch, bank: Bank | None, key: PRNGKeyArray) -> Float[Array, ""]:
         novelty_key, direction_key, dropout_key = jax.random.split(key, 3)
         shape, text = batch.queries.novel.shape, batch.queries.text
         novel = jax.random.bernoulli(novelty_key, _NOVEL_SHARE, shape)[:, None]
-        retrieval = Retrieval._make(
-            jnp.where(novel, text[f"novel_{name}"], text[f"seen_{name}"])
-            for name in Retrieval._fields
-        )
+        names = [name.removeprefix("seen_") for name in text if name.startswith("seen_")]
+        retrieved = {n: jnp.where(novel, text[f"novel_{n}"], text[f"seen_{n}"]) for n in names}
+        clips, truth = batch.video["clips"], batch.spans
+        if not self.settings.position:
+            clips, truth = augmentation.rotate(
+                clips, truth, _ROTATED_SHARE, jax.random.fold_in(key, 3)
+            )
         # Half of the videos run backwards, so that what is learned of starts serves ends too.
         backwards = jax.random.bernoulli(direction_key, p=0.5, shape=(*shape, 1, 1))
-
-        def flip_time(per_clip: Float[Array, "batch clips width"]) -> Array:
-            return jnp.where(backwards, per_clip[:, ::-1], per_clip)
-
-        video = _with_cues(batch.video | {"clips": flip_time(batch.video["clips"])})
-        context, per_cell = self._query_cues(batch.queries, retrieval)
-        per_clip = self._clip_cues(video, text, retrieval, flip_time(context))
-        logits = self.network(per_clip, per_cell, self.cells, dropout_key)
-        truth = jnp.where(backwards, 1 - batch.spans[..., ::-1], batch.spans)
+        video = self._with_cues(batch.video | {"clips": augmentation.reverse(clips, backwards)})
+        logits = self._logits(video, batch.queries, retrieved, backwards, dropout_key)
+        truth = jnp.where(backwards, 1 - truth[..., ::-1], truth)
         return proposal_map.map_loss(logits, truth, self.cells).mean()
 
     def precompute(self, bank: Bank | None, batch_size: int) -> tuple[Bank, Arrays, HitTables]:
@@ -227,7 +199,7 @@ class Tlrr(contract.Model):
 
     def encode_video(self, video: Arrays) -> tuple[Arrays, Arrays]:
         """What the network needs of a video, and what `zero_shot` does."""
-        return _with_cues(video), self.zero_shot.encode_video(video) if self.zero_shot else {}
+        return self._with_cues(video), self.zero_shot.encode_video(video) if self.zero_shot else {}
 
     def predict(
         self,
@@ -237,10 +209,7 @@ class Tlrr(contract.Model):
     ) -> Candidates:
         (video, zero_shot_video), (bank, profiles, hits) = encoded, precomputed
         attention = self._attend(queries, bank)
-        retrieval = _retrieve(attention, profiles)
-        context, per_cell = self._query_cues(queries, retrieval)
-        per_clip = self._clip_cues(video, queries.text, retrieval, context)
-        logits = self.network(per_clip, per_cell, self.cells, None)
+        logits = self._logits(video, queries, self._retrieve(attention, profiles, queries, bank))
         if self.zero_shot:
             zero_shot_logits = self.zero_shot.logits(zero_shot_video, queries)
             logits += contract.fitted(self.settings.zero_shot_share) * (zero_shot_logits - logits)
@@ -266,23 +235,33 @@ class Tlrr(contract.Model):
             direction = trust * direction + l2_normalize(self._text_prototypes(queries.text)[1])
         return direction @ self.basis.directions[...].T
 
-    @property
-    def _clip_times(self) -> Float[np.ndarray, " clips"]:
-        """The middle of each clip, as a fraction of the video."""
-        return (np.arange(self.cells.clips) + 0.5) / self.cells.clips
+    def _meanings(self, sentences: Sequence[str], embed: Embed) -> Float[np.ndarray, "sentences _"]:
+        read = sentences if self.settings.wording else as_prompts(sentences, opening="")
+        return embed(self.settings.sentence_encoder, read)
+
+    def _looks(self, sentences: Sequence[str], embed: Embed) -> Float[np.ndarray, "sentences _"]:
+        read = sentences if self.settings.wording else as_prompts(sentences)
+        return embed(self.features.space, read)
 
     def _attend(self, queries: Queries, bank: Bank) -> Attention:
         allowed, limit = contract.may_support(queries, bank), self.settings.supports
         return self.attention(queries.text["key"], bank.text["key"], allowed, queries.novel, limit)
 
     def _profiles(self, bank: Bank) -> Arrays:
-        """The values that attention averages into a `Retrieval`, by field, a row per support."""
-        clips = self.cells.clips
-        starts, ends = jnp.exp(-_END_SHARPNESS * (self._clip_times - bank.spans.T[..., None]) ** 2)
-        shares = jnp.maximum(bank.spans[:, 1] - bank.spans[:, 0], _SHORTEST_CLIPS / clips)
-        log_length = jnp.log(shares * bank.duration)[:, None]
-        places = {"inside": coverage(bank.spans, clips), "starts": starts, "ends": ends}
-        return {"prototype": bank.moment["contrast"], **places, "log_length": log_length}
+        return query_cues.profiles(bank, self.cells.clips, position=self.settings.position)
+
+    def _retrieve(
+        self, attention: Attention, profiles: Arrays, queries: Queries, bank: Bank
+    ) -> Arrays:
+        """What a query's supports say of its event: the `profiles`, weighted by attention.
+
+        The weights sum to 0, so each is a difference from the average support.
+        """
+        retrieved = {name: attention.weights @ values for name, values in profiles.items()}
+        if self.settings.any_moment:
+            allowed = contract.may_support(queries, bank) & (self.settings.supports != 0)
+            retrieved["any_moment"] = allowed @ bank.moment["contrast"]
+        return retrieved | {"familiarity": attention.familiarity[:, None]}
 
     def _text_prototypes(self, text: Arrays) -> list[Array]:
         """The sentence's own vector, as it is and damped as a support's prototype is."""
@@ -290,35 +269,35 @@ class Tlrr(contract.Model):
             return []
         return [text["look"], text["look"] * self.basis.damping[...] ** 2]
 
-    def _query_cues(
-        self, queries: Queries, retrieval: Retrieval
-    ) -> tuple[Float[Array, "batch clips context_cues"], Float[Array, "batch cells cell_cues"]]:
-        """Where the event lies and how long it lasts, before the features are looked at."""
-        time, log_duration = 2 * self._clip_times - 1, jnp.log(queries.duration[:, None])
-        context = ContextCues(
-            inside=_PLACE_GAIN * retrieval.inside,
-            starts=_PLACE_GAIN * retrieval.starts,
-            ends=_PLACE_GAIN * retrieval.ends,
-            time=time,
-            time_squared=time**2,
-            log_length=_LENGTH_GAIN * retrieval.log_length,
-            familiarity=_FAMILIARITY_GAIN * retrieval.familiarity - _FAMILIARITY_OFFSET,
-            log_duration=_DURATION_GAIN * (log_duration - self.log_duration[...]),
-        )
-        log_length = np.log(np.diff(self.cells.spans)[:, 0]) + log_duration - self.log_length[...]
-        per_cell = CellCues(log_length, log_length**2, log_length * context.log_length)
-        return jnp.stack(jnp.broadcast_arrays(*context), -1), _CELL_GAIN * jnp.stack(per_cell, -1)
+    def _with_cues(self, video: Arrays) -> Arrays:
+        clips, similarity = video["clips"], clip_cues.self_similarity(video["clips"])
+        cues = {"similarity": similarity, "cues": clip_cues.video_cues(clips, similarity)}
+        if self.settings.one_look:
+            cues["one_look"] = _ONE_LOOK_GAIN * clip_cues.one_look(similarity, self.cells)
+        return {"scene": video["scene"], "clips": clips, **cues}
 
-    def _clip_cues(
-        self, video: Arrays, text: Arrays, retrieval: Retrieval, context: Array
-    ) -> Float[Array, "batch clips cues"]:
-        """The network's input. Stored weights fix the order of the cues."""
-        clips, scene, similarity = video["clips"], video["scene"], video["similarity"]
-        matches = [
-            jnp.stack(clip_cues.match_cues(clips, scene, similarity, prototype), axis=-1)
-            for prototype in (retrieval.prototype, *self._text_prototypes(text))
-        ]
-        return jnp.concatenate([video["cues"], *matches, context], axis=-1)
+    def _logits(
+        self,
+        video: Arrays,
+        queries: Queries,
+        retrieved: Arrays,
+        backwards: Bool[Array, "batch 1 1"] | bool = False,
+        dropout_key: PRNGKeyArray | None = None,
+    ) -> Float[Array, "batch cells"]:
+        """Stored weights fix the order of the cues."""
+        prototypes = [retrieved["prototype"], *self._text_prototypes(queries.text)]
+        prototypes += [retrieved["any_moment"]] if self.settings.any_moment else []
+        seen = video["clips"], video["scene"], video["similarity"]
+        matches = [jnp.stack(clip_cues.match_cues(*seen, each), axis=-1) for each in prototypes]
+        log_duration = jnp.log(queries.duration[:, None])
+        context = query_cues.per_clip(
+            retrieved, log_duration - self.log_duration[...], self.cells.clips
+        )
+        per_clip = [video["cues"], *matches, augmentation.reverse(context, backwards)]
+        per_cell = query_cues.per_cell(retrieved, log_duration - self.log_length[...], self.cells)
+        if self.settings.one_look:
+            per_cell = jnp.concatenate([per_cell, video["one_look"][..., None]], axis=-1)
+        return self.network(jnp.concatenate(per_clip, axis=-1), per_cell, self.cells, dropout_key)
 
     def _presence(self, video: Arrays, bank: Bank, attention: Attention) -> Float[Array, " batch"]:
         """The best match with the supports' look. Clips get their scene back, so videos compare."""
@@ -328,17 +307,6 @@ class Tlrr(contract.Model):
         # A random direction's cosine has a spread of 1 / sqrt(rank).
         best_match = clip_cues.smoothed_peak(match, _PRESENCE_BLUR) * self.basis.rank**0.5
         return best_match - _PRESENCE_OFFSET
-
-
-def _retrieve(attention: Attention, profiles: Arrays) -> Retrieval:
-    means = {name: attention.weights @ values for name, values in profiles.items()}
-    return Retrieval(**means, familiarity=attention.familiarity[:, None])
-
-
-def _with_cues(video: Arrays) -> Arrays:
-    clips, similarity = video["clips"], clip_cues.self_similarity(video["clips"])
-    cues = clip_cues.video_cues(clips, similarity)
-    return {"scene": video["scene"], "clips": clips, "similarity": similarity, "cues": cues}
 
 
 MODEL = Tlrr

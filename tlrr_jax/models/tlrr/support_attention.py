@@ -18,8 +18,8 @@ from jaxtyping import Array, Bool, Float
 
 from tlrr_jax.encoders.vectors import unit_length
 
-_WORDING_WIDTH = 128  # A key ends in this many buckets of hashed wording.
-_RIDGE = 5.0
+_WORDING_WIDTH = 128  # If wording counts, a key ends in this many buckets of its hash.
+RIDGE = 15.0
 _SAME_EVENT = 0.5  # Sentences with a higher cosine are hidden from a query that imitates novelty.
 
 
@@ -32,24 +32,25 @@ class Attention(NamedTuple):
 class SupportAttention(nnx.Module):
     """Holds statistics of the training sentences and nothing per support, so the bank can grow."""
 
-    def __init__(self, sentence_width: int) -> None:
-        width = sentence_width + _WORDING_WIDTH
+    def __init__(self, sentence_width: int, *, wording: bool = False) -> None:
+        self.sentence_width, self.wording = sentence_width, wording
+        width = sentence_width + _WORDING_WIDTH * wording
         self.mean = nnx.Variable(jnp.zeros(width))
         self.precision = nnx.Variable(jnp.eye(width))
 
     def fit(self, sentences: Sequence[str], vectors: Float[np.ndarray, "sentences width"]) -> None:
         """Stores the sentences' mean, and `n (K^T K + ridge I)^-1` for their `n` keys `K`."""
-        self.mean[...] = jnp.asarray(_with_wording(sentences, vectors).mean(axis=0))
+        self.mean[...] = jnp.asarray(self._with_wording(sentences, vectors).mean(axis=0))
         keys = self.keys(sentences, vectors).astype(np.float64)
-        scatter = keys.T @ keys + _RIDGE * np.eye(keys.shape[1])
+        scatter = keys.T @ keys + RIDGE * np.eye(keys.shape[1])
         self.precision[...] = jnp.asarray(np.linalg.inv(scatter / len(keys)), jnp.float32)
 
     def keys(
         self, sentences: Sequence[str], vectors: Float[np.ndarray, "sentences width"]
     ) -> Float[np.ndarray, "sentences keys"]:
-        """Each sentence's meaning and wording, less the training mean, at about unit length."""
-        centred = _with_wording(sentences, vectors) - np.asarray(self.mean.get_value())
-        meaning, wording = np.split(centred, [-_WORDING_WIDTH], axis=1)
+        """Each sentence's meaning and any wording, less the training mean."""
+        centred = self._with_wording(sentences, vectors) - np.asarray(self.mean.get_value())
+        meaning, wording = np.split(centred, [self.sentence_width], axis=1)
         return np.concatenate([unit_length(meaning, floor=1e-2), wording], axis=1) / 2**0.5
 
     def __call__(
@@ -77,7 +78,7 @@ class SupportAttention(nnx.Module):
             novel: these queries also lose the supports whose sentences mean the same as theirs.
             limit: only this many of the closest supports keep their `w`. None: all do.
         """
-        meaning = queries.at[:, -_WORDING_WIDTH:].set(0)
+        meaning = queries.at[:, self.sentence_width :].set(0)
         # A key's meaning has a squared length of one half, so twice the product is the cosine.
         weights, cosines = jnp.stack([queries @ self.precision[...], 2 * meaning]) @ keys.T
         allowed &= ~(novel[:, None] & (cosines > _SAME_EVENT))
@@ -93,14 +94,17 @@ class SupportAttention(nnx.Module):
         shares = positive / (positive.sum(axis=1, keepdims=True) + 1e-12)
         return Attention(weights, shares, jnp.where(used, cosines, 0).max(axis=1))
 
+    def _with_wording(
+        self, sentences: Sequence[str], vectors: Float[np.ndarray, "sentences width"]
+    ) -> Float[np.ndarray, "sentences keys"]:
+        return np.hstack([vectors, _hashed_wording(sentences)]) if self.wording else vectors
 
-def _with_wording(
-    sentences: Sequence[str], vectors: Float[np.ndarray, "sentences width"]
-) -> Float[np.ndarray, "sentences keys"]:
-    """Appends to its vector a hash of how each sentence opens and ends, and of its length.
 
-    Sentence encoders discard these, yet they tell where in a video an event lies: "a man ..."
-    introduces someone, and "then he ..." comes later.
+def _hashed_wording(sentences: Sequence[str]) -> Float[np.ndarray, "sentences buckets"]:
+    """How each sentence opens and ends, and its length.
+
+    Annotators' habits tie these to a place in the video: "a man ..." introduces someone, and
+    "then he ..." comes later. That lifts a benchmark's score, and misleads on anyone else's words.
     """
     wording = np.zeros((len(sentences), _WORDING_WIDTH), np.float32)
     for row, sentence in zip(wording, sentences, strict=True):
@@ -108,4 +112,4 @@ def _with_wording(
         for pattern in (f"^{words[0]}", f"^{words[:2]}", f"${words[-1]}", f"#{len(words) // 2}"):
             code = zlib.crc32(pattern.encode(errors="replace"))
             row[code % _WORDING_WIDTH] += 1 if code >> 31 else -1
-    return np.concatenate([vectors, unit_length(wording)], axis=1)
+    return unit_length(wording)
