@@ -96,6 +96,18 @@ def decode(
     )
 
 
+def rescore(
+    logits: Float[Array, "batch cells"], cells: Cells, hits: HitTables, sharpness: float
+) -> Float[Array, "batch cells"]:
+    """Expected hits for a model that scores each cell with a sigmoid of its own.
+
+    A softmax takes it that the event is there. The map's peak scales the result, so that the
+    windows of a long video still compare.
+    """
+    gains = decode(sharpness * logits, cells, hits, "expected").scores
+    return gains * jax.nn.sigmoid(logits.max(axis=1, keepdims=True))
+
+
 def _expected_gains(
     chances: Float[Array, "batch cells"], credit: Float[Array, "cells cells"]
 ) -> Float[Array, "batch cells"]:

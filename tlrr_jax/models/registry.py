@@ -25,6 +25,7 @@ BUILT_IN = {
     "scdm": "baselines.scdm",
     "lgi": "baselines.lgi",
     "ctrl": "baselines.ctrl",
+    "similarity": "baselines.similarity",
 }
 
 

@@ -65,7 +65,7 @@ class WordVectors(nnx.Module):
     """A table of word vectors, in which padding and unknown words are the zero vector."""
 
     def __init__(self, words: int, width: int, *, trained: bool, rngs: nnx.Rngs) -> None:
-        shape = (max(words, 1), width)
+        self.width, shape = width, (max(words, 1), width)
         self.table: nnx.Variable = (
             nnx.Param(jax.random.normal(rngs.params(), shape) * _GLOVE_DEVIATION)
             if trained

@@ -2,6 +2,7 @@
 
 Format 1 lacks `model.zero_shot_share`. Formats 1 and 2 lack their supports' recordings, drew their
 validation videos by another rule, and fitted settings and vocabulary on those videos too.
+Their baselines had only their published forms, and `tlrr_nearest` another relation network.
 """
 
 import dataclasses
@@ -15,9 +16,19 @@ from tlrr_jax.records import Query, recording_by_name
 
 # By format and model: settings added since, at the values that give the behaviour of that time.
 _ADDED_SETTINGS = {(1, "tlrr"): {"zero_shot_share": 0.0}}
+# The same for the baselines, in formats 1 and 2 alike. One default has changed too.
+_FIRST_BASELINES: dict[str, dict[str, Any]] = {
+    "tan2d": {"text": "words", "decoding": "peak"},
+    "tlrr_nearest": {"relation": "product", "decoding": "peak", "unrelated_share": 0.25},
+    "scdm": {"text": "words", "decoding": "peak"},
+    "lgi": {"text": "words"},
+    "ctrl": {"text": "sentence"},
+}
 
 
 def added_settings(version: int, model: str) -> dict[str, Any]:
+    if version <= 2 and model in _FIRST_BASELINES:
+        return _FIRST_BASELINES[model]
     return _ADDED_SETTINGS.get((version, model), {})
 
 

@@ -6,7 +6,7 @@ docs/baselines.md lists where it departs from the official code.
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -21,8 +21,9 @@ from tlrr_jax.models import contract
 from tlrr_jax.models.baselines.sequence_layers import redraw
 from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
 from tlrr_jax.models.layers import l2_normalize, linear, matmul
+from tlrr_jax.models.pretrained_text import SentenceAsWord, contrasts
 from tlrr_jax.models.sampling import stretch_means
-from tlrr_jax.records import FeatureDescription, Query, Rows
+from tlrr_jax.records import FeatureDescription, Query, Rows, VideoRows
 
 _BATCH = 56
 _CONTEXT = 128  # Frames on each side of a window.
@@ -38,6 +39,8 @@ class CTRLSettings(contract.Settings):
     nms: float = 0.45
     width: Annotated[int, Range(1, 8192)] = 1024
     hidden: Annotated[int, Range(1, 8192)] = 1000
+    # The published form already reads one frozen vector. See pretrained_text.py for "tower".
+    text: Literal["sentence", "tower"] = "sentence"
     # Windows and offsets count frames, this many a second, whatever the video's own rate.
     # Unset: such that the median training moment lies midway between 128 and 256 frames.
     fps: Annotated[float | None, Range(1e-6, 1e9)] = None
@@ -66,12 +69,18 @@ class CTRL(contract.Model):
 
     def build_layers(self, text_width: contract.TextWidth, rngs: nnx.Rngs) -> None:
         settings, width, dtype = self.settings, self.settings.width, self.settings.dtype
+        self.tower = SentenceAsWord("tower", self, text_width) if settings.text == "tower" else None
+        self.encoder = self.tower.encoder if self.tower else settings.sentence_encoder
         self.video = linear(3 * self.features.width, width, dtype=dtype, rngs=rngs)
-        self.text = linear(text_width(settings.sentence_encoder), width, dtype=dtype, rngs=rngs)
+        self.text = linear(text_width(self.encoder), width, dtype=dtype, rngs=rngs)
         self.joint = linear(4 * width, settings.hidden, dtype=dtype, rngs=rngs)
         self.head = linear(settings.hidden, 3, dtype="float32", rngs=rngs)
         for layer, spread in (self.video, 1), (self.text, 1), (self.joint, 0.01), (self.head, 0.01):
             redraw(layer, nnx.initializers.normal(spread), rngs)
+        # From the sentence's match before, in and after a window, to the joint layer's units.
+        self.match = (
+            linear(3, settings.hidden, bias=False, dtype=dtype, rngs=rngs) if self.tower else None
+        )
 
     @classmethod
     def fit_settings(
@@ -83,6 +92,10 @@ class CTRL(contract.Model):
         rate = min(2 * fps / min(settings.train_windows), features.rows_per_second)
         clips = settings.clips or min(math.ceil(long * rate), _MOST_CLIPS)
         return dataclasses.replace(settings, fps=fps, long_video=long, clips=clips)
+
+    def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
+        if self.tower:
+            self.tower.fit(train, embed)
 
     def recipe(self, examples: int) -> contract.Recipe:
         steps = math.ceil(self.settings.epochs * examples / _BATCH)
@@ -96,7 +109,7 @@ class CTRL(contract.Model):
         return {"sums": sums.astype("f4"), "frames": np.array(frames, "f4")}
 
     def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
-        return {"sentence": embed(self.settings.sentence_encoder, sentences)}
+        return {"sentence": embed(self.encoder, sentences)}
 
     def windows(
         self, frames: Float[Array, " batch"], lengths: Sequence[int]
@@ -117,10 +130,19 @@ class CTRL(contract.Model):
             inside.append(ends <= frames * (1 + _ROUNDING))
         return jnp.concatenate(parts, axis=1), jnp.concatenate(inside, axis=1)
 
-    def embed_windows(
+    def embed_windows(self, video: Arrays, windows: Float[Array, "batch windows 2"]) -> Arrays:
+        means = self._window_means(video, windows).reshape(*windows.shape[:2], -1)
+        embedded = {"vectors": l2_normalize(self.video(means), _EPSILON)}
+        if self.tower:
+            clips = contrasts(jnp.diff(video["sums"], axis=1))
+            sums = jnp.cumulative_sum(clips, axis=1, include_initial=True)
+            embedded["contrasts"] = self._window_means(video | {"sums": sums}, windows)
+        return embedded
+
+    def _window_means(
         self, video: Arrays, windows: Float[Array, "batch windows 2"]
-    ) -> Float[Array, "batch windows width"]:
-        """Embeds each window from the mean rows before, in and after it.
+    ) -> Float[Array, "batch windows 3 width"]:
+        """The mean rows before, in and after each window.
 
         Where that context would leave the video, the window's own mean stands in for it.
         """
@@ -132,19 +154,17 @@ class CTRL(contract.Model):
         sums = below + (edges * clips - clip)[..., None] * (above - below)
         means = jnp.diff(sums, axis=2) / jnp.diff(edges * clips)[..., None]
         whole = (edges[..., :-1] >= -_ROUNDING) & (edges[..., 1:] <= 1 + _ROUNDING)
-        means = jnp.where(whole[..., None], means, means[:, :, 1:2])
-        return l2_normalize(self.video(means.reshape(*windows.shape[:2], -1)), _EPSILON)
+        return jnp.where(whole[..., None], means, means[:, :, 1:2])
 
     def encode_video(self, video: Arrays) -> Arrays:
         windows, inside = self.windows(video["frames"], self.settings.test_windows)
-        return {"vectors": self.embed_windows(video, windows), "windows": windows, "inside": inside}
+        return self.embed_windows(video, windows) | {"windows": windows, "inside": inside}
 
-    def __call__(
-        self, vectors: Float[Array, "#batch windows width"], text: Arrays
-    ) -> Float[Array, "batch windows 3"]:
-        """The score and two offsets of each window for each sentence."""
-        sentence = l2_normalize(self.text(text["sentence"]), _EPSILON)[:, None]
-        dtype = self.settings.dtype
+    def __call__(self, embedded: Arrays, text: Arrays) -> Float[Array, "batch windows 3"]:
+        """Each window's score and two offsets for each sentence. Sentences may share windows."""
+        said = self.tower(text["sentence"]) if self.tower else text["sentence"]
+        sentence = l2_normalize(self.text(said), _EPSILON)[:, None]
+        vectors, dtype = embedded["vectors"], self.settings.dtype
         # The joint layer reads [v * t; v + t; v; t] for window v and sentence t. Split like this,
         # only the first of its four parts is computed for every pair.
         product, both, window_only, sentence_only = jnp.split(self.joint.kernel[...], 4)
@@ -152,6 +172,8 @@ class CTRL(contract.Model):
         hidden = matmul(vectors * sentence, product, dtype) + self.joint.bias[...]
         hidden += matmul(vectors, both + window_only, dtype)
         hidden += matmul(sentence, both + sentence_only, dtype)
+        if self.match:
+            hidden += self.match(jnp.einsum("...wpd,...d->...wp", embedded["contrasts"], said))
         return self.head(jax.nn.relu(hidden))
 
     def draw_windows(
@@ -173,8 +195,8 @@ class CTRL(contract.Model):
         frames, source, size = batch.video["frames"], batch.queries.source, len(batch.spans)
         truth = batch.spans[:, 0] * frames[:, None]
         windows = self.draw_windows(frames, truth, key)
-        vectors = self.embed_windows(batch.video, windows[:, None])
-        outputs = self(vectors.swapaxes(0, 1), batch.queries.text)
+        embedded = self.embed_windows(batch.video, windows[:, None])
+        outputs = self(jax.tree.map(lambda a: a.swapaxes(0, 1), embedded), batch.queries.text)
         paired = (outputs * jnp.eye(size)[..., None]).sum(axis=1)
         # Two sentences about one moment are not each other's negatives.
         negatives = (source[:, None] != source) | (truth[:, None] != truth).any(axis=-1)
@@ -183,7 +205,7 @@ class CTRL(contract.Model):
         return alignment / size**2 + 0.01 * jnp.abs(paired[:, 1:] - (truth - windows)).mean()
 
     def predict(self, encoded: Arrays, queries: Queries, precomputed: None) -> Candidates:
-        outputs = self(encoded["vectors"], queries.text)
+        outputs = self(encoded, queries.text)
         frames = queries.duration[:, None, None] * contract.fitted(self.settings.fps)
         scores = jnp.where(encoded["inside"], outputs[..., 0], -jnp.inf)
         return Candidates((encoded["windows"] + outputs[..., 1:]) / frames, scores)

@@ -26,6 +26,7 @@ from tlrr_jax.models.baselines.sequence_layers import Conv, Standardizer, is_rea
 from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
 from tlrr_jax.models.layers import dropout, linear
 from tlrr_jax.models.lstm import LSTM, LSTMOutputs
+from tlrr_jax.models.pretrained_text import Match, SentenceAsWord, Text, contrasts
 from tlrr_jax.records import FeatureDescription, Query, Rows, VideoRows
 
 _BATCH = 100
@@ -34,6 +35,7 @@ _BATCH = 100
 @dataclasses.dataclass(frozen=True)
 class LGISettings(contract.Settings):
     width: Annotated[int, Range(2, 4096)] = 512
+    text: Text = "words"  # Or a frozen sentence encoder; see pretrained_text.py.
     word_width: Annotated[int, Range(2, 4096)] = 300
     max_words: Annotated[int, Range(2, 4096)] = 10  # A longer sentence keeps its first words.
     # Longer videos are subsampled to this many rows, shorter ones padded.
@@ -80,12 +82,16 @@ class LGI(contract.Model):
         self.standardizer = Standardizer(features.width)
         self.frames = dense(features.width, width)
         self.positions = nnx.Param(rngs.params.normal((settings.samples, width)))
-        self.words = words.WordVectors(
-            len(self.vocabulary), settings.word_width, trained=True, rngs=rngs
-        )
-        self.words.table[...] = rngs.params.normal(self.words.table.shape)
+        self.words: words.WordVectors | SentenceAsWord
+        if settings.text == "words":
+            self.words = words.WordVectors(
+                len(self.vocabulary), settings.word_width, trained=True, rngs=rngs
+            )
+            self.words.table[...] = rngs.params.normal(self.words.table.shape)
+        else:
+            self.words = SentenceAsWord(settings.text, self, text_width)
         self.lstm = LSTM(
-            settings.word_width,
+            self.words.width,
             width // 2,
             layers=2,
             bidirectional=True,
@@ -103,6 +109,7 @@ class LGI(contract.Model):
         if settings.output == "relu":  # An output that starts below zero would never learn.
             assert self.head.bias is not None
             self.head.bias[...] = jnp.array([1 / 3, 2 / 3])
+        self.match = Match(width, dtype, rngs) if settings.text == "tower" else None
 
     @classmethod
     def fit_settings(
@@ -114,11 +121,13 @@ class LGI(contract.Model):
 
     @classmethod
     def build_vocabulary(cls, settings: LGISettings, sentences: Sequence[str]) -> Sequence[str]:
-        return words.vocabulary_of(_split(sentences, settings))
+        return words.vocabulary_of(_split(sentences, settings)) if settings.text == "words" else ()
 
     def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
         if self.settings.standardize:
             self.standardizer.fit(train, rows)
+        if isinstance(self.words, SentenceAsWord):
+            self.words.fit(train, embed)
 
     def recipe(self, examples: int) -> contract.Recipe:
         steps = math.ceil(self.settings.epochs * examples / _BATCH)
@@ -135,6 +144,8 @@ class LGI(contract.Model):
         return {"rows": sampled, "length": np.array(length, "i4"), "offsets": np.array(kept, "i4")}
 
     def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
+        if isinstance(self.words, SentenceAsWord):
+            return self.words.prepare(sentences, embed)
         split = _split(sentences, self.settings)
         return words.word_ids(split, self.vocabulary, self.settings.max_words)
 
@@ -150,17 +161,21 @@ class LGI(contract.Model):
         steps = dropout(relu(self.frames(self.standardizer(rows))), rate, frame_key)
         steps += dropout(relu(self.positions[...]), rate, position_key)
         real = is_real(video["length"], self.settings.samples)
-        return {"steps": steps * real[..., None], "length": video["length"]}
+        encoded = {"steps": steps * real[..., None], "length": video["length"]}
+        return encoded | ({"contrasts": contrasts(rows, real)} if self.match else {})
 
     def __call__(self, encoded: Arrays, text: Arrays, key: PRNGKeyArray | None = None) -> Outputs:
         real = is_real(encoded["length"], self.settings.samples)
-        sentence = self.lstm(self.words(text["words"]), text["word_counts"], key)
-        real_words = is_real(text["word_counts"], self.settings.max_words)
+        vectors, video = self.words(text["words"]), encoded["steps"]
+        if self.match:
+            video += self.match(encoded["contrasts"], vectors)
+        sentence = self.lstm(vectors, text["word_counts"], key)
+        real_words = is_real(text["word_counts"], vectors.shape[1])
         phrases, over_words = self.phrases(sentence, real_words)
         shares = jax.nn.softmax(self.over_phrases(phrases))
         steps, training = jnp.zeros(()), key is not None
         for n, local in enumerate(self.local):
-            steps += shares[:, n, None, None] * local(encoded["steps"], phrases[:, n], training)
+            steps += shares[:, n, None, None] * local(video, phrases[:, n], training)
         for block in self.blocks:
             steps += _attend(block(steps), real, self.settings.heads)
         over_time = masked_softmax(self.over_time(steps), real)

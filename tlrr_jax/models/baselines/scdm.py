@@ -21,11 +21,13 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from tlrr_jax import spans
 from tlrr_jax.errors import InputError
 from tlrr_jax.fields import Range
-from tlrr_jax.models import contract, words
+from tlrr_jax.models import contract, pretrained_text, proposal_map, words
 from tlrr_jax.models.baselines import sequence_layers
 from tlrr_jax.models.baselines.sequence_layers import Conv, Standardizer, is_real, masked_softmax
 from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
 from tlrr_jax.models.layers import dropout, linear, standardize_over_time
+from tlrr_jax.models.pretrained_text import Match, SentenceAsWord, Text, contrasts
+from tlrr_jax.models.proposal_map import Decoding, HitTables
 from tlrr_jax.models.sampling import stretch_means
 from tlrr_jax.records import FeatureDescription, Query, Rows, VideoRows
 
@@ -38,6 +40,7 @@ class SCDMSettings(contract.Settings):
     nms: float = 0.7
     width: Annotated[int, Range(2, 4096)] = 512
     head_width: Annotated[int, Range(2, 4096)] = 64
+    text: Text = "words"  # Or a frozen sentence encoder; see pretrained_text.py.
     glove: str | None = None  # A text file of word vectors to start from.
     word_width: Annotated[int, Range(2, 4096)] = 300  # A GloVe file sets it.
     max_words: Annotated[int, Range(2, 4096)] = 14  # A longer sentence keeps its last words.
@@ -58,12 +61,14 @@ class SCDMSettings(contract.Settings):
     l2_weight: float = 1e-3
     dropout: Annotated[float, Range(0, 0.99)] = 0.2
     epochs: Annotated[int, Range(1)] = 200
+    decoding: Decoding = "peak"  # The published form ranks anchors by their own scores.
 
     def __post_init__(self) -> None:
         if self.length % (coarsest := 2 ** (self.levels + 1)):
             raise InputError(f"With {self.levels} levels, model.length must divide by {coarsest}.")
         if self.width % 2 or self.stem_kernel % 2 == 0:
             raise InputError("model.width must be even, and model.stem_kernel odd.")
+        pretrained_text.refuse_unused_glove(self.text, self.glove)
 
 
 class Anchors(NamedTuple):
@@ -73,6 +78,12 @@ class Anchors(NamedTuple):
     centre: np.ndarray
     width: np.ndarray
     used: np.ndarray  # False leaves an anchor out of the loss and the answers.
+
+    @property
+    def cells(self) -> spans.Cells:
+        """The anchors as cells of a map of half steps, on which all their ends lie."""
+        starts, ends = np.round([2 * self.centre - self.width, 2 * self.centre + self.width])
+        return spans.Cells(int(ends.max()), starts.astype(int), ends.astype(int) - 1)
 
 
 class Sentence(NamedTuple):
@@ -102,14 +113,19 @@ class SCDM(contract.Model):
         settings, features = self.settings, self.features
         width, dtype, levels = settings.width, settings.dtype, settings.levels
         self.standardizer = Standardizer(features.width)
-        self.words = words.WordVectors(
-            len(self.vocabulary), settings.word_width, trained=True, rngs=rngs
-        )
-        if settings.glove:  # Words missing from the GloVe file keep these random vectors.
-            self.words.table[...] = rngs.params.uniform(self.words.table.shape, minval=-3, maxval=3)
+        self.words: words.WordVectors | SentenceAsWord
+        if settings.text == "words":
+            self.words = words.WordVectors(
+                len(self.vocabulary), settings.word_width, trained=True, rngs=rngs
+            )
+            if settings.glove:  # Words missing from the GloVe file keep these random vectors.
+                shape = self.words.table.shape
+                self.words.table[...] = rngs.params.uniform(shape, minval=-3, maxval=3)
+        else:
+            self.words = SentenceAsWord(settings.text, self, text_width)
         # Both directions of the recurrent layer lie side by side, forward first.
-        self.word_values = linear(settings.word_width, width, bias=False, dtype=dtype, rngs=rngs)
-        self.word_gates = linear(settings.word_width, 2 * width, dtype=dtype, rngs=rngs)
+        self.word_values = linear(self.words.width, width, bias=False, dtype=dtype, rngs=rngs)
+        self.word_gates = linear(self.words.width, 2 * width, dtype=dtype, rngs=rngs)
         self.frames = linear(features.width, width, dtype=dtype, rngs=rngs)
         self.sentence = linear(width, width, bias=False, dtype=dtype, rngs=rngs)
         self.stem = Conv(width, width, settings.stem_kernel, dtype=dtype, rngs=rngs)
@@ -117,6 +133,7 @@ class SCDM(contract.Model):
         self.scores = nnx.List(_Head(settings, len(_RATIOS), rngs) for _ in range(levels))
         self.offsets = nnx.List(_Head(settings, 2 * len(_RATIOS), rngs) for _ in range(levels))
         sequence_layers.redraw(self, nnx.initializers.xavier_uniform(), rngs)
+        self.match = Match(width, dtype, rngs) if settings.text == "tower" else None
 
     @classmethod
     def fit_settings(
@@ -131,12 +148,14 @@ class SCDM(contract.Model):
 
     @classmethod
     def build_vocabulary(cls, settings: SCDMSettings, sentences: Sequence[str]) -> Sequence[str]:
-        return words.vocabulary_of(_split(sentences, settings))
+        return words.vocabulary_of(_split(sentences, settings)) if settings.text == "words" else ()
 
     def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
         if self.settings.standardize:
             self.standardizer.fit(train, rows)
-        if self.settings.glove:
+        if isinstance(self.words, SentenceAsWord):
+            self.words.fit(train, embed)
+        elif self.settings.glove:
             self.words.read_glove(self.settings.glove, self.vocabulary)
 
     def recipe(self, examples: int) -> contract.Recipe:
@@ -167,16 +186,19 @@ class SCDM(contract.Model):
         return {"steps": steps, "filled": np.array(filled, np.int32)}
 
     def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
+        if isinstance(self.words, SentenceAsWord):
+            return self.words.prepare(sentences, embed)
         split = _split(sentences, self.settings)
         return words.word_ids(split, self.vocabulary, self.settings.max_words)
 
-    def encode_video(self, video: Arrays) -> Float[Array, "batch length width"]:
+    def encode_video(self, video: Arrays) -> Arrays:
         real = is_real(video["filled"], self.settings.length)
-        return self.frames(self.standardizer(video["steps"]) * real[..., None])
+        encoded = {"steps": self.frames(self.standardizer(video["steps"]) * real[..., None])}
+        return encoded | ({"contrasts": contrasts(video["steps"], real)} if self.match else {})
 
     def encode_text(self, text: Arrays, key: PRNGKeyArray | None) -> Sentence:
         """Reads the words with a two-way simple recurrent unit (SRU)."""
-        vectors, counts = self.words(text["words"].T), text["word_counts"]
+        vectors, counts = self.words(text["words"].swapaxes(0, 1)), text["word_counts"]
         real = is_real(counts, len(vectors)).T[..., None]
         values = self.word_values(vectors) * real  # Cells stay zero across padding.
         forget, reset = jnp.split(jax.nn.sigmoid(self.word_gates(vectors)), 2, axis=-1)
@@ -198,11 +220,14 @@ class SCDM(contract.Model):
         return Sentence(states, real[..., 0].T, mean)
 
     def __call__(
-        self, encoded: Array, text: Arrays, key: PRNGKeyArray | None = None
+        self, encoded: Arrays, text: Arrays, key: PRNGKeyArray | None = None
     ) -> tuple[Array, Array, Array]:
         """Each anchor's logit, centre and width. Training passes a `key`."""
-        sentence, batch = self.encode_text(text, key), len(encoded)
-        steps = self.blocks[0](self.stem(relu(encoded + self.sentence(sentence.mean))), sentence)
+        sentence, batch = self.encode_text(text, key), len(encoded["steps"])
+        fused = encoded["steps"] + self.sentence(sentence.mean)
+        if self.match:
+            fused += self.match(encoded["contrasts"], self.words(text["words"]))
+        steps = self.blocks[0](self.stem(relu(fused)), sentence)
         steps = steps.reshape(batch, -1, 2, steps.shape[-1]).max(axis=2)
         logits, offsets = [], []
         for block, score, offset in zip(self.blocks[1:], self.scores, self.offsets, strict=True):
@@ -238,7 +263,13 @@ class SCDM(contract.Model):
             + settings.l2_weight / 2 * optax.tree.norm(nnx.state(self, nnx.Param), squared=True)
         )
 
-    def predict(self, encoded: Array, queries: Queries, precomputed: None) -> Candidates:
+    def precompute(self, bank: Bank | None, batch_size: int) -> HitTables | None:
+        expected = self.settings.decoding == "expected"
+        return proposal_map.hit_tables(self.anchors.cells) if expected else None
+
+    def predict(
+        self, encoded: Arrays, queries: Queries, precomputed: HitTables | None
+    ) -> Candidates:
         settings = self.settings
         duration = queries.duration[:, None] / contract.fitted(settings.step_seconds)
         logits, centres, widths = self(encoded, queries.text)
@@ -247,8 +278,11 @@ class SCDM(contract.Model):
         kept = (settings.shortest_answer <= lengths) & (lengths <= duration)
         kept &= (answers[..., 0] < duration) & self.anchors.used
         kept |= ~kept.any(axis=1, keepdims=True)  # Even the briefest video gets an answer.
-        chances = jax.nn.sigmoid(logits)
-        scores = jnp.where(kept, chances, -jnp.inf)
+        logits = jnp.where(kept, logits, -jnp.inf)
+        scores = chances = jax.nn.sigmoid(logits)
+        if precomputed is not None:
+            scores = proposal_map.rescore(logits, self.anchors.cells, precomputed, sharpness=1)
+        scores = jnp.where(kept, scores, -jnp.inf)
         return Candidates(answers / duration[..., None], scores, confidence=chances)
 
 

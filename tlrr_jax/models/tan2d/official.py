@@ -46,8 +46,9 @@ def import_model(state: StateDict, settings: Any, features: FeatureDescription) 
     shapes = nnx.eval_shape(
         lambda: Tan2D(settings, features, vocabulary, text_width=len, rngs=nnx.Rngs(0))
     )
-    table = np.zeros(shapes.words.table.shape, np.float32)
+    table = np.zeros(weights_of(shapes)["words/table"].shape, np.float32)
     model = with_official_weights(shapes, state, table)
+    assert isinstance(model.words, words.WordVectors)
     model.words.read_glove(settings.glove, model.vocabulary)
     return model
 

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,12 +15,14 @@ from jaxtyping import Array, Float
 from tlrr_jax.encoders.vectors import unit_length
 from tlrr_jax.errors import InputError
 from tlrr_jax.fields import Range
+from tlrr_jax.models import proposal_map
 from tlrr_jax.models.contract import Arrays, Candidates, HostArrays, Model, Recipe, Settings
 from tlrr_jax.models.layers import l2_normalize, linear
+from tlrr_jax.models.proposal_map import Decoding, HitTables
 from tlrr_jax.models.tan2d.map_conv import Form, MapConv, TransformedKernels
 from tlrr_jax.models.tan2d.map_plan import Geometry
 from tlrr_jax.records import FeatureDescription, Query, Rows
-from tlrr_jax.spans import Cells, iou, length_strides, valid_cells
+from tlrr_jax.spans import Cells, coverage, iou, length_strides, valid_cells
 
 _DENSE_LENGTHS = 16
 # From this many fitted queries up, `init="auto"` is the published initialisation. The paper's
@@ -29,6 +31,9 @@ _PUBLISHED_QUERIES = 4000
 # `init="scaled"` multiplies the weights of these names. Only an LSTM has an `input_kernel`.
 _INIT_GAINS = {"bias": 0.01, "input_kernel": 4.0}
 _PRIOR_LOGIT = -3.0  # About 5% of cells match a moment.
+# A cell's score counts near misses, so the map is blurrier than the chance of each cell being the
+# true span. Its logits are multiplied by this before the expected-hits decoder reads them.
+_SHARPNESS = 4.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +53,7 @@ class TrunkSettings(Settings):
     low_iou: float = 0.5
     high_iou: float = 1.0
     epochs: Annotated[int, Range(1)] = 30
+    decoding: Decoding = "peak"  # The published form ranks cells by their own scores.
 
     def __post_init__(self) -> None:
         if self.kernel % 2 == 0:
@@ -60,6 +66,13 @@ class TrunkSettings(Settings):
             raise InputError("Expected 0 <= model.low_iou < model.high_iou <= 1.")
 
 
+class Constants(NamedTuple):
+    """What every prediction needs of the weights and the map, worked out once."""
+
+    kernels: TransformedKernels | None
+    hits: HitTables | None
+
+
 class Trunk(Model):
     """A subclass gives each query its vector: from the sentence, or from a support."""
 
@@ -70,7 +83,8 @@ class Trunk(Model):
         "tacos": {"clips": 128, "low_iou": 0.3, "high_iou": 0.7, "nms": 0.4, "epochs": 60},
     }
 
-    def build_trunk(self, rngs: nnx.Rngs) -> None:
+    def build_candidates(self, rngs: nnx.Rngs) -> None:
+        """The layers of `encode_candidates`."""
         settings = self.settings
         width, dtype = settings.width, settings.dtype
         self.frames = linear(self.features.width, width, dtype=dtype, rngs=rngs)
@@ -79,6 +93,11 @@ class Trunk(Model):
             for taps, _ in (proposal_layers(settings.clips) if settings.proposals == "conv" else [])
         )
         self.moments = linear(width, width, dtype=dtype, rngs=rngs)
+
+    def build_map(self, rngs: nnx.Rngs) -> None:
+        """The layers of `score_map`."""
+        settings = self.settings
+        width, dtype = settings.width, settings.dtype
         geometry = Geometry(settings.clips, _DENSE_LENGTHS, settings.kernel, settings.depth)
         self.map = MapConv(geometry, width, form=settings.map_conv, dtype=dtype, rngs=rngs)
         self.head = linear(width, 1, dtype="float32", rngs=rngs)
@@ -123,20 +142,26 @@ class Trunk(Model):
     def prepare_video(self, rows: Rows, duration: float) -> HostArrays:
         return {"rows": sample_rows(rows, self.settings.samples)}
 
-    def encode_video(self, video: Arrays) -> Float[Array, "batch cells width"]:
-        rows = jax.nn.relu(self.frames(video["rows"]))
-        clips = rows.reshape(len(rows), self.settings.clips, -1, rows.shape[-1]).mean(axis=2)
+    def clip_means(
+        self, rows: Float[Array, "batch samples width"]
+    ) -> Float[Array, "batch clips width"]:
+        return rows.reshape(len(rows), self.settings.clips, -1, rows.shape[-1]).mean(axis=2)
+
+    def cell_means(
+        self, clips: Float[Array, "batch clips width"]
+    ) -> Float[Array, "cells batch width"]:
+        inside = coverage(self.cells.spans, self.settings.clips).astype(np.float32)
+        return jnp.einsum("kc,bcw->kbw", inside / inside.sum(axis=1, keepdims=True), clips)
+
+    def encode_candidates(self, video: Arrays) -> Float[Array, "batch cells width"]:
+        clips = self.clip_means(jax.nn.relu(self.frames(video["rows"])))
         pooled = self.settings.proposals == "pool"
         return self.moments(_max_pool(clips, self.cells) if pooled else self._convolve(clips))
 
-    def logits(
-        self,
-        moments: Float[Array, "batch cells width"],
-        vector: Float[Array, "batch width"],
-        transformed: TransformedKernels | None = None,
+    def score_map(
+        self, fused: Float[Array, "cells batch width"], kernels: TransformedKernels | None
     ) -> Float[Array, "batch cells"]:
-        fused = l2_normalize(moments.swapaxes(0, 1) * vector, epsilon=1e-24)
-        return self.head(self.map(fused, transformed))[..., 0].T
+        return self.head(self.map(fused, kernels))[..., 0].T
 
     def targets(self, truth: Float[Array, "batch spans 2"]) -> Float[Array, "batch cells"]:
         """Each cell's best IoU with a true span, rescaled from [low_iou, high_iou] to [0, 1]."""
@@ -144,10 +169,15 @@ class Trunk(Model):
         low, high = self.settings.low_iou, self.settings.high_iou
         return jnp.clip((ious - low) / (high - low), 0, 1)
 
-    def candidates(self, logits: Float[Array, "batch cells"]) -> Candidates:
+    def constants(self, batch_size: int) -> Constants:
+        hits = proposal_map.hit_tables(self.cells) if self.settings.decoding == "expected" else None
+        return Constants(self.map.precompute(batch_size), hits)
+
+    def candidates(self, logits: Float[Array, "batch cells"], hits: HitTables | None) -> Candidates:
         grid = jnp.broadcast_to(self.cells.spans, (*logits.shape, 2))
-        scores = jax.nn.sigmoid(logits)
-        return Candidates(grid, scores, confidence=scores)
+        own = jax.nn.sigmoid(logits)
+        scores = own if hits is None else proposal_map.rescore(logits, self.cells, hits, _SHARPNESS)
+        return Candidates(grid, scores, confidence=own)
 
     def _convolve(
         self, clips: Float[Array, "batch clips width"]
@@ -161,6 +191,12 @@ class Trunk(Model):
             clips = layer(jnp.concatenate(windows, axis=-1))
             lengths.append(clips)
         return jnp.concatenate(lengths, axis=1)
+
+
+def fuse(
+    candidates: Float[Array, "batch cells width"], vector: Float[Array, "batch width"]
+) -> Float[Array, "cells batch width"]:
+    return l2_normalize(candidates.swapaxes(0, 1) * vector, epsilon=1e-24)
 
 
 def sample_rows(rows: Rows, samples: int) -> Float[np.ndarray, "samples width"]:
