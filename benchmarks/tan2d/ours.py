@@ -86,6 +86,8 @@ def _model(case: Case, labelled: list[Query], embedder: Embedder) -> Model:
     if case.model != "tlrr":
         keys |= {"width": case.width, "map_conv": case.map_conv}
         keys |= {"clips": dataset.clips, "kernel": dataset.kernel, "depth": dataset.depth}
+    if case.model == "tlrr_nearest":
+        keys["relation"] = "product"  # It reads the same sampled rows as PyTorch's model does.
     features = FeatureDescription(dataset.features, NO_SPACE, 256 / dataset.seconds)
     settings = model_class.fit_settings(model_class.settings_type(**keys), labelled, features)
 

@@ -62,3 +62,13 @@ def test_loss_accepts_any_true_span_and_ignores_repeats():
     first, second, neither = loss(truth)
     assert max(first, second) < neither - 10
     np.testing.assert_allclose(loss(truth), loss(truth[:, :2]))
+
+
+def test_sigmoid_scores_are_decoded_alike_but_a_weak_map_stays_weak():
+    logits = logits_of({(0, 3): 0.4, (16, 25): 0.2, (17, 25): 0.2, (17, 26): 0.2})
+    rescore = jax.jit(
+        lambda logits: proposal_map.rescore(logits, CELLS, proposal_map.hit_tables(CELLS), 1)
+    )
+    strong, weak = rescore(logits), rescore(logits - 3)
+    assert strong.argmax() == weak.argmax() == decode(logits).scores.argmax()
+    assert weak.max() < strong.max() / 10

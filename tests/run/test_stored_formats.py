@@ -81,3 +81,22 @@ def test_an_older_run_resumes_on_its_own_validation_videos_and_settings(
     rows = map(json.loads, (tmp_path / "predictions/val.jsonl").read_text().splitlines())
     assert list(dict.fromkeys(row["video"] for row in rows))[:4] == VALIDATED_BY_RELEASE_0_2
     assert "is 0.0 there" in tlrr(*train, "--mode=eval", "--config.model.zero_shot_share=1").err
+
+
+def test_an_older_tlrr_nearest_keeps_its_relation_and_can_be_decoded_anew(tlrr, tmp_path):
+    keys = {"name": "tlrr_nearest", "width": 8, "samples": 16, "depth": 1, "kernel": 1}
+    train = ["train", "--config=quickstart", "--config.train.steps=2", f"--workdir={tmp_path}/run"]
+    train += [f"--config.model.{key}={value}" for key, value in keys.items()]
+    first = tlrr(*train, "--config.model.relation=product", "--config.model.unrelated_share=0.25")
+    config = json.loads((tmp_path / "run/config.json").read_text())
+    del config["model"]["relation"], config["model"]["decoding"]
+    (tmp_path / "run/config.json").write_text(json.dumps(config | {"format_version": 2}))
+
+    again = tlrr(*train)
+    assert again.out == first.out and "already trained" in again.err
+    anew = ["--mode=eval", "--config.model.decoding=expected", f"--out={tmp_path}/expected"]
+    assert tlrr("train", f"--workdir={tmp_path}/run", *anew).code == 0
+    answers = [
+        (tmp_path / run / "predictions/seen.jsonl").read_text() for run in ("run", "expected")
+    ]
+    assert answers[0] != answers[1]

@@ -121,6 +121,12 @@ def test_has_the_published_anchors(case, preset, count):
     assert case("scdm", preset=preset, **SMALL).model.anchors.used.sum() == count
 
 
+def test_the_decoder_reads_the_anchors_where_they_lie(case):
+    anchors = case("scdm", **SMALL).model.anchors
+    ends = anchors.centre[:, None] + anchors.width[:, None] * [-0.5, 0.5]
+    np.testing.assert_allclose(anchors.cells.spans * 64, ends)
+
+
 def test_a_step_is_a_second_at_any_feature_rate(case):
     model = case("scdm", length=8, levels=1, **SMALL).model
 

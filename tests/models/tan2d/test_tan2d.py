@@ -50,8 +50,7 @@ def test_the_fast_form_matches_the_official_code(real_data, preset, proposals):
     def outputs(weights, batch):
         def loss(weights):
             current = with_weights(model, weights)
-            moments = current.encode_video(batch.video)
-            logits = current.logits(moments, current.encode_text(batch.queries.text))
+            logits = current.logits(current.encode_video(batch.video), batch.queries.text)
             return current.loss(batch, None, None), logits
 
         (value, logits), found = jax.value_and_grad(loss, has_aux=True)(weights)

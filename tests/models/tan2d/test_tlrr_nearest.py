@@ -5,9 +5,10 @@ from flax import nnx
 
 from tlrr_jax.models.contract import Bank, Queries
 from tlrr_jax.models.tan2d.tlrr_nearest import NearestSettings, TlrrNearest
-from tlrr_jax.records import FeatureDescription
+from tlrr_jax.records import FeatureDescription, Query
 
-SETTINGS = NearestSettings(width=8, samples=8, clips=4, kernel=3, depth=1, related=2)
+SMALL = {"width": 8, "samples": 8, "clips": 4, "kernel": 3, "depth": 1, "related": 2}
+SETTINGS = NearestSettings(**SMALL, relation="product", unrelated_share=0.25)
 # Sentences as directions in a plane: support 0 is the query's own, and later ones turn away.
 ANGLES = np.radians([0, 20, 50, 60, 150, 170])
 
@@ -68,3 +69,9 @@ def test_a_support_is_the_mean_unit_row_of_its_moment(model):
     rows = np.array([[9, 0, 0], [0, 2, 0], [0, 0, 5], [7, 0, 0]], "f4")
     mean = model.prepare_support(rows, duration=8.0, span=(2.0, 6.0))["mean"]
     np.testing.assert_allclose(mean, [0, 0.5, 0.5], atol=1e-6)
+
+
+@pytest.mark.parametrize(("relation", "init"), [("contrast", "scaled"), ("product", "published")])
+def test_biases_never_drown_the_fitted_relation(relation, init):
+    train = [Query("q", "v", "word", ((0, 1),))] * 5000
+    assert TlrrNearest.fit_settings(NearestSettings(relation=relation), train, None).init == init

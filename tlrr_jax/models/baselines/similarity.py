@@ -65,12 +65,11 @@ class Similarity(contract.Model):
         match = jnp.einsum("bcd,bd->bc", video["clips"], direction)
         cues = standardize_over_time(jnp.stack([match, video["change"]], axis=-1))
         start, end, inside = jnp.unstack(self.scores(cues), axis=-1)
-        cells, share = self.cells, np.diff(self.cells.spans)[:, 0]
-        shape = np.stack(
-            [10 * share, np.log(share), cells.first == 0, cells.last == cells.clips - 1]
-        )
-        evidence = proposal_map.cell_sums(inside, cells) / (share * cells.clips)
-        return evidence + start[:, cells.first] + end[:, cells.last] + self.prior[...] @ shape
+        clips, first, last = self.cells
+        share = (last + 1 - first) / clips
+        shape = np.stack([10 * share, np.log(share), first == 0, last == clips - 1])
+        evidence = proposal_map.cell_sums(inside, self.cells) / (last + 1 - first)
+        return evidence + start[:, first] + end[:, last] + self.prior[...] @ shape
 
     def loss(self, batch: Batch, bank: Bank | None, key: PRNGKeyArray) -> Float[Array, ""]:
         logits = self.logits(batch.video, batch.queries.text)
