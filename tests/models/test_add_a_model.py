@@ -20,7 +20,7 @@ def test_the_example_is_the_built_in_model():
 
 
 def test_the_example_trains_and_locates(tlrr, tmp_path, monkeypatch):
-    variable, _, *arguments = shlex.split(BLOCKS["sh"])
+    variable, _, *arguments = shlex.split(BLOCKS["sh"].replace("\\\n", ""))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv(*variable.split("="))
     Path("my_models").mkdir()

@@ -47,7 +47,7 @@ def test_a_baseline_reads_words_that_training_never_showed_and_their_match(name)
         found = current.predict(
             current.encode_video(batch.video), queries, current.precompute(None, 2)
         )
-        return found.scores, current.loss(batch, None, jax.random.key(0))
+        return found.scores + found.spans[..., 0], current.loss(batch, None, jax.random.key(0))
 
     scores, loss = run(weights)
     blind = run({key: array * ("match/" not in key) for key, array in weights.items()})

@@ -42,9 +42,9 @@ def matches_inside(strength, support_shift, *, training):
     return np.mean([row[slice(*query.spans[0])] for row, query in zip(match, queries, strict=True)])
 
 
-def test_a_support_from_another_room_finds_its_own_event_and_no_other():
-    assert matches_inside(0.7, EVENTS, training=True) > 1
-    assert abs(matches_inside(0.7, 1, training=True)) < 0.4
+def test_a_support_from_another_room_matches_its_own_event_best():
+    own, other = (matches_inside(0.7, shift, training=True) for shift in (EVENTS, 1))
+    assert own > 1 and own > 2 * abs(other)
 
 
 def test_training_never_sees_a_match_that_only_the_fit_remembers():

@@ -18,13 +18,15 @@ from tlrr_jax.models.sampling import sample_clips
 from tlrr_jax.records import Rows
 from tlrr_jax.spans import Cells
 
-_METRIC_SCALE = 1e-3  # The metric learns this much slower than the rest, or it would memorise.
+_DECAY = 1e-6  # Of the metric's weights.
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings(contract.Settings):
     clips: Annotated[int, Range(2, 256)] = 32  # Each field is a key: --config.model.clips=64
     decoding: Decoding = "expected"
+    # How far the metric may move. Larger ones memorise a few thousand labels on CLIP's features.
+    metric_scale: Annotated[float, Range(0)] = 1e-3
 
 
 class Similarity(contract.Model):
@@ -59,7 +61,7 @@ class Similarity(contract.Model):
         return {"vector": embed(self.encoder, sentences)}
 
     def logits(self, video: Arrays, text: Arrays) -> Float[Array, "batch cells"]:
-        direction = _METRIC_SCALE * text["vector"] @ self.metric[...]
+        direction = self.settings.metric_scale * text["vector"] @ self.metric[...]
         if self.features.has_text_side:  # The metric then only corrects the encoder's own.
             direction += text["vector"]
         match = jnp.einsum("bcd,bd->bc", video["clips"], direction)
@@ -73,7 +75,7 @@ class Similarity(contract.Model):
 
     def loss(self, batch: Batch, bank: Bank | None, key: PRNGKeyArray) -> Float[Array, ""]:
         logits = self.logits(batch.video, batch.queries.text)
-        penalty = jnp.square(_METRIC_SCALE * self.metric[...]).sum()
+        penalty = _DECAY * jnp.square(self.metric[...]).sum()
         return proposal_map.map_loss(logits, batch.spans, self.cells).mean() + penalty
 
     def precompute(self, bank: Bank | None, batch_size: int) -> HitTables:
