@@ -2,7 +2,8 @@
 
 Format 1 lacks `model.zero_shot_share`. Formats 1 and 2 lack their supports' recordings, drew their
 validation videos by another rule, and fitted settings and vocabulary on those videos too.
-Their baselines had only their published forms, and `tlrr_nearest` another relation network.
+Their `tlrr` read wording and position, their baselines had only the published forms, and
+`tlrr_nearest` had another relation network.
 """
 
 import dataclasses
@@ -14,10 +15,9 @@ import numpy as np
 from tlrr_jax.data_prep import splitting
 from tlrr_jax.records import Query, recording_by_name
 
-# By format and model: settings added since, at the values that give the behaviour of that time.
-_ADDED_SETTINGS = {(1, "tlrr"): {"zero_shot_share": 0.0}}
-# The same for the baselines, in formats 1 and 2 alike. One default has changed too.
-_FIRST_BASELINES: dict[str, dict[str, Any]] = {
+# By model: the settings that formats 1 and 2 lack, at the values that give their behaviour.
+_ADDED_SETTINGS: dict[str, dict[str, Any]] = {
+    "tlrr": {"any_moment": False, "one_look": False, "wording": True, "position": True},
     "tan2d": {"text": "words", "decoding": "peak"},
     "tlrr_nearest": {"relation": "product", "decoding": "peak", "unrelated_share": 0.25},
     "scdm": {"text": "words", "decoding": "peak"},
@@ -27,9 +27,8 @@ _FIRST_BASELINES: dict[str, dict[str, Any]] = {
 
 
 def added_settings(version: int, model: str) -> dict[str, Any]:
-    if version <= 2 and model in _FIRST_BASELINES:
-        return _FIRST_BASELINES[model]
-    return _ADDED_SETTINGS.get((version, model), {})
+    added = _ADDED_SETTINGS.get(model, {}) if version <= 2 else {}
+    return added | ({"zero_shot_share": 0.0} if (version, model) == (1, "tlrr") else {})
 
 
 def first_validation(train: Sequence[Query], share: float, seed: int) -> tuple[Query, ...]:
