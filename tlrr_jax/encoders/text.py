@@ -10,6 +10,7 @@ from tlrr_jax import limits
 from tlrr_jax.encoders import catalog, generated
 from tlrr_jax.encoders.sentence_cache import SentenceCache
 from tlrr_jax.errors import InputError, unknown
+from tlrr_jax.rewording.captions import as_caption
 
 GENERATED = generated.NAME
 NAMES = (*catalog.TEXT_ENCODERS, GENERATED)
@@ -82,6 +83,12 @@ class Embedder:
             pin = self._pins.get(name)
             self._versions[name] = catalog.resolve(name, catalog.TEXT_ENCODERS, pin)
         return self._versions[name]
+
+
+def as_prompts(name: str, sentences: Sequence[str]) -> list[str]:
+    """The sentences as captions, opening as CLIP's prompts do if the encoder reads pictures."""
+    opening = "a photo of " if name in catalog.FRAME_ENCODERS else ""
+    return [(opening + as_caption(text))[: limits.SENTENCE_CHARACTERS] for text in sentences]
 
 
 def check_sentences(sentences: Sequence[str]) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
+from tlrr_jax.encoders.text import as_prompts
 from tlrr_jax.encoders.vectors import unit_length
 from tlrr_jax.errors import InputError
 from tlrr_jax.fields import Range
@@ -22,7 +23,6 @@ from tlrr_jax.models.layers import standardize_over_time
 from tlrr_jax.models.proposal_map import Decoding, HitTables, cell_sums
 from tlrr_jax.models.sampling import CLIPS, stretch_means
 from tlrr_jax.records import Rows
-from tlrr_jax.rewording.captions import as_prompts
 from tlrr_jax.spans import Cells, coverage
 
 # The mean vector of these is taken from a query's, since what they all share names no event.
@@ -171,8 +171,8 @@ def text_directions(space: str, sentences: Sequence[str], embed: Embed) -> HostA
     "sentence" tells clips apart. "specific" has nothing generic left, so the level of its match
     means the same for any encoder.
     """
-    vectors = embed(space, as_prompts(sentences))
-    generic = embed(space, as_prompts(_GENERIC_SENTENCES)).mean(axis=0)
+    vectors = embed(space, as_prompts(space, sentences))
+    generic = embed(space, as_prompts(space, _GENERIC_SENTENCES)).mean(axis=0)
     sentence = unit_length(vectors - _GENERIC_SHARE * generic)
     return {"sentence": sentence, "specific": unit_length(vectors - generic)}
 

@@ -4,9 +4,6 @@
 Encoders learned from captions, so they also match that form with frames best.
 """
 
-from collections.abc import Sequence
-
-from tlrr_jax import limits
 from tlrr_jax.rewording import verbs
 from tlrr_jax.rewording.sentence import BE, Sentence, indefinite
 
@@ -27,11 +24,6 @@ def as_caption(text: str) -> str:
             sentence.replace(position, indefinite(sentence.word(position + 1)))
     _name_subject(sentence)
     return f"{sentence}."
-
-
-def as_prompts(sentences: Sequence[str], opening: str = "a photo of ") -> list[str]:
-    """What an encoder is given. The opening is CLIP's usual one (Radford et al., 2021)."""
-    return [(opening + as_caption(text))[: limits.SENTENCE_CHARACTERS] for text in sentences]
 
 
 def _inflect_verbs(sentence: Sentence) -> None:

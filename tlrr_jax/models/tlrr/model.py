@@ -19,6 +19,7 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from tlrr_jax.encoders.text import as_prompts
 from tlrr_jax.encoders.vectors import unit_length
 from tlrr_jax.fields import Range
 from tlrr_jax.models import clip_cues, contract, proposal_map
@@ -32,7 +33,6 @@ from tlrr_jax.models.tlrr.network import MapNetwork
 from tlrr_jax.models.tlrr.support_attention import Attention, SupportAttention
 from tlrr_jax.models.zero_shot import ZeroShot, ZeroShotSettings
 from tlrr_jax.records import FeatureDescription, Query, Rows, Span, VideoRows
-from tlrr_jax.rewording.captions import as_prompts
 from tlrr_jax.spans import Cells
 
 _SUPPORTS_SHOWN = 8  # An answer names this many of its supports.
@@ -120,9 +120,13 @@ class Tlrr(contract.Model):
     def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
         sentences = [query.sentence for query in train]
         self.basis.fit(list(dict.fromkeys(query.video for query in train)), rows)
-        self.attention.fit(sentences, self._meanings(sentences, embed))
+        self.attention.fit(
+            sentences, self._vectors(self.settings.sentence_encoder, sentences, embed)
+        )
         if self.uses_text_space:
-            self.text_mean[...] = jnp.asarray(self._looks(sentences, embed).mean(axis=0))
+            self.text_mean[...] = jnp.asarray(
+                self._vectors(self.features.space, sentences, embed).mean(axis=0)
+            )
         durations = np.array([query.seconds for query in train])
         lengths = np.diff([query.spans[0] for query in train])[:, 0]
         lengths = np.maximum(lengths, query_cues.SHORTEST_CLIPS * durations / self.cells.clips)
@@ -150,9 +154,15 @@ class Tlrr(contract.Model):
 
     def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
         """Each sentence's attention "key", and as "look", its vector in the features' basis."""
-        text = {"key": self.attention.keys(sentences, self._meanings(sentences, embed))}
+        text = {
+            "key": self.attention.keys(
+                sentences, self._vectors(self.settings.sentence_encoder, sentences, embed)
+            )
+        }
         if self.uses_text_space:
-            centred = self._looks(sentences, embed) - np.asarray(self.text_mean.get_value())
+            centred = self._vectors(self.features.space, sentences, embed) - np.asarray(
+                self.text_mean.get_value()
+            )
             text["look"] = self.basis.project(centred)
         return text | (self.zero_shot.prepare_text(sentences, embed) if self.zero_shot else {})
 
@@ -235,13 +245,12 @@ class Tlrr(contract.Model):
             direction = trust * direction + l2_normalize(self._text_prototypes(queries.text)[1])
         return direction @ self.basis.directions[...].T
 
-    def _meanings(self, sentences: Sequence[str], embed: Embed) -> Float[np.ndarray, "sentences _"]:
-        read = sentences if self.settings.wording else as_prompts(sentences, opening="")
-        return embed(self.settings.sentence_encoder, read)
-
-    def _looks(self, sentences: Sequence[str], embed: Embed) -> Float[np.ndarray, "sentences _"]:
-        read = sentences if self.settings.wording else as_prompts(sentences)
-        return embed(self.features.space, read)
+    def _vectors(
+        self, encoder: str, sentences: Sequence[str], embed: Embed
+    ) -> Float[np.ndarray, "sentences width"]:
+        return embed(
+            encoder, sentences if self.settings.wording else as_prompts(encoder, sentences)
+        )
 
     def _attend(self, queries: Queries, bank: Bank) -> Attention:
         allowed, limit = contract.may_support(queries, bank), self.settings.supports
