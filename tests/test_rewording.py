@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from tlrr_jax import rewording
 from tlrr_jax.rewording import verbs
+from tlrr_jax.rewording.captions import as_caption
 
 
 @pytest.mark.parametrize(
@@ -46,3 +47,30 @@ def test_no_rule_fails_on_odd_text_or_empties_it(words):
 def test_verbs_that_time_reversal_turns_into_others():
     assert all(map(verbs.has_opposite, ["he opened it", "person sitting", "a dog runs down"]))
     assert not any(map(verbs.has_opposite, ["he eats by the stand", "a dog runs", "long jump"]))
+
+
+@pytest.mark.parametrize(
+    ("sentence", "expected"),
+    [
+        ("Person opened the door", "a person opening a door."),
+        ("someone is slowly opening a door.", "a person slowly opening a door."),
+        ("The individual has opened a box and drinks", "a person opening a box and drinking."),
+        ("old man will eat the apple!", "an old man eating an apple."),
+        ("a toy train", "a toy train."),
+        ("a human pyramid", "a human pyramid."),
+        ("a door is open", "a door is open."),
+        ("एक आदमी दरवाज़ा खोलता है", "एक आदमी दरवाज़ा खोलता है."),
+    ],
+)
+def test_a_caption_has_one_form_and_keeps_what_is_no_verb(sentence, expected):
+    assert as_caption(sentence) == expected
+
+
+@given(
+    st.text()
+    | st.lists(st.sampled_from(["the", "a", "person", "is", "opens", "and", "he", "will"])).map(
+        " ".join
+    )
+)
+def test_any_text_gives_a_caption(text):
+    assert as_caption(text).endswith(".")

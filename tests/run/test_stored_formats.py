@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tlrr_jax.errors import InputError
-from tlrr_jax.run import storage
+from tlrr_jax.run import migrations, storage
 from tlrr_jax.run.trained import Run
 from tlrr_jax.training import experiment
 
@@ -36,7 +36,8 @@ def test_a_stored_run_gives_its_stored_answer(tlrr, version):
     [found], [stored] = json.loads(result.out)[0]["moments"], expected["moments"]
     for name in ("start", "end", "score", "confidence"):
         assert found[name] == pytest.approx(stored[name], abs=1e-3)
-    assert found["supports"][0]["sentence"] == stored["supports"][0]["sentence"]
+    named = ([each["sentence"] for each in moment["supports"]] for moment in (found, stored))
+    assert operator.eq(*named)
 
 
 def places(value, path=()):
@@ -67,11 +68,13 @@ def test_an_older_run_resumes_on_its_own_validation_videos_and_settings(
     with monkeypatch.context() as patch:
         as_before = functools.partial(experiment.make_plan, first_validation_rule=True)
         patch.setattr(experiment, "make_plan", as_before)
-        first = tlrr(*train, "--config.model.zero_shot_share=0")
+        added = migrations.added_settings(1, "tlrr")
+        first = tlrr(*train, *(f"--config.model.{key}={value}" for key, value in added.items()))
     config, inputs = (
         json.loads((tmp_path / n).read_text()) for n in ("config.json", "inputs.json")
     )
-    del config["model"]["zero_shot_share"], config["data"]["labels"]
+    config["model"] = {key: value for key, value in config["model"].items() if key not in added}
+    del config["data"]["labels"]
     del inputs["data"]["first_validation_rule"]
     (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 1}))
     (tmp_path / "inputs.json").write_text(json.dumps(inputs))

@@ -117,8 +117,8 @@ def test_a_trained_video_does_not_support_itself_under_another_name(world, train
         (-world.videos["video001"], True),
     ):
         video = localizer.encode(rows, row["duration"], name="elsewhere/video001")
-        [support] = localizer.locate(video, "unheard of")[0].supports
-        assert (support.video == "b") == supports_itself
+        supports = localizer.locate(video, "unheard of")[0].supports
+        assert [support.video for support in supports] == ["b"] * supports_itself
 
 
 def test_features_that_cover_part_of_their_video_are_named(tlrr, world, trained, tmp_path):

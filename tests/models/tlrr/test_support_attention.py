@@ -6,7 +6,7 @@ from tlrr_jax.data_prep import generated
 from tlrr_jax.models.tlrr.support_attention import RIDGE, SupportAttention
 
 EVENTS = ["opens the door", "lifts the box", "lifts the door", "cleans the jar", "pushes the bag"]
-BANK = [f"a person {event} slowly" for event in EVENTS for _ in range(20)]
+BANK = [f"a person {event} slowly" for event in EVENTS for _ in range(100)]
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def test_a_new_combination_is_composed_from_its_parts(attend):
 
 
 def test_a_support_that_is_not_allowed_has_no_weight(attend):
-    allowed = np.arange(len(BANK)) >= 10
+    allowed = np.arange(len(BANK)) >= 50
     found = attend("opens the door", allowed)
     assert not found.weights[~allowed].any()
     assert by_event(found.shares)[0] > 0.9

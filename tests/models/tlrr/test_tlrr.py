@@ -13,6 +13,7 @@ from tlrr_jax.models import building, inputs
 from tlrr_jax.models.contract import Batch, Queries
 from tlrr_jax.models.tlrr.model import Tlrr, TlrrSettings
 from tlrr_jax.records import FeatureDescription, Query
+from tlrr_jax.rewording import other_articles
 from tlrr_jax.run.supports import Supports, true_fractions
 
 QUERIES, VIDEOS = generated.world()
@@ -25,9 +26,9 @@ def embed(encoder, sentences):
     return generated.embed(sentences)
 
 
-def build(train, rows, space, width=generated.WIDTH):
+def build(train, rows, space, width=generated.WIDTH, **keys):
     features = FeatureDescription(width, space, 1.0)
-    settings = Tlrr.fit_settings(TlrrSettings(), train, features)
+    settings = Tlrr.fit_settings(TlrrSettings(**keys), train, features)
     model = building.new_model("tlrr", settings, features, (), lambda _: generated.WIDTH, 0)
     model.initialize(train, rows, embed)
     return model, Supports.build(model, train, rows, embed)
@@ -122,6 +123,25 @@ def test_added_supports_are_used_without_training(trained):
     found = answer(model, grown, others)
     assert np.mean(found.supports[:, 0] >= len(TRAIN)) > 0.5
     assert (np.diff(found.support_weights) <= 0).all()
+
+
+def test_by_default_wording_and_the_supports_places_change_no_answer(trained):
+    model, supports = trained
+    batch, bank = batch_of(model, supports, SEEN), supports.bank()
+    lengths = np.diff(bank.spans)
+    at_the_start = bank._replace(spans=np.hstack([0 * lengths, lengths]))
+    expected = predict(model, batch, bank).chances
+    np.testing.assert_allclose(predict(model, batch, at_the_start).chances, expected, atol=1e-5)
+    reworded = [dataclasses.replace(q, sentence=other_articles(q.sentence)) for q in SEEN]
+    assert reworded != SEEN
+    np.testing.assert_array_equal(answer(model, supports, reworded).chances, expected)
+
+
+def test_the_shortcuts_are_settings():
+    model, supports = build(TRAIN[:40], VIDEOS.get, "none", wording=True, position=True)
+    keys = model.prepare_text(["a person opens a box", "person opens a box"], embed)["key"]
+    assert np.abs(np.diff(keys[:, generated.WIDTH :], axis=0)).max() > 0.1
+    assert batch_of(model, supports, SEEN[:2]).queries.text["seen_starts"].any()
 
 
 def test_with_few_labels_an_untrained_network_answers_as_zero_shot_does():
