@@ -1,15 +1,18 @@
-"""The two TFDS builders. Importing this module imports TFDS, which takes a second.
+"""The TFDS builders. Importing this module registers them, and imports TFDS, which takes a second.
 
-Features and queries are separate datasets, so that an edited sentence or a new split of the same
-videos does not copy the features again. Each config is named by a fingerprint of its content.
+    import tlrr_jax.data_prep.builders
+    unseen = tfds.data_source("tlrr_queries/anet_unseen", split="unseen")
+
+Queries and features are separate datasets, so that all splits of some videos share one copy of
+their features.
 """
 
-import contextlib
+import dataclasses
 import functools
 import hashlib
-import io
-import logging
+import importlib
 import math
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -19,10 +22,11 @@ import numpy as np
 import tensorflow_datasets as tfds
 import tqdm
 
-from tlrr_jax.data_prep import store
+from tlrr_jax.configs.base import DataConfig
+from tlrr_jax.data_prep import credits, datasets, generated, splitting, store
 from tlrr_jax.encoders.vectors import to_float16
 from tlrr_jax.errors import InputError
-from tlrr_jax.records import Query, VideoRows
+from tlrr_jax.records import Query
 
 Examples = Iterator[tuple[str, dict[str, Any]]]
 Shards = dict[str, list[Callable[[], Examples]]]
@@ -37,40 +41,123 @@ class _LocalInfo(tfds.core.DatasetInfo):
 
 
 class _Builder(tfds.core.ShardBasedBuilder):
+    """Writes ArrayRecord files unless told otherwise, since reading those needs no TensorFlow."""
+
     VERSION = tfds.core.Version(store.VERSION)
 
-    def __init__(self, data_dir: Path, config: str) -> None:
-        with _quiet():
-            super().__init__(
-                data_dir=data_dir,
-                config=tfds.core.BuilderConfig(name=config, version=self.VERSION),
-                file_format="array_record",
-            )
+    def __init__(self, *, file_format: str | None = None, **options: Any) -> None:
+        super().__init__(file_format=file_format, **options)
+        if file_format is None and not self.is_prepared():
+            self.info.set_file_format(store.FILE_FORMAT, override=True)
 
-    def build(self) -> None:
-        """TFDS writes to a temporary folder, and renames it once the dataset is complete."""
-        with _quiet():
-            self.download_and_prepare(
-                download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-            )
+    def download_and_prepare(self, *, download_config: Any = None, **options: Any) -> None:
+        """As for any builder, but without asking TFDS's public bucket, which has no copy."""
+        settings = download_config or tfds.download.DownloadConfig()
+        is_written = not self.is_prepared() or settings.download_mode.overwrite_dataset
+        super().download_and_prepare(
+            download_config=dataclasses.replace(settings, try_download_gcs=False), **options
+        )
+        if is_written:
+            store.sign(self.data_dir)
+
+
+@dataclasses.dataclass(eq=False)
+class QueriesConfig(tfds.core.BuilderConfig):
+    """A dataset of `datasets.py` and its fold, or else someone's own `rows`, already split."""
+
+    dataset: str = datasets.CUSTOM
+    fold: int | None = None
+    rows: Sequence[Query] = dataclasses.field(default=(), repr=False)
+    videos: str | None = None  # The `tlrr_videos` dataset that `rows` were checked against.
+
+
+def _named_config(data: DataConfig) -> QueriesConfig:
+    preset = importlib.import_module(f"tlrr_jax.configs.{datasets.preset_name(data.dataset)}")
+    summary = str(preset.__doc__).partition("\n")[0]
+    return QueriesConfig(
+        name=datasets.config_name(data),
+        description=summary if data.fold is None else f"{summary} This is fold {data.fold}.",
+        dataset=data.dataset,
+        fold=data.fold,
+    )
+
+
+class TlrrQueries(_Builder):
+    """Sentences about videos with the spans, in seconds, where they are true.
+
+    Published annotations are split here, by manifest or by rule, and otherwise left as they are: a
+    span may reach past its video's end. `duration` is NaN where the annotations give none.
+    """
+
+    BUILDER_CONFIGS = [_named_config(data) for data in datasets.variants()]  # noqa: RUF012
+    MANUAL_DOWNLOAD_INSTRUCTIONS = (
+        "Put the dataset's annotation files in manual_dir, or in its own folder there, such as "
+        "charades/ or activitynet/. Those with a known address are otherwise downloaded."
+    )
+
+    def __init__(self, *, annotations: str | None = None, **options: Any) -> None:
+        """`annotations` is a folder to read in place of `manual_dir`."""
+        self._annotations = annotations
+        super().__init__(**options)
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        texts = dict.fromkeys(("id", "qid", "video", "recording", "sentence", "where"), np.str_)
+        numbers = {"spans": _float64((None, 2)), "duration": _float64(()), "position": np.int64}
+        dataset = datasets.DATASETS.get(self.builder_config.dataset)
+        homepage, citation = credits.CREDITS[dataset.folder] if dataset else (None, "")
+        return _LocalInfo(
+            builder=self,
+            description=self.__doc__,
+            features=tfds.features.FeaturesDict(texts | numbers),
+            homepage=homepage,
+            citation=citation + credits.PAPER,
+            metadata=tfds.core.MetadataDict(),
+            disable_shuffling=True,
+        )
+
+    def _shard_iterators_per_split(self, dl_manager: Any) -> Shards:
+        config = self.builder_config
+        if config.dataset == datasets.CUSTOM:
+            queries, folder, about = config.rows, "", {"videos": config.videos}
+        else:
+            data = DataConfig(config.dataset, fold=config.fold)
+            folder = self._annotations or self._find_annotations(data, dl_manager)
+            data = dataclasses.replace(data, annotations=folder)
+            queries, about = datasets.read(data), {"source": datasets.source_digest(data)}
+        names = {_split_name(name, k): name for k, name in enumerate(splitting.by_split(queries))}
+        self.info.metadata.update(about, splits=names)
+
+        def examples(split: str) -> Examples:
+            for position, query in enumerate(queries):
+                if query.split == split:
+                    yield query.id, _query_example(query, position, folder)
+
+        return {name: [functools.partial(examples, split)] for name, split in names.items()}
+
+    def _find_annotations(self, data: DataConfig, dl_manager: Any) -> str:
+        if data.dataset == generated.NAME:
+            return ""
+        try:
+            manual = Path(dl_manager.manual_dir)
+        except AssertionError:  # How TFDS says that the folder is missing or empty.
+            manual = None
+        return str(datasets.find_or_download(data, manual, Path(dl_manager.download_dir)))
 
 
 class TlrrVideos(_Builder):
-    """Each video's rows once, unsampled. The true values are `rows * scale`."""
+    """Every video of one feature file or folder, unsampled. The true values are `rows * scale`.
 
-    def __init__(
-        self,
-        data_dir: Path,
-        config: str,
-        *,
-        durations: Mapping[str, float],
-        rows: VideoRows,
-        source_bytes: int,
-    ) -> None:
-        self._durations, self._rows, self._source_bytes = durations, rows, source_bytes
-        self._first_video = next(iter(durations))
-        self._width = rows(self._first_video).shape[1]
-        super().__init__(data_dir, config)
+    `duration` is NaN where the file records none.
+    """
+
+    def __init__(self, *, source: store.FeatureSource | None = None, **options: Any) -> None:
+        if source is None:
+            raise InputError(
+                "tlrr_videos has a config for each feature file, which `tlrr train` builds and "
+                "names. Load it by that name, with training's `data.cache` as data_dir."
+            )
+        self._features, self._videos, self._width = source
+        super().__init__(**options)
 
     def _info(self) -> tfds.core.DatasetInfo:
         rows = tfds.features.Tensor(
@@ -82,16 +169,20 @@ class TlrrVideos(_Builder):
             features=tfds.features.FeaturesDict(
                 {"video": np.str_, "duration": _float64(()), "rows": rows, "scale": np.float32}
             ),
-            metadata=tfds.core.MetadataDict(width=self._width, row_counts=[], digests=[]),
+            citation=credits.PAPER,
+            metadata=tfds.core.MetadataDict(),
+            disable_shuffling=True,
         )
 
     def _shard_iterators_per_split(self, dl_manager: Any) -> Shards:
-        videos = list(self._durations)
-        shards = min(math.ceil(self._source_bytes / _SHARD_BYTES) or 1, _MOST_SHARDS)
+        videos = self._videos
+        source_bytes = sum(path.stat().st_size for path in self._features.files(videos))
+        shards = min(math.ceil(source_bytes / _SHARD_BYTES) or 1, _MOST_SHARDS)
         size = math.ceil(len(videos) / shards)
         progress = tqdm.tqdm(
             desc="Storing features", total=len(videos), unit="video", delay=2, disable=None
         )
+        self.info.metadata.update(ids=[], digests=[])
         return {
             "videos": [
                 functools.partial(self._examples, videos[start : start + size], progress)
@@ -101,61 +192,60 @@ class TlrrVideos(_Builder):
 
     def _examples(self, videos: Sequence[str], progress: tqdm.tqdm) -> Examples:
         for video in videos:
-            rows, scale = to_float16(self._rows(video))
-            if rows.shape[1] != self._width:
-                raise InputError(
-                    f"The features of {video!r} have width {rows.shape[1]}, but those of "
-                    f"{self._first_video!r} have width {self._width}."
-                )
-            self.info.metadata["row_counts"].append(len(rows))
-            digest = hashlib.sha256(rows.data).hexdigest()[:16]
-            self.info.metadata["digests"].append(f"{digest}*{scale}")
-            duration = np.array(self._durations[video], np.float64)
-            yield video, {"video": video, "duration": duration, "rows": rows, "scale": scale}
             progress.update()
+            try:
+                rows, scale = to_float16(self._features.rows(video))
+                duration = _seconds(self._features.duration(video))
+            except InputError:  # The ingest has checked every video that is annotated.
+                continue
+            if rows.shape[1] == self._width:
+                ids = self._features.ids_of(video)
+                digest = hashlib.sha256(rows.data).hexdigest()[:16]
+                self.info.metadata["ids"].append(ids)
+                self.info.metadata["digests"].append(f"{digest}*{scale}")
+                yield video, {"video": ids[0], "duration": duration, "rows": rows, "scale": scale}
 
 
-class TlrrQueries(_Builder):
-    """Sentences and their true spans in seconds. `metadata["videos"]` names their rows' dataset."""
-
-    def __init__(
-        self, data_dir: Path, config: str, *, splits: Mapping[str, Sequence[Query]], videos: str
-    ) -> None:
-        self._splits, self._videos = splits, videos
-        super().__init__(data_dir, config)
-
-    def _info(self) -> tfds.core.DatasetInfo:
-        texts = dict.fromkeys(("id", "video", "sentence"), np.str_)
-        return _LocalInfo(
-            builder=self,
-            description=self.__doc__,
-            features=tfds.features.FeaturesDict({**texts, "spans": _float64((None, 2))}),
-            metadata=tfds.core.MetadataDict(videos=self._videos),
-        )
-
-    def _shard_iterators_per_split(self, dl_manager: Any) -> Shards:
-        return {
-            _split_name(name, position): [functools.partial(self._examples, queries)]
-            for position, (name, queries) in enumerate(self._splits.items())
-        }
-
-    def _examples(self, queries: Sequence[Query]) -> Examples:
-        for query in queries:
-            texts = {"id": query.id, "video": query.video, "sentence": query.sentence}
-            yield query.id, {**texts, "spans": np.array(query.spans, np.float64)}
+def read_queries(folder: Path) -> list[Query]:
+    """What a built `tlrr_queries` holds, in the order of its annotations."""
+    builder, queries = tfds.builder_from_directory(folder), {}
+    for name, split in builder.info.metadata["splits"].items():
+        source = builder.as_data_source(name)
+        for example in source.__getitems__(range(len(source))):
+            queries[int(example["position"])] = _query(example, split)
+    return [queries[position] for position in sorted(queries)]
 
 
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """Silences TFDS, which announces a download and warns of configs not in `BUILDER_CONFIGS`."""
-    logger = logging.getLogger("absl")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with contextlib.redirect_stdout(io.StringIO()):
-            yield
-    finally:
-        logger.setLevel(level)
+def _query_example(query: Query, position: int, folder: str) -> dict[str, Any]:
+    return {
+        "id": query.id,
+        "qid": query.qid or "",
+        "video": query.video,
+        "recording": query.recording,
+        "sentence": query.sentence,
+        "where": query.where.removeprefix(f"{Path(folder)}{os.sep}"),
+        "spans": np.array(query.spans, np.float64),
+        "duration": _seconds(query.duration),
+        "position": position,
+    }
+
+
+def _query(example: Mapping[str, Any], split: str) -> Query:
+    texts = {
+        key: example[key].decode() for key in ("id", "video", "sentence", "recording", "where")
+    }
+    duration = float(example["duration"])
+    return Query(
+        spans=tuple(map(tuple, example["spans"].tolist())),
+        duration=None if math.isnan(duration) else duration,
+        split=split,
+        qid=example["qid"].decode() or None,
+        **texts,
+    )
+
+
+def _seconds(duration: float | None) -> np.ndarray:
+    return np.array(math.nan if duration is None else duration, np.float64)
 
 
 def _float64(shape: tuple[int | None, ...]) -> tfds.features.Tensor:

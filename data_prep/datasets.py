@@ -6,15 +6,13 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-import numpy as np
-
-from tlrr_jax import spans
+from tlrr_jax import digests
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep import downloads, generated, manifests, splitting
+from tlrr_jax.data_prep import activities, downloads, generated, manifests, splitting
 from tlrr_jax.data_prep.splitting import FOLDS
-from tlrr_jax.errors import InputError, unknown
-from tlrr_jax.readers import annotations, tables, text_files
-from tlrr_jax.readers.annotations import own_rows, timecode
+from tlrr_jax.errors import InputError, MissingFeaturesError, unknown
+from tlrr_jax.readers import annotations
+from tlrr_jax.readers.annotations import timecode
 from tlrr_jax.records import Query
 
 CUSTOM = "custom"
@@ -46,60 +44,9 @@ class Dataset:
         """Whether it has no split but by fold, so that an unset `data.fold` means the first."""
         return bool(self.labels) or "{fold}" in (self.manifest or "")
 
-
-def _charades_actions(queries: Sequence[Query], paths: Sequence[Path]) -> list[set[str]]:
-    """The action classes whose intervals fit the query's moment best."""
-    actions = {}
-    for path in paths:
-        for row in tables.read(path, ("id", "actions")).rows:
-            items = [item.split() for item in row.values.get("actions", "").split(";") if item]
-            times = [own_rows.span(item[1:], row.where) for item in items]
-            actions[row.values.get("id")] = [item[0] for item in items], np.reshape(times, (-1, 2))
-    labels = []
-    for query in queries:
-        classes, intervals = actions.get(query.video, ([], np.empty((0, 2))))
-        ious = spans.iou(intervals, np.array(query.spans[0]))
-        best = spans.is_hit(ious, ious.max(initial=0)) & (ious > 0)
-        labels.append({classes[k] for k in np.flatnonzero(best)})
-    return labels
-
-
-def _activitynet_activities(queries: Sequence[Query], paths: Sequence[Path]) -> list[set[str]]:
-    """The activities of the query's video."""
-    try:
-        [(_, videos)] = text_files.read_json(paths[0])
-        return [
-            {str(item["label"]) for item in videos[query.video]["annotations"]}
-            if query.video in videos
-            else set()
-            for query in queries
-        ]
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{paths[0]} does not list each video's activities: {error}") from None
-
-
-def _thumos_classes(queries: Sequence[Query], paths: Sequence[Path]) -> list[set[str]]:
-    """A query's class is its sentence. Every cliff dive is labelled as a dive too."""
-    return [{query.sentence.removeprefix("cliff ")} for query in queries]
-
-
-def _read_thumos(path: Path) -> list[Query]:
-    """THUMOS14's folder has `ClassName_val.txt` for each class, with lines of `VIDEO START END`."""
-    if not path.is_dir():
-        return annotations.read(path)
-    rows = [
-        tables.Row(
-            f"{file}:{number}",
-            dict(zip(own_rows.REQUIRED, [*line.split(), sentence], strict=False)),
-        )
-        for file in sorted(path.glob("*_val.txt"))
-        if (sentence := " ".join(re.findall("[A-Z][a-z]*", file.stem)).lower()) != "ambiguous"
-        for number, line in enumerate(text_files.read_text(file).split("\n"), 1)
-        if line.strip()
-    ]
-    if not rows:
-        raise InputError(f"{path} holds no files such as BaseballPitch_val.txt.")
-    return own_rows.read(tables.Table(rows), "validation")
+    @property
+    def has_folds(self) -> bool:
+        return self.is_one_of_folds or downloads.QVHIGHLIGHTS_VAL in self.files
 
 
 def _neutral_subject(sentence: str) -> str:
@@ -120,7 +67,7 @@ DATASETS = {
     "charades_unseen_strict": dataclasses.replace(_CHARADES, manifest="charades_unseen_strict"),
     "charades_verbs": dataclasses.replace(_CHARADES_VERBS, reword=_neutral_subject),
     "charades_verbs_original": _CHARADES_VERBS,
-    "charades_activity": dataclasses.replace(_CHARADES, labels=_charades_actions),
+    "charades_activity": dataclasses.replace(_CHARADES, labels=activities.charades_actions),
     "charades_cg": Dataset(downloads.CHARADES_CG, _CHARADES.videos, "charades_cg"),
     "charades_cd": Dataset(downloads.CHARADES_CD, _CHARADES.videos, "charades_cd"),
     "anet": _ANET,
@@ -128,14 +75,16 @@ DATASETS = {
     "anet_unseen_strict": dataclasses.replace(_ANET, manifest="anet_unseen_strict"),
     "anet_400_500": dataclasses.replace(_ANET, manifest="anet_400_500"),
     "anet_activity": Dataset(
-        (*_ANET.files, downloads.ACTIVITYNET_LABELS), _ANET.videos, labels=_activitynet_activities
+        (*_ANET.files, downloads.ACTIVITYNET_LABELS),
+        _ANET.videos,
+        labels=activities.activitynet_activities,
     ),
     "anet_cg": Dataset(downloads.ACTIVITYNET_CG, _ANET.videos, "activitynet_cg"),
     "thumos": Dataset(
         (downloads.THUMOS_VALIDATION,),
         downloads.THUMOS_VIDEOS,
-        labels=_thumos_classes,
-        reader=_read_thumos,
+        labels=activities.thumos_classes,
+        reader=activities.read_thumos,
     ),
     "tacos": Dataset(downloads.TACOS, downloads.TACOS_VIDEOS),
     "qvhighlights": Dataset(
@@ -151,8 +100,7 @@ def read(
 
     `videos` are ids known to exist, so that two of them are never taken for one video.
     """
-    if data.fold not in (None, *range(FOLDS)):
-        raise InputError(f"`data.fold` must be 0 to {FOLDS - 1}, not {data.fold}.")
+    _check_fold(data)
     if data.dataset == generated.NAME:
         return generated.world()[0]
     if data.dataset == CUSTOM:
@@ -175,12 +123,88 @@ def read(
         held_out = splitting.label_folds(labels, FOLDS, seed=0)[data.fold or 0]
         return splitting.hold_out_labels(queries, labels, held_out, seed=0)
     if dataset.manifest:
-        queries = manifests.apply(dataset.manifest.format(fold=data.fold or 0), queries)
+        queries = manifests.apply(_manifest(data, dataset), queries)
     elif data.fold is not None:
         queries = splitting.fold(queries, data.fold, FOLDS)
     if dataset.reword:
         return [dataclasses.replace(q, sentence=dataset.reword(q.sentence)) for q in queries]
     return queries
+
+
+def variants() -> list[DataConfig]:
+    """Every dataset that needs no rows of the user's, and every fold of one."""
+    named = [
+        DataConfig(name, fold=fold)
+        for name, dataset in DATASETS.items()
+        for fold in (None, *range(FOLDS * dataset.has_folds))
+    ]
+    return [*named, DataConfig(generated.NAME)]
+
+
+def preset_name(dataset: str) -> str:
+    return "quickstart" if dataset == generated.NAME else dataset
+
+
+def config_name(data: DataConfig) -> str:
+    """What TFDS calls one of the `variants`."""
+    _check_fold(data)
+    if data.fold is None or data.dataset == generated.NAME:
+        return preset_name(data.dataset)
+    return f"{data.dataset}_fold{data.fold}"
+
+
+def source_digest(data: DataConfig) -> str | None:
+    """Of the files that `read` would read. None if the default folder lacks some of them."""
+    if data.dataset == generated.NAME:
+        return digests.of_value([list(vars(query).values()) for query in generated.world()[0]])
+    dataset = _dataset(data)
+    if not data.annotations and _missing_annotations(data, dataset):
+        return None
+    places = _annotation_paths(data, dataset).values()
+    paths = [
+        path for place in places for path in (place, *sorted(place.glob("*"))) if path.is_file()
+    ]
+    if dataset.manifest:
+        paths.append(manifests.path_of(_manifest(data, dataset)))
+    return digests.of_value([[path.name for path in paths], digests.of_files(paths)])
+
+
+def is_edited(data: DataConfig) -> bool:
+    """Whether an annotation file that is here differs from the one published."""
+    if data.dataset == generated.NAME:
+        return False
+    dataset = _dataset(data)
+    found = ((file, file.within(_folder(data, dataset))) for file in dataset.files)
+    return any(
+        file.sha256 not in (None, digests.of_file(path))
+        for file, path in found
+        if path and path.is_file()
+    )
+
+
+def annotation_folder(data: DataConfig) -> str:
+    """The folder that `read` reads, after downloading what it may."""
+    if data.dataset == generated.NAME:
+        return ""
+    _annotation_paths(data, dataset := _dataset(data))
+    return str(_folder(data, dataset))
+
+
+def find_or_download(data: DataConfig, manual: Path | None, download_root: Path) -> Path:
+    """The folder of the annotations, as TFDS users place them: under `manual`, or else fetched."""
+    dataset = _dataset(data)
+    fetched = download_root / dataset.folder
+    for folder in (manual / dataset.folder, manual, fetched) if manual else (fetched,):
+        if all(file.within(folder) for file in dataset.files):
+            return folder
+    if not all(file.sha256 for file in dataset.files):
+        needed = (f"  {file.name}: {file.origin}" for file in dataset.files)
+        where = f"{manual or 'manual_dir'}/{dataset.folder}/"
+        raise InputError("\n".join([f"{data.dataset} needs these files in {where}:", *needed]))
+    for file in dataset.files:
+        if not file.within(fetched):
+            downloads.download(file, fetched)
+    return fetched
 
 
 def find_features(data: DataConfig) -> str:
@@ -189,7 +213,7 @@ def find_features(data: DataConfig) -> str:
         return str(generated.feature_file())
     if data.dataset == CUSTOM:
         if not data.features:
-            raise InputError(_OWN_FILES)
+            raise (MissingFeaturesError if data.annotations else InputError)(_OWN_FILES)
         return data.features
     dataset = _dataset(data)
     if data.features:
@@ -205,7 +229,7 @@ def find_features(data: DataConfig) -> str:
         *(f"  {origin}" for origin in dataset.videos.origins),
         f"  your own, from the videos: tlrr extract VIDEOS --out {home / _OWN_FEATURES[0]}",
     ]
-    raise InputError("\n".join([*lines, *_missing_annotations(data, dataset)]))
+    raise MissingFeaturesError("\n".join([*lines, *_missing_annotations(data, dataset)]))
 
 
 _OWN_FILES = (
@@ -220,9 +244,18 @@ def _dataset(data: DataConfig) -> Dataset:
     dataset = DATASETS[data.dataset]
     if data.fold is None or dataset.is_one_of_folds:
         return dataset
-    if downloads.QVHIGHLIGHTS_VAL not in dataset.files:
+    if not dataset.has_folds:
         raise InputError(f"{data.dataset} has no folds: unset `data.fold`.")
     return dataclasses.replace(dataset, files=(downloads.QVHIGHLIGHTS_VAL,))
+
+
+def _check_fold(data: DataConfig) -> None:
+    if data.fold not in (None, *range(FOLDS)):
+        raise InputError(f"`data.fold` must be 0 to {FOLDS - 1}, not {data.fold}.")
+
+
+def _manifest(data: DataConfig, dataset: Dataset) -> str:
+    return str(dataset.manifest).format(fold=data.fold or 0)
 
 
 def _folder(data: DataConfig, dataset: Dataset) -> Path:
@@ -252,7 +285,7 @@ def _missing_annotations(data: DataConfig, dataset: Dataset) -> list[str]:
     fetched = not data.annotations and all(file.sha256 for file in missing)
     lines = [
         f"{data.dataset} needs these annotations in {folder}/ (--config.data.annotations=FOLDER)"
-        + (", and downloads them itself once it has features:" if fetched else ":"),
+        + (", and downloads them itself:" if fetched else ":"),
         *(f"  {file.name}: {file.origin}" for file in missing),
     ]
     if missing == [downloads.QVHIGHLIGHTS_TRAIN]:

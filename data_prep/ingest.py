@@ -1,20 +1,25 @@
 """The one way from annotations and features, or a folder of videos, to checked queries.
 
 Training, evaluation, `add-supports` and `export` all come through here. In order: read the
-annotations, find or extract each video's features, settle durations, clip the spans, identify the
-recordings, split, and store in TFDS.
+queries, find or extract each video's features, settle durations, clip the spans, identify the
+recordings, and store the features in TFDS.
+
+A named dataset's queries come out of TFDS, already split. A user's own rows can only be split once
+their features have shown which videos are copies, so they pass through TFDS last.
 """
 
 import contextlib
+import dataclasses
 import functools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tlrr_jax import digests
 from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.data_prep import (
+    blank,
     datasets,
     feature_statistics,
     generated,
@@ -28,7 +33,7 @@ from tlrr_jax.data_prep.store import Store
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError
 from tlrr_jax.readers import names
-from tlrr_jax.readers.annotations.timecode import Clock
+from tlrr_jax.readers.annotations.timecode import Clock, ClockOf
 from tlrr_jax.readers.features import Features
 from tlrr_jax.records import TRAIN, VAL, Corpus, FeatureDescription, FeatureStatistics, Query
 from tlrr_jax.video import extraction, feature_files, finding, timecode
@@ -55,34 +60,63 @@ def load_corpus(
     trained: set[str] | None = None,
 ) -> Corpus:
     """The split dataset, with its rows in TFDS. For `trained`, see `splitting.assign`."""
+    store = Store(data.cache)
     with open_labels(data, expected) as labels:
         queries = splitting.assign(
             labels.queries, data, seed, unusable=labels.unusable, trained=trained
         )
-        durations = dict(sorted({query.video: query.seconds for query in queries}.items()))
-        features, store = labels.features, Store(data.cache)
-        name = digests.of_value([features.digest(durations), durations])
-        size = sum(path.stat().st_size for path in features.files(durations))
-        stored = store.videos(name, durations, features.rows, size)
-    splits = splitting.by_split(queries)
-    rows = [(q.id, q.video, q.sentence, q.spans, q.duration, q.split) for q in queries]
-    fingerprint = digests.of_value([rows, stored.digests, labels.description.space])
-    store.queries(f"{data.dataset}_{digests.of_value([fingerprint, stored.name])}", splits, stored)
-    counts = labels.counts | _count_leaks(queries)
-    is_generated = data.dataset == generated.NAME or features.generated
+        videos = {query.video for query in queries}
+        stored = store.videos(labels.features, videos, labels.description.width)
+    if data.dataset == datasets.CUSTOM:
+        queries = store.own_queries(queries, stored.name)
     return Corpus(
-        splits, stored, labels.description, fingerprint, counts, is_generated, labels.statistics
+        splitting.by_split(queries),
+        stored,
+        labels.description,
+        _fingerprint(queries, stored.digests, labels.description),
+        labels.counts | _count_leaks(queries),
+        data.dataset == generated.NAME or labels.features.generated,
+        labels.statistics,
+    )
+
+
+def load_blank_corpus(
+    data: DataConfig,
+    seed: int,
+    expected: Expected | None = None,
+    *,
+    trained: set[str] | None = None,
+) -> Corpus:
+    """The same from annotations alone, for a model that needs no video. Every row is zero."""
+    queries, counts = _split_annotations(data, seed, trained)
+    description = expected.features if expected else blank.description(data)
+    rows = blank.rows(queries, description)
+    if data.dataset == datasets.CUSTOM:
+        queries = Store(data.cache).own_queries(queries, videos=None)
+    return Corpus(
+        splitting.by_split(queries),
+        rows,
+        dataclasses.replace(description, blank=True),
+        _fingerprint(queries, [str(description.rows_per_second)], description),
+        counts | _count_leaks(queries),
     )
 
 
 def load_queries(data: DataConfig, seed: int) -> list[Query]:
-    """The queries of `load_corpus`, storing nothing. Without `data.features`, none are read."""
+    """The queries of `load_corpus`. No features are stored, nor without `data.features` read."""
     if data.features:
         with open_labels(data) as labels:
             return splitting.assign(labels.queries, data, seed, unusable=labels.unusable)
-    annotated = datasets.read(data)
-    queries, _ = clip_to_videos(annotated)
-    return splitting.assign(queries, data, seed, unusable=_left_out(annotated, queries))
+    return _split_annotations(data, seed)[0]
+
+
+def read_annotated(
+    data: DataConfig, videos: Collection[str] = (), clock_of: ClockOf | None = None
+) -> list[Query]:
+    """The queries, none clipped or dropped yet. For the other arguments, see `datasets.read`."""
+    if data.dataset == datasets.CUSTOM:
+        return datasets.read(data, videos, clock_of)
+    return Store(data.cache).queries(data)
 
 
 @contextlib.contextmanager
@@ -95,7 +129,7 @@ def open_labels(data: DataConfig, expected: Expected | None = None) -> Iterator[
     with Features(features_path) as features:
         space = features.space(data.feature_space)
         if annotated is None:
-            annotated = available = datasets.read(data, features.ids)
+            annotated = available = read_annotated(data, features.ids)
         available = matching.keep_available(
             available, features.find, features.ids, place, skip_missing=data.skip_missing
         )
@@ -142,7 +176,7 @@ def _extract(
             raise InputError(f"{folder} has no video {video!r}.{names.suggestion(video, videos)}")
         return timecode.read_clock(videos[id_])
 
-    annotated = datasets.read(data, videos, clock_of)
+    annotated = read_annotated(data, videos, clock_of)
     queries = matching.keep_available(
         annotated, find, videos, folder, skip_missing=data.skip_missing
     )
@@ -154,6 +188,22 @@ def _extract(
     wanted = {id_: path for id_, path in videos.items() if id_ in used}
     file = feature_files.cached_feature_file(wanted, extractor, skip_unreadable=data.skip_missing)
     return annotated, queries, str(file)
+
+
+def _split_annotations(
+    data: DataConfig, seed: int, trained: set[str] | None = None
+) -> tuple[list[Query], dict[str, int]]:
+    """Without features, only its name tells which recording a video is."""
+    annotated = read_annotated(data)
+    queries, counts = clip_to_videos(annotated)
+    unusable = _left_out(annotated, queries)
+    return splitting.assign(queries, data, seed, unusable=unusable, trained=trained), counts
+
+
+def _fingerprint(queries: Sequence[Query], videos: list[str], features: FeatureDescription) -> str:
+    """Stored runs resume only on the same one, so what goes into it must never change."""
+    rows = [(q.id, q.video, q.sentence, q.spans, q.duration, q.split) for q in queries]
+    return digests.of_value([rows, videos, features.space])
 
 
 def _check_rate(rate: float, trained: float, stated: float | None, place: str) -> None:

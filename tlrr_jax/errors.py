@@ -12,6 +12,10 @@ class BusyError(InputError):
     """Another process holds a folder. The same call can succeed later."""
 
 
+class MissingFeaturesError(InputError):
+    """No video features were named or found. The message says how to get them."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a mistyped name, with the nearest valid one."""
     names = sorted(known)

@@ -58,6 +58,7 @@ class FeatureDescription:
     space: str  # The encoder or backbone that made the rows, or "none" if it has no name.
     rows_per_second: float  # As recorded by `tlrr extract`, else the median over videos.
     revision: str | None = None  # Of the frame encoder, if `tlrr extract` recorded it.
+    blank: bool = False  # There were no features, and the model needs none: every row is zero.
 
     @property
     def has_text_side(self) -> bool:

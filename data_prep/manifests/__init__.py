@@ -21,10 +21,14 @@ _log = logging.getLogger(__name__)
 Key = tuple[str, str, str]  # Part, video, k.
 
 
+def path_of(name: str) -> Path:
+    return FOLDER / f"{name}.txt"
+
+
 def read(name: str) -> tuple[dict[Key, str], str]:
     """The split of each query, and a digest of the sentences that it was made from."""
     splits, digest = {}, ""
-    for line in (FOLDER / f"{name}.txt").read_text(encoding="utf-8").splitlines():
+    for line in path_of(name).read_text(encoding="utf-8").splitlines():
         if line.startswith("#"):
             digest = line.split()[-1]
         elif line.startswith("["):

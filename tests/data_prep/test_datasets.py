@@ -9,7 +9,7 @@ import pytest
 
 from tlrr_jax import config, digests
 from tlrr_jax.configs.base import DataConfig
-from tlrr_jax.data_prep import datasets, downloads, manifests, splitting
+from tlrr_jax.data_prep import activities, datasets, downloads, manifests, splitting
 from tlrr_jax.data_prep.ingest import load_corpus, load_queries
 from tlrr_jax.data_prep.manifests import __main__ as regenerate
 from tlrr_jax.errors import InputError
@@ -99,7 +99,11 @@ def test_qvhighlights_folds_test_each_query_once(real_data):
 def test_a_charades_query_has_the_actions_that_fit_its_moment(tmp_path):
     (tmp_path / "a.csv").write_text("id,actions\nA,c1 0 5;c2 4 9;c3 4 9\nB,\n")
     queries = [Query("", video, "", ((4, 8.5),)) for video in "ABC"]
-    assert datasets._charades_actions(queries, [tmp_path / "a.csv"]) == [{"c2", "c3"}, set(), set()]
+    assert activities.charades_actions(queries, [tmp_path / "a.csv"]) == [
+        {"c2", "c3"},
+        set(),
+        set(),
+    ]
 
 
 def test_the_checksums_are_those_of_the_published_files(real_data):

@@ -1,10 +1,17 @@
 """Build the data if needed, train or resume, evaluate, and print the table."""
 
 import argparse
+import logging
+from typing import TYPE_CHECKING
 
 from tlrr_jax import config
 from tlrr_jax.cli import flags
-from tlrr_jax.errors import InputError
+from tlrr_jax.errors import InputError, MissingFeaturesError
+
+if TYPE_CHECKING:
+    from tlrr_jax.run.results import Results
+
+_log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
     from tlrr_jax.training import api
 
     if args.mode == "train":
-        results = api.train(args.config, workdir=args.workdir, overrides=args.overrides).results
+        results = _train(args)
     else:
         results = api.evaluate(
             args.workdir, args.config, out=args.out, overrides=args.overrides, force=args.force
@@ -58,3 +65,25 @@ def run(args: argparse.Namespace) -> None:
     if devices.is_writer():
         print(table.describe(results))
         print(f"Results and predictions: {storage.folder_at(args.out or results.run)}")
+
+
+def _train(args: argparse.Namespace) -> "Results":
+    """Without features, the paper's splits show what they can before they stop."""
+    from tlrr_jax.reproduce import paper
+    from tlrr_jax.training import api
+
+    chosen = config.load(args.config, args.overrides)
+    try:
+        return api.train(chosen, workdir=args.workdir).results
+    except MissingFeaturesError:
+        if chosen.data.dataset not in paper.SPLIT_SIZES or args.distributed or args.coordinator:
+            raise
+
+    from tlrr_jax.reproduce import without_features
+
+    try:
+        for paragraph in without_features.sizes_and_controls(chosen):
+            print(paragraph, end="\n\n", flush=True)
+    except InputError as error:
+        _log.warning("Cannot run the controls that need no video: %s", error)
+    return api.train(chosen, workdir=args.workdir).results  # Says what is still missing.

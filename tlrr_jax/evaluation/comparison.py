@@ -19,6 +19,7 @@ from tlrr_jax.run.results import (
     read_answers,
 )
 
+BLINDING_KEYS = ("use_text", "use_video")  # A run that turns one off is always named so.
 _FirstStressed = dict[str, tuple[Pooled, Pooled]]  # By test: the scores under it, and its effect.
 
 
@@ -72,11 +73,12 @@ class Comparison:
     @classmethod
     def of_run(cls, results: Results) -> Self:
         """One run's stored scores, as a comparison of one row."""
-        splits = {}
+        blinded = [f"{key}=False" for key in BLINDING_KEYS if not results.model.get(key, True)]
+        name, splits = ", ".join([results.model["name"], *blinded]), {}
         for split, scores in results.splits.items():
             row = _row(scores, [results], split, [results.run], seeds=1)
             stress = {test: StressRow(**vars(result)) for test, result in scores.stress.items()}
-            splits[split] = {results.model["name"]: dataclasses.replace(row, stress=stress)}
+            splits[split] = {name: dataclasses.replace(row, stress=stress)}
         return cls(results.data.generated, splits)
 
     def to_json(self) -> dict[str, Any]:

@@ -119,6 +119,7 @@ class Model(nnx.Module):
     # Published settings by `model.preset`: "charades", "activitynet" or "tacos".
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     needs_labels: ClassVar[bool] = True
+    needs_video: ClassVar[bool] = True  # False: it also trains where there are no features.
     uses_supports: ClassVar[bool] = False
     # The loss of a batch is not the mean of its examples' losses, so it cannot be accumulated.
     couples_examples: ClassVar[bool] = False

@@ -11,6 +11,8 @@ from tlrr_jax.records import Query, Rows, VideoRows
 
 
 class Prior(contract.Model):
+    needs_video = False
+
     def build_layers(self, text_width: contract.TextWidth, rngs: nnx.Rngs) -> None:
         self.scores = nnx.Variable(jnp.zeros(len(fixed_window.WINDOWS)))
 

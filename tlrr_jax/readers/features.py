@@ -68,13 +68,13 @@ class Features:
 
     def rows_and_fewest(self, video: str) -> tuple[Rows, int]:
         """The rows, and how many the shortest of the streams joined in them had."""
-        pairs = zip(self._streams, self._ids(video), strict=True)
+        pairs = zip(self._streams, self.ids_of(video), strict=True)
         parts = [stream.parts(id_) for stream, id_ in pairs]
         return join(list(map(join, parts))), min(len(rows) for each in parts for rows in each)
 
     def duration(self, video: str) -> float | None:
         """In seconds, if the file records it."""
-        for stream, id_ in zip(self._streams, self._ids(video), strict=True):
+        for stream, id_ in zip(self._streams, self.ids_of(video), strict=True):
             if (recorded := stream.attribute(id_, "duration")) is not None:
                 return cells.duration(recorded, f"{stream.path}, video {id_!r}")
         return None
@@ -99,7 +99,7 @@ class Features:
 
     def files(self, videos: Iterable[str]) -> list[Path]:
         """Every file that these videos' rows come from."""
-        ids = [self._ids(video) for video in videos]
+        ids = [self.ids_of(video) for video in videos]
         return [
             path
             for k, stream in enumerate(self._streams)
@@ -108,13 +108,14 @@ class Features:
 
     def digest(self, videos: Collection[str]) -> str:
         """Changes whenever these videos' rows or durations could have."""
-        ids = [self._ids(video) for video in sorted(videos)]
+        ids = [self.ids_of(video) for video in sorted(videos)]
         paths = self.files(sorted(videos))
         is_many = len(paths) > len(self._streams)
         layout = [_LAYOUT_RULES, *(path.name for path in paths)] if is_many else []
         return digests.of_value([ids, layout, digests.of_files(paths)])
 
-    def _ids(self, video: str) -> tuple[str, ...]:
+    def ids_of(self, video: str) -> tuple[str, ...]:
+        """As `find`, for a video that must be there."""
         if (ids := self.find(video)) is None:
             if len(self.ids) > 20:
                 raise InputError(f"{self.place} has no features for the video {video!r}.")

@@ -11,11 +11,11 @@ from etils import epath
 
 from tlrr_jax import config
 from tlrr_jax.errors import InputError
+from tlrr_jax.evaluation.comparison import BLINDING_KEYS
 from tlrr_jax.records import Query
 from tlrr_jax.run import storage
 from tlrr_jax.run.results import AnsweredQuery, Results, read_answers, test_sets
 
-_BLINDING_KEYS = ("use_text", "use_video")
 _RECIPE = ("train.steps", "train.batch_size", "train.learning_rate", "train.refit")
 
 
@@ -153,7 +153,7 @@ def _name(folder: RunFolder, among: Sequence[RunFolder]) -> str:
         for key, value in settings.items()
         if (
             not value
-            if key in _BLINDING_KEYS
+            if key in BLINDING_KEYS
             else any(other.get(key, value) != value for other in alike)
         )
     ]

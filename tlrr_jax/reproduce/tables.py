@@ -23,7 +23,7 @@ def count(bases: Mapping[str, Config]) -> Records:
     return {
         preset: {
             split: dataclasses.asdict(counts) | {"paper": paper.SPLIT_SIZES[preset][split]}
-            for split, counts in splitting.sizes(datasets.read(base.data)).items()
+            for split, counts in splitting.sizes(ingest.read_annotated(base.data)).items()
         }
         for preset, base in bases.items()
     }

@@ -14,11 +14,11 @@ from etils import epath
 from tlrr_jax import config as configs
 from tlrr_jax import files
 from tlrr_jax.configs.base import Config
-from tlrr_jax.data_prep import ingest
 from tlrr_jax.errors import InputError
 from tlrr_jax.models import registry
 from tlrr_jax.run import storage
 from tlrr_jax.run.results import Results
+from tlrr_jax.training import corpora
 
 PathLike = str | os.PathLike[str]
 
@@ -54,7 +54,7 @@ def train(
     chosen = configs.load(config, overrides)
     registry.find(chosen.model["name"])
     folder = _writable(workdir, chosen) if workdir else None
-    corpus = ingest.load_corpus(chosen.data, chosen.seed)
+    corpus = corpora.load(chosen)
 
     from tlrr_jax.training import experiment
 

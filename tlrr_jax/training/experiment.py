@@ -10,7 +10,6 @@ from jax.sharding import Mesh
 
 from tlrr_jax import devices, files
 from tlrr_jax.configs.base import Config
-from tlrr_jax.data_prep import ingest
 from tlrr_jax.evaluation import scoring
 from tlrr_jax.inference.predictor import Predictor
 from tlrr_jax.models import building
@@ -19,7 +18,7 @@ from tlrr_jax.records import TRAIN, VAL, Corpus
 from tlrr_jax.run import migrations, provenance, storage
 from tlrr_jax.run.results import Results, ScoredData, SplitResult, answer_files, test_sets
 from tlrr_jax.run.trained import Run
-from tlrr_jax.training import stages, workdir
+from tlrr_jax.training import corpora, stages, workdir
 from tlrr_jax.training.plan import Plan, make_plan, new_run
 
 _log = logging.getLogger(__name__)
@@ -73,9 +72,7 @@ def evaluate(config: Config, folder: epath.Path, out: epath.Path, *, force: bool
     splits_as_trained = trained and (
         out == folder or (config.data.labels and config.data == stored.data)
     )
-    corpus = ingest.load_corpus(
-        config.data, config.seed, run.expects, trained=None if splits_as_trained else trained
-    )
+    corpus = corpora.load(config, run.expects, trained=None if splits_as_trained else trained)
     outputs = Outputs("train --mode=eval", force=force)
     if out == folder:
         remedy = "To score it so, add --out=ANOTHER_FOLDER."
