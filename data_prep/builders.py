@@ -11,6 +11,7 @@ import dataclasses
 import functools
 import hashlib
 import importlib
+import inspect
 import math
 import os
 import re
@@ -22,6 +23,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 import tqdm
 
+from tlrr_jax import threads
 from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.data_prep import credits, datasets, generated, splitting, store
 from tlrr_jax.encoders.vectors import to_float16
@@ -47,13 +49,13 @@ class _Builder(tfds.core.ShardBasedBuilder):
 
     def __init__(self, *, file_format: str | None = None, **options: Any) -> None:
         super().__init__(file_format=file_format, **options)
-        if file_format is None and not self.is_prepared():
+        if file_format is None and not self.data_path.exists():
             self.info.set_file_format(store.FILE_FORMAT, override=True)
 
     def download_and_prepare(self, *, download_config: Any = None, **options: Any) -> None:
         """As for any builder, but without asking TFDS's public bucket, which has no copy."""
         settings = download_config or tfds.download.DownloadConfig()
-        is_written = not self.is_prepared() or settings.download_mode.overwrite_dataset
+        is_written = not self.data_path.exists() or settings.download_mode.overwrite_dataset
         super().download_and_prepare(
             download_config=dataclasses.replace(settings, try_download_gcs=False), **options
         )
@@ -107,7 +109,7 @@ class TlrrQueries(_Builder):
         homepage, citation = credits.CREDITS[dataset.folder] if dataset else (None, "")
         return _LocalInfo(
             builder=self,
-            description=self.__doc__,
+            description=inspect.getdoc(self),
             features=tfds.features.FeaturesDict(texts | numbers),
             homepage=homepage,
             citation=citation + credits.PAPER,
@@ -165,7 +167,7 @@ class TlrrVideos(_Builder):
         )
         return _LocalInfo(
             builder=self,
-            description=self.__doc__,
+            description=inspect.getdoc(self),
             features=tfds.features.FeaturesDict(
                 {"video": np.str_, "duration": _float64(()), "rows": rows, "scale": np.float32}
             ),
@@ -191,19 +193,24 @@ class TlrrVideos(_Builder):
         }
 
     def _examples(self, videos: Sequence[str], progress: tqdm.tqdm) -> Examples:
-        for video in videos:
+        for video, read in zip(videos, threads.map_in_order(self._read, videos), strict=True):
             progress.update()
-            try:
-                rows, scale = to_float16(self._features.rows(video))
-                duration = _seconds(self._features.duration(video))
-            except InputError:  # The ingest has checked every video that is annotated.
-                continue
-            if rows.shape[1] == self._width:
-                ids = self._features.ids_of(video)
-                digest = hashlib.sha256(rows.data).hexdigest()[:16]
+            if read:
+                (example, digest), ids = read, self._features.ids_of(video)
                 self.info.metadata["ids"].append(ids)
-                self.info.metadata["digests"].append(f"{digest}*{scale}")
-                yield video, {"video": ids[0], "duration": duration, "rows": rows, "scale": scale}
+                self.info.metadata["digests"].append(digest)
+                yield video, {"video": ids[0], **example}
+
+    def _read(self, video: str) -> tuple[dict[str, Any], str] | None:
+        try:
+            rows, scale = to_float16(self._features.rows(video))
+            duration = _seconds(self._features.duration(video))
+        except InputError:  # The ingest has checked every video that is annotated.
+            return None
+        if rows.shape[1] != self._width:
+            return None
+        digest = f"{hashlib.sha256(rows.data).hexdigest()[:16]}*{scale}"
+        return {"duration": duration, "rows": rows, "scale": scale}, digest
 
 
 def read_queries(folder: Path) -> list[Query]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from tlrr_jax import digests
+from tlrr_jax import digests, threads
 from tlrr_jax.data_prep.recordings import content_digest
 from tlrr_jax.errors import InputError
 from tlrr_jax.readers import names
@@ -81,7 +81,8 @@ def summarize(queries: Sequence[Query], features: Features) -> dict[str, VideoSu
         )
 
     def read_all() -> list[VideoSummary]:
-        return list(map(read, tqdm(videos, "Reading features", leave=False, delay=2, disable=None)))
+        summaries = threads.map_in_order(read, videos)
+        return list(tqdm(summaries, "Reading features", len(videos), False, delay=2, disable=None))
 
     cached = digests.remembered([VideoSummary._fields, features.digest(videos)], read_all)
     summaries = dict(zip(videos, map(VideoSummary._make, cached), strict=True))

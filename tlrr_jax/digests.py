@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tlrr_jax import files
+from tlrr_jax import files, threads
 
 if TYPE_CHECKING:
     from etils import epath
@@ -36,7 +36,7 @@ def of_files(paths: Sequence[Path]) -> str:
     """One digest of the files' content. They are read again only if one was touched or moved."""
 
     def compute() -> str:
-        return of_value([of_file(path) for path in paths])
+        return of_value(list(threads.map_in_order(of_file, paths)))
 
     stats = [path.stat() for path in paths]
     if any(time.time() - stat.st_ctime < _SETTLED_SECONDS for stat in stats):

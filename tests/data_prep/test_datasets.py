@@ -6,10 +6,13 @@ import threading
 from collections import defaultdict
 
 import pytest
+import tensorflow_datasets as tfds
 
+import tlrr_jax.data_prep.builders  # noqa: F401
 from tlrr_jax import config, digests
 from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.data_prep import activities, datasets, downloads, manifests, splitting
+from tlrr_jax.data_prep.clipping import clip_to_videos
 from tlrr_jax.data_prep.ingest import load_corpus, load_queries
 from tlrr_jax.data_prep.manifests import __main__ as regenerate
 from tlrr_jax.errors import InputError
@@ -52,7 +55,7 @@ def test_the_real_annotations_give_nearly_the_papers_counts(real_data, name, wit
 @pytest.mark.parametrize("fold", range(4))
 def test_the_verb_folds_are_those_that_results_were_measured_on(real_data, fold):
     def rows(data):
-        queries = load_queries(data, 0)
+        queries, _ = clip_to_videos(datasets.read(data))
         return [(q.video, q.spans, q.duration, q.split, q.sentence.rstrip(".")) for q in queries]
 
     reference = rows(DataConfig(annotations=f"{real_data}/charades/novel_verbs/fold{fold}.jsonl"))
@@ -158,6 +161,13 @@ def test_a_failed_download_keeps_nothing(served, tmp_path, content, message):
         (served / "sta.txt").write_bytes(content)
     with pytest.raises(InputError, match=f"{message}.*data/charades/sta.txt"):
         datasets.read(DataConfig("charades"))
+    assert not (tmp_path / "data").exists()
+
+
+def test_the_builder_downloads_what_manual_dir_lacks(served, tmp_path):
+    (served / "sta.txt").write_bytes(CONTENT)
+    [example] = tfds.data_source("tlrr_queries/charades", split="train", data_dir=tmp_path / "tfds")
+    assert example["sentence"] == b"a door opens"
     assert not (tmp_path / "data").exists()
 
 

@@ -36,14 +36,14 @@ def test_tfds_loads_what_was_built_without_a_network(own_data, monkeypatch, caps
     rows = np.array([[0.5, 1], [2, 0]])  # Ends in zero bytes, which strings lose.
     data = own_data([{"video": "é", "end": 2.1}], {"é": rows})
     corpus = load_corpus(data, 0)
-    [folder] = Path(data.cache, "tlrr_queries").iterdir()
+    [folder] = Path(data.cache, "tlrr_queries").glob("custom_*")
     options = {"data_dir": data.cache, "download": False}
     queries = tfds.data_source(f"tlrr_queries/{folder.name}", split="train", **options)
     assert (queries[0]["id"].decode(), queries[0]["spans"].tolist()) == ("rows/é/0", [[1, 2.1]])
     [video] = tfds.data_source(queries.dataset_info.metadata["videos"], split="videos", **options)
     np.testing.assert_array_equal(video["rows"], rows.astype(np.float16), strict=True)
     np.testing.assert_array_equal(corpus.rows("é"), rows.astype(np.float32), strict=True)
-    assert video["duration"] == 30
+    assert queries[0]["duration"] == 30 and video["video"].decode() == "é"
     assert not contacts
     assert capsys.readouterr().out == ""
 
@@ -126,6 +126,15 @@ def test_edits_are_never_missed_and_moves_change_nothing(own_data, tmp_path):
     assert len({corpus.fingerprint for corpus in (first, reworded, doubled)}) == 3
 
 
+def test_a_feature_file_is_stored_once_for_all_sets_of_its_videos(own_data):
+    unasked = {"broken": ONES * np.nan, "wide": np.ones((15, 9))}
+    data = own_data([{"video": "v_b"}], {"a": ONES, "b": 2 * ONES, "c": 3 * ONES} | unasked)
+    assert load_corpus(data, 0).rows("v_b").max() == 2
+    Path(data.annotations).write_text(Path(data.annotations).read_text().replace("v_b", "c"))
+    assert load_corpus(data, 0).rows("c").max() == 3
+    assert len(list(Path(data.cache, "tlrr_videos").iterdir())) == 1
+
+
 def test_a_warm_start_reads_no_features_until_they_change(own_data, monkeypatch):
     monkeypatch.setattr(digests, "_SETTLED_SECONDS", 0)
     data = own_data(TWO)
@@ -158,7 +167,7 @@ def test_a_second_machine_fetches_from_the_mirror(own_data, tmp_path, monkeypatc
     monkeypatch.setattr(files, "is_remote", lambda place: place == data.cache)
     first = load_corpus(data, 0)
     monkeypatch.setenv("TLRR_CACHE", str(tmp_path / "second"))
-    monkeypatch.delattr(builders._Builder, "build")
+    monkeypatch.setattr(builders._Builder, "download_and_prepare", None)
     second = load_corpus(data, 0)
     assert (second.fingerprint, second.rows("b").sum()) == (first.fingerprint, 60)
 
@@ -198,7 +207,7 @@ def test_durations_come_from_the_features_or_their_rate(own_data, tmp_path):
     writer = FeatureWriter(path, feature_space="minilm", encoder_revision="r", fps=1)
     writer.add([("a", ONES, 15, StoredVideo())])
     corpus = load_corpus(dataclasses.replace(data, features=str(path)), 0)
-    assert dataclasses.astuple(corpus.features) == (4, "minilm", 1.0, "r")
+    assert dataclasses.astuple(corpus.features) == (4, "minilm", 1.0, "r", False)
     with pytest.raises(InputError, match="lasts 30 s here, but 15 s"):
         load_corpus(own_data([{"video": "a"}], features=str(path)), 0)
 

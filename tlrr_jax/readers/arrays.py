@@ -4,6 +4,7 @@ import contextlib
 import io
 import math
 import pickle
+import threading
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from tlrr_jax.records import Rows
 
 _CROPS = (3, 5, 10)  # How many crops of a frame extractors take.
 _NPY, _ZIP, _PICKLE = b"\x93NUMPY", b"PK\x03\x04", b"\x80"
+_ONE_THREAD = threading.Lock()  # The warning filters belong to the whole process.
 
 
 @contextlib.contextmanager
@@ -112,7 +114,7 @@ def read_state_dict(path: Path) -> dict[str, np.ndarray]:
     except ImportError:
         raise InputError(f"Reading {path} needs PyTorch: pip install torch") from None
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _ONE_THREAD, warnings.catch_warnings(action="ignore"):
             stored = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise InputError(
