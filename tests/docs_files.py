@@ -32,7 +32,8 @@ def write_moments(path, videos=VIDEOS, seed=0):
 def write_features(path, width=512):
     """Of our made-up videos, and of a few in each split of any published set under data/."""
     videos = dict(FEATURED)
-    presets = [DataConfig(name) for name in ("charades", "charades_unseen", "anet_unseen")]
+    names = ("charades", "charades_unseen", "charades_verbs", "anet_unseen")
+    presets = [DataConfig(name) for name in names]
     for data in [*presets, DataConfig("qvhighlights", fold=0)] if Path("data").exists() else []:
         for split in splitting.by_split(datasets.read(data)).values():
             videos |= {query.video: query.duration for query in split[:12]}

@@ -43,6 +43,10 @@ def shrunk(words):
         words += ["--config.model.width=8", "--config.train.batch_size=4"]
     if words[0] == "reproduce":
         words += ["--jobs=1", "--models=tlrr,prior" if words[1] == "unseen" else "--models=tan2d"]
+    if "--config.eval.stress=True" in words:
+        words += ["--jobs=1", "--config.eval.stress_tests=rotated"]
+    if "--config=charades_verbs" in words:
+        words += ["--folds=data.fold=0"]
     if "--seeds" in words:
         words += ["--seeds=0"]
     if is_published(words) and words[0] != "score" and "--mode=eval" not in words:
@@ -89,12 +93,16 @@ def test_commands_on_published_annotations_run(tlrr, real_data, lines):
 
 
 @pytest.mark.parametrize("programs", pages_with(lambda page: blocks(page, "python")))
-def test_python_runs(programs):
+def test_python_runs(programs, request):
     for program in programs:
         make(*re.findall(r'"([^"]+)"', program))
         Path("program.py").write_text(program)
         if "def get_config" in program:
             assert config.load("program.py").model["name"] == "tan2d"
+        elif "tfds." in program:
+            Path("data").symlink_to(request.getfixturevalue("real_data"))
+            exec(program, names := {})
+            assert len(names["unseen"]) == 2679
         else:
             exec(program, {})
             assert Path("NEW_RUN/weights.safetensors").exists() or Path("bars.pdf").exists()

@@ -1,8 +1,10 @@
 import json
+import re
 
 import pytest
 
 import tlrr_jax
+from tlrr_jax.data_prep import manifests
 from tlrr_jax.errors import InputError
 
 
@@ -26,19 +28,22 @@ def test_other_models_and_unknown_durations_still_need_features(world, tmp_path)
         tlrr_jax.train("custom", overrides={"data.annotations": rows, "model.name": "prior"})
 
 
-def test_the_headline_command_shows_sizes_and_controls_and_stops(
-    tlrr, real_data, tmp_path, monkeypatch
-):
+def test_the_headline_command_shows_sizes_and_controls_and_stops(tlrr, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "data/activitynet").mkdir(parents=True)
+    entry = {"duration": 30, "timestamps": [[1, 9]] * 4, "sentences": ["a door opens"] * 4}
+    listed = manifests.read("anet_unseen")[0]
+    for part in ("train", "val", "test"):
+        videos = [video for its_part, video, _ in listed if its_part == part][::100]
+        (folder / f"{part}.json").write_text(json.dumps(dict.fromkeys(videos, entry)))
     result = tlrr(
-        *("train", "--config=anet_unseen", "--workdir=mine", "--config.data.labels=100"),
-        f"--config.data.annotations={real_data / 'activitynet'}",
+        *("train", "--config=anet_unseen", "--workdir=mine"),
         *("--config.model.sentence_encoder=generated", "--config.train.steps=2"),
         *("--config.train.validations=1", "--config.train.refit=False"),
     )
     lines = result.out.replace(" ", "")
-    assert "|anet_unseen|unseen|2679|2553|" in lines
-    assert "|unseen|2679|tlrr,use_video=False|" in lines and "|unseen|2679|prior|" in lines
+    [count] = re.findall(r"\|anet_unseen\|unseen\|(\d+)\|2553\|", lines)
+    assert f"|unseen|{count}|tlrr,use_video=False|" in lines and f"|unseen|{count}|prior|" in lines
     assert result.code == 2 and "tlrr extract VIDEOS" in result.err.splitlines()[-1]
     assert "tlrr_queries/anet_unseen" in result.err and not (tmp_path / "mine").exists()
     [results] = tmp_path.glob("runs/*/results.json")
