@@ -12,11 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import filelock
 import numpy as np
 from etils import epath
 
-from tlrr_jax import digests, files
+from tlrr_jax import digests, files, locks
 from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.data_prep import datasets
 from tlrr_jax.errors import InputError
@@ -183,7 +182,7 @@ class Store:
                 f"{FILE_FORMAT}, or set `data.cache` to another folder."
             )
         try:
-            with filelock.FileLock(self._root / ".locks" / folder.parent.name):
+            with locks.held(self._root / ".locks" / folder.parent.name):
                 if _is_usable(folder, source):
                     return
                 for leftover in folder, *folder.parent.glob("*incomplete*"):
