@@ -44,7 +44,7 @@ def video(rows, start=0, end=0):
 
 
 @pytest.mark.parametrize(
-    ("rows", "duration", "start", "end"), [(30, 30, 9, 17), (150, 300, 40, 100), (24, 6, 12, 20)]
+    ("rows", "duration", "start", "end"), [(30, 30, 9, 17), (150, 300, 40, 100), (72, 18, 36, 60)]
 )
 def test_finds_an_event_of_any_length(locate, rows, duration, start, end):
     found = locate(video(rows, start, end), duration)

@@ -16,6 +16,7 @@ GENERATED = generated.NAME
 NAMES = (*catalog.TEXT_ENCODERS, GENERATED)
 
 _CHUNK = 512  # The cache is written after every so many sentences.
+_REMEMBERED = 2**16  # Vectors kept in memory for each encoder, since the cache is slow to open.
 
 
 class Embedder:
@@ -30,6 +31,7 @@ class Embedder:
         self._pins = dict(revisions or {})
         self._versions: dict[str, catalog.EncoderVersion] = {}
         self._towers: dict[str, Callable[[Sequence[str]], np.ndarray]] = {}
+        self._recent: dict[str, dict[str, np.ndarray]] = {}
 
     @property
     def revisions(self) -> dict[str, dict[str, str]]:
@@ -55,17 +57,25 @@ class Embedder:
             return np.zeros((0, width), np.float32)
         if name == GENERATED:
             return self.encode(name, sentences)
+        recent = self._recent.setdefault(name, {})
+        if len(recent) > _REMEMBERED:
+            recent.clear()
+        if unknown_yet := set(sentences) - recent.keys():
+            recent |= self._through_cache(name, unknown_yet)
+        return np.stack([recent[sentence] for sentence in sentences])
+
+    def _through_cache(self, name: str, sentences: set[str]) -> dict[str, np.ndarray]:
         cache = SentenceCache(name, self._version(name).revision)
-        vectors = cache.read(set(sentences))
+        vectors = cache.read(sentences)
         # Sorted, so that sentences that open alike meet in a chunk and share that work.
-        missing = sorted(set(sentences) - vectors.keys())
+        missing = sorted(sentences - vectors.keys())
         quiet = None if len(missing) > _CHUNK else True
         with tqdm.tqdm(total=len(missing), desc=name, unit="sentence", disable=quiet) as bar:
             for start in range(0, len(missing), _CHUNK):
                 chunk = missing[start : start + _CHUNK]
                 vectors |= cache.add(chunk, self.encode(name, chunk))
                 bar.update(len(chunk))
-        return np.stack([vectors[sentence] for sentence in sentences])
+        return vectors
 
     def encode(self, name: str, sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
         """The vectors that a call gives, but computed afresh and not cached."""

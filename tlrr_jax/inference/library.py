@@ -191,6 +191,8 @@ def every_occurrence(
                 moment = dataclasses.replace(
                     verdict.moment, score=float(score), confidence=event.chance * (chance or 1)
                 )
+                if event.strength < events.LEAST_STRENGTH:
+                    verdict = verdict._replace(local_logit=-math.inf)  # It is never found.
                 kept[question.sentence] += _confident(
                     [verdict._replace(moment=moment)], min_confidence or 0
                 )

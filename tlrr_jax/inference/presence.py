@@ -136,13 +136,11 @@ def least_logit(
     seconds: float,
     videos: int,
     unusualness: float,
-    best: float,
     calibrated: tuple[float, float] | None = None,
 ) -> float:
     """The logit at which an event counts as found, in a search of so much footage.
 
     Args:
-        best: the highest logit that the sentence got in this search.
         calibrated: a run's own bar, and the length of the videos that it holds for.
     """
     bar, usual_seconds = calibrated or (_BAR, PART_SECONDS)
@@ -151,7 +149,12 @@ def least_logit(
     )
     # People ask one video for what is in it. In many, an unusual sentence finds mostly look-alikes.
     bar += _UNUSUAL * (1 - 1 / videos) * unusualness
-    return max(min(bar, _HIGHEST_BAR), min(_RIVAL * best, best))
+    return min(bar, _HIGHEST_BAR)
+
+
+def look_alike_logit(best: float) -> float:
+    """Below this lie the look-alikes of an event whose highest logit in a search is `best`."""
+    return min(_RIVAL * best, best)
 
 
 def _nearest(

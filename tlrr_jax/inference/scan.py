@@ -20,6 +20,7 @@ _HIGHEST_BACKGROUND, _BACKGROUND_NOISE = 3.5, 1.5
 # Nor is a clear and steady match the background if, in a lull, it falls to a share of itself.
 CLEAR_LEVEL, _STEADY, _LULL_ROWS, _LULL_SHARE = 3.0, 1.1, 10, 0.25
 _STILL = 0.1  # The median step over the mean one, below which pictures stand still.
+_OUTLYING = 3.0  # Rows so many spreads over the median are no part of the background.
 _NOISE_ROWS = 1.0  # A mean over this many rows is half noise.
 # A match that goes on beside a span counts against it: it is part of something longer.
 _FLANK = 0.3
@@ -54,7 +55,8 @@ class Matches:
     ) -> None:
         self.match, self.level = match.astype(np.float64), level
         self.excess = self.match - np.median(self.match)  # Over the background.
-        self.spread = 1.48 * float(np.median(abs(self.excess)))  # Unmoved by events.
+        quiet = self.match[self.excess <= _OUTLYING * _robust_spread(self.match)]
+        self.spread = _robust_spread(quiet)  # Of the background, so long events do not widen it.
         steps = abs(np.diff(self.match)) if len(match) > 1 else np.zeros(1)
         # Between still pictures, the few large steps are cuts and not noise.
         is_still = np.median(steps) < _STILL * steps.mean()
@@ -83,6 +85,11 @@ class Matches:
     def heights(self, noise_rows: float) -> Float[np.ndarray, " spans"]:
         """Each span's mean excess, shrunk where it rests on few rows."""
         return self.inside * np.sqrt(self.lengths / (self.lengths + noise_rows))
+
+
+def _robust_spread(values: Float[np.ndarray, " rows"]) -> float:
+    """The median absolute deviation, scaled to equal a Gaussian's standard deviation."""
+    return 1.48 * float(np.median(abs(values - np.median(values))))
 
 
 def choose_stretches(

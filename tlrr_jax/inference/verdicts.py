@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from tlrr_jax import spans
+from tlrr_jax.encoders.text import as_prompts
 from tlrr_jax.inference import presence
 from tlrr_jax.inference.answers import Moment, ScoreMap, Support
 from tlrr_jax.inference.merging import Located
@@ -27,6 +28,7 @@ _GAIN_WEIGHT = 0.15
 # Presence is judged for minutes at a time. A span with this share of the confidence of its video's
 # best is only near the event.
 _LONG_SHOT = 0.02
+_CLEAR_HIT_LOGIT = float(logit(0.6))
 _LEAST_GAIN = 1e-12
 _SUPPORTS_SHOWN = 5
 _ALIKE = 0.5  # The cosine from which a support's sentence is worth naming.
@@ -100,22 +102,31 @@ def conclude(
 ) -> list[Moment]:
     """Says which of a sentence's moments are found, in a search of so many videos and seconds."""
     logits = [verdict.local_logit for verdict in verdicts if verdict.local_logit is not None]
-    fitted, least = run.calibration, _LEAST_MODEL_LOGIT
+    fitted, least, rivalled, best_video = run.calibration, _LEAST_MODEL_LOGIT, -math.inf, None
     if logits and run.model.scans:
         calibrated = None
         if fitted.least_presence is not None or verdicts[0].text_logit is None:
             bar = _LEAST_MODEL_LOGIT if fitted.least_presence is None else fitted.least_presence
             calibrated = bar, run.data.video_seconds or presence.PART_SECONDS
         unusualness *= min(presence_weights(run, has_text=True)[0], 1)
-        least = presence.least_logit(seconds, videos, unusualness, max(logits), calibrated)
+        least = presence.least_logit(seconds, videos, unusualness, calibrated)
+        best = max(verdicts, key=lambda verdict: verdict.local_logit or 0)
+        rivalled, best_video = presence.look_alike_logit(max(logits)), best.moment.video
+
+    def is_there(verdict: Verdict) -> bool:
+        # Presence grows with an event's length, so a long one must not hide a clear short one.
+        is_clear = verdict.moment.video == best_video and verdict.hit_logit >= _CLEAR_HIT_LOGIT
+        bar = least if is_clear else max(least, rivalled)
+        return verdict.local_logit is None or bool(verdict.local_logit >= bar)
+
     alike = _alike(run, sentence, {row for verdict in verdicts for row, _ in verdict.supports})
     surest = defaultdict[str, float](float)
-    for moment in (verdict.moment for verdict in verdicts if _is_there(verdict, least)):
+    for moment in (verdict.moment for verdict in verdicts if is_there(verdict)):
         surest[moment.video] = max(surest[moment.video], moment.confidence or 0)
     return [
         dataclasses.replace(
             verdict.moment,
-            found=_is_there(verdict, least)
+            found=is_there(verdict)
             and (verdict.moment.confidence or 0) >= _LONG_SHOT * surest[verdict.moment.video],
             supports=tuple(
                 _support(run, row, weight) for row, weight in verdict.supports if row in alike
@@ -154,10 +165,6 @@ def score_map(run: Run, question: Question, reading: Reading) -> ScoreMap:
     return ScoreMap(*jax.tree.map(lambda column: column[order], columns))
 
 
-def _is_there(verdict: Verdict, least_logit: float) -> bool:
-    return verdict.local_logit is None or bool(verdict.local_logit >= least_logit)
-
-
 def _hit_chance(run: Run, reading: Reading | None, hit_logit: Any) -> Any:
     if reading and run.calibration.confidence:
         return sigmoid(run.calibration.confidence(hit_logit))
@@ -186,8 +193,9 @@ def _alike(run: Run, sentence: str, rows: set[int]) -> set[int]:
     """The rows of the bank whose sentences mean much the same as this one."""
     if not rows:
         return set()
+    encoder = run.model.settings.sentence_encoder
     sentences = [sentence, *(run.supports.queries[row].sentence for row in rows)]
-    asked, *others = run.embed(run.model.settings.sentence_encoder, sentences)
+    asked, *others = run.embed(encoder, as_prompts(encoder, sentences))
     return {row for row, vector in zip(rows, others, strict=True) if asked @ vector >= _ALIKE}
 
 

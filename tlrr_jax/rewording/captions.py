@@ -4,6 +4,8 @@
 Encoders learned from captions, so they also match that form with frames best.
 """
 
+import functools
+
 from tlrr_jax.rewording import verbs
 from tlrr_jax.rewording.sentence import BE, Sentence, indefinite
 
@@ -15,6 +17,7 @@ _BETWEEN = frozenset("also just now then".split())  # These may stand before a v
 _JOINS = frozenset("and then while or".split())
 
 
+@functools.lru_cache(maxsize=2**16)
 def as_caption(text: str) -> str:
     """A sentence that no rule fits, as in another language, only gains a full stop."""
     sentence = Sentence(text.lower().strip().rstrip(".! "))
