@@ -119,7 +119,7 @@ class ZeroShot(contract.Model):
         variance = (centred**2).sum(axis=2).mean(axis=1)[:, None, None] + _FLOOR
         # A ridge solve turns down the few directions along which the whole scenery changes.
         ridge = jnp.eye(clips) + centred @ centred.mT / (_SCENERY * clips * variance)
-        whitened = jnp.linalg.inv(ridge) @ centred * jnp.sqrt(self.features.width / variance)
+        whitened = _inverse(ridge) @ centred * jnp.sqrt(self.features.width / variance)
 
         similarity = clip_cues.self_similarity(centred)
         strength = clip_cues.boundary_strength(similarity, clips / _BOUNDARY_PARTS)
@@ -175,6 +175,18 @@ def text_directions(space: str, sentences: Sequence[str], embed: Embed) -> HostA
     generic = embed(space, as_prompts(space, _GENERIC_SENTENCES)).mean(axis=0)
     sentence = unit_length(vectors - _GENERIC_SHARE * generic)
     return {"sentence": sentence, "specific": unit_length(vectors - generic)}
+
+
+def _inverse(ridge: Float[Array, "batch clips clips"]) -> Float[Array, "batch clips clips"]:
+    """Newton-Schulz iteration, for eigenvalues from 1 to 1 + 1 / `_SCENERY`.
+
+    LAPACK's threads would spin beside JAX's, and slow a search severalfold.
+    """
+    identity = jnp.eye(ridge.shape[-1])
+    inverse = identity / (1 + 0.5 / _SCENERY)
+    for _ in range(5):  # Each round squares an error that starts at one half.
+        inverse = inverse @ (2 * identity - ridge @ inverse)
+    return inverse
 
 
 def _flanks(cells: Cells) -> Float[np.ndarray, "clips cells"]:
