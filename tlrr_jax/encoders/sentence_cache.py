@@ -14,7 +14,7 @@ import numpy as np
 
 from tlrr_jax import digests, files, locks
 
-_FORMAT = 2  # Raise it when the layout changes, or the same weights start to give other vectors.
+_FORMAT = 3  # Raise it if the layout or locking changes, or the same weights give new vectors.
 _CHECKSUM_BYTES = 4
 # The last is what a damaged header or schema gives. A full disk has other codes.
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)

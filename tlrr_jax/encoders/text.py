@@ -95,10 +95,14 @@ class Embedder:
         return self._versions[name]
 
 
+def prompt_opening(name: str) -> str:
+    """CLIP's usual one, for the encoders that were trained on pictures' captions."""
+    return "a photo of " if name in catalog.FRAME_ENCODERS else ""
+
+
 def as_prompts(name: str, sentences: Sequence[str]) -> list[str]:
-    """The sentences as captions, opening as CLIP's prompts do if the encoder reads pictures."""
-    opening = "a photo of " if name in catalog.FRAME_ENCODERS else ""
-    return [(opening + as_caption(text))[: limits.SENTENCE_CHARACTERS] for text in sentences]
+    prompts = (prompt_opening(name) + as_caption(sentence) for sentence in sentences)
+    return [prompt[: limits.SENTENCE_CHARACTERS] for prompt in prompts]
 
 
 def check_sentences(sentences: Sequence[str]) -> None:

@@ -42,13 +42,16 @@ class Footage:
             min(round(max(stop / self.rate, start + 1e-3), 3), self.duration)
         )
 
-    def onto_cuts(self, start: float, end: float, clip_rows: float) -> Span:
-        """Sharpens the ends of a span that a model gave in clips of `clip_rows` rows."""
-        reach = max(round(max(_SNAP_SHARE * (end - start), clip_rows)), 1)
-        if clip_rows >= 1:  # The model could not see single rows.
+    def onto_cuts(self, start: float, end: float, clip_rows: float, *, is_trained: bool) -> Span:
+        """Sharpens the ends of a span that a model gave in clips of `clip_rows` rows.
+
+        A trained model has learned where labels end, so its ends move by one clip at most.
+        """
+        reach = max(round(max(_SNAP_SHARE * (end - start) * (not is_trained), clip_rows)), 1)
+        if clip_rows >= (2 if is_trained else 1):
             first = min(round(start), len(self) - 1)
             return self.snap(first, max(round(end), first + 1), 0, len(self), reach)
-        # It saw them all, and knows best where the picture only drifts. Only a cut overrules it.
+        # The model knows best where the picture only drifts. Only a cut overrules it.
         low, high = max(int(start) - reach - 1, 0), min(int(end) + reach + 2, len(self))
         steps = np.square(np.diff(self.rows[low:high], axis=0)).sum(axis=1)
         places, ends = np.arange(low + 1, high), [start, end]

@@ -84,6 +84,8 @@ def merge_stretches(
     plain: Sequence[Event],
     nms: float,
     top: int,
+    *,
+    is_trained: bool,
 ) -> list[Located]:
     """For a model that scans. Its spans, and the `plain` events, end on the cuts near them."""
     bounds = np.array([stretch[:2] for stretch in stretches], float)
@@ -97,7 +99,9 @@ def merge_stretches(
 
     answers, kept = list[Located](), np.empty((top, 2))
     for offer in offers:
-        ends = footage.onto_cuts(*offer.rows, offer.clip_rows) if offer.clip_rows else offer.rows
+        ends = offer.rows
+        if offer.clip_rows:
+            ends = footage.onto_cuts(*ends, offer.clip_rows, is_trained=is_trained)
         kept[len(answers)] = span = footage.seconds(*ends)
         if spans.iou(kept[: len(answers)], kept[len(answers)]).max(initial=0) <= nms + _ROUNDING:
             answers.append(Located(*span, offer.gain, offer.hit_logit, offer.stretch))

@@ -156,7 +156,9 @@ class Search:
     ) -> list[merging.Located]:
         footage, nms = question.video.footage, self.run.model.settings.nms
         if self.run.model.scans:
-            return merging.merge_stretches(footage, *reading, nms, top)
+            return merging.merge_stretches(
+                footage, *reading, nms, top, is_trained=self.run.model.needs_labels
+            )
         return merging.merge_windows(footage, *reading[:2], nms, top, every=every)
 
     def matches(

@@ -10,7 +10,6 @@ import jax
 import numpy as np
 
 from tlrr_jax import spans
-from tlrr_jax.encoders.text import as_prompts
 from tlrr_jax.inference import presence
 from tlrr_jax.inference.answers import Moment, ScoreMap, Support
 from tlrr_jax.inference.merging import Located
@@ -193,9 +192,8 @@ def _alike(run: Run, sentence: str, rows: set[int]) -> set[int]:
     """The rows of the bank whose sentences mean much the same as this one."""
     if not rows:
         return set()
-    encoder = run.model.settings.sentence_encoder
     sentences = [sentence, *(run.supports.queries[row].sentence for row in rows)]
-    asked, *others = run.embed(encoder, as_prompts(encoder, sentences))
+    asked, *others = run.model.meanings(sentences, run.embed)
     return {row for row, vector in zip(rows, others, strict=True) if asked @ vector >= _ALIKE}
 
 

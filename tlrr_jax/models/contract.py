@@ -50,6 +50,9 @@ class Recipe:
     refit: bool = False  # Once validation has chosen the steps, train again on all the labels.
     # Predict with a moving average of the weights, whose memory is this share of the steps taken.
     averaging: float = 0.0
+    # For a model that hardly overfits: validation must favour an early step by this many standard
+    # errors before it is chosen over the last.
+    late_bias: float = 0.0
 
 
 class Bank(NamedTuple):
@@ -176,6 +179,10 @@ class Model(nnx.Module):
     def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
         """A row per sentence, whose shape and content do not depend on the other sentences."""
         raise NotImplementedError
+
+    def meanings(self, sentences: Sequence[str], embed: Embed) -> Float[np.ndarray, "sentences _"]:
+        """The unit vectors by which a model with supports relates sentences to each other."""
+        return embed(self.settings.sentence_encoder, sentences)
 
     def prepare_support(self, rows: Rows, duration: float, span: Span) -> HostArrays:
         """What the bank keeps of the moment `span` (in seconds), if the model uses supports."""

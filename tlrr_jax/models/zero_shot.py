@@ -13,7 +13,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from tlrr_jax.encoders.text import as_prompts
+from tlrr_jax.encoders.text import as_prompts, prompt_opening
 from tlrr_jax.encoders.vectors import unit_length
 from tlrr_jax.errors import InputError
 from tlrr_jax.fields import Range
@@ -172,7 +172,7 @@ def text_directions(space: str, sentences: Sequence[str], embed: Embed) -> HostA
     means the same for any encoder.
     """
     vectors = embed(space, as_prompts(space, sentences))
-    generic = embed(space, as_prompts(space, _GENERIC_SENTENCES)).mean(axis=0)
+    generic = embed(space, [prompt_opening(space) + s for s in _GENERIC_SENTENCES]).mean(axis=0)
     sentence = unit_length(vectors - _GENERIC_SHARE * generic)
     return {"sentence": sentence, "specific": unit_length(vectors - generic)}
 

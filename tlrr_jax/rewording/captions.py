@@ -19,14 +19,14 @@ _JOINS = frozenset("and then while or".split())
 
 @functools.lru_cache(maxsize=2**16)
 def as_caption(text: str) -> str:
-    """A sentence that no rule fits, as in another language, only gains a full stop."""
+    """What no rule fits, such as a name or another language, is left as it is, in lower case."""
     sentence = Sentence(text.lower().strip().rstrip(".! "))
     _inflect_verbs(sentence)
     for position, word in enumerate(sentence.words[:-1]):
         if word == "the":
             sentence.replace(position, indefinite(sentence.word(position + 1)))
     _name_subject(sentence)
-    return f"{sentence}."
+    return str(sentence) + "." * (sentence.subject() is not None) or text
 
 
 def _inflect_verbs(sentence: Sentence) -> None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 import statistics
 
 from etils import epath
@@ -46,6 +47,9 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
         means = metrics.means(metrics.per_query(validation, answers.spans))
         values = {name: means[name] for name in _CHOSEN_BY}
         score = statistics.fmean(values.values())
+        if late_bias := plan.shapes.recipe(len(plan.train)).late_bias:
+            standard_error = 50 / math.sqrt(len(validation))  # Of a percentage, at most.
+            score -= late_bias * standard_error * (1 - step / (settings.steps or 1))
         if score > score_to_beat and devices.is_writer():
             live = _with_weights(start, weights, Outcome(finished=False, step=step))
             live.save_weights(folder / storage.WEIGHTS)

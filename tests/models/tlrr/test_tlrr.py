@@ -151,7 +151,7 @@ def test_with_few_labels_an_untrained_network_answers_as_zero_shot_does():
     alone, blended = (predict(each, batch, supports.bank()) for each in (model.zero_shot, model))
     best = (found.spans[0, found.scores.argmax(axis=1)] for found in (alone, blended))
     assert np.mean(spans.iou(*best) > 0.7) > 0.8
-    assert Tlrr.fit_settings(TlrrSettings(), TRAIN * 2, model.features).zero_shot_share == 0
+    assert Tlrr.fit_settings(TlrrSettings(), TRAIN * 2, model.features).zero_shot_share == 0.2
 
 
 def test_degenerate_data_gives_a_finite_loss_and_answers():

@@ -37,8 +37,8 @@ from tlrr_jax.spans import Cells
 
 _SUPPORTS_SHOWN = 8  # An answer names this many of its supports.
 _NOVEL_SHARE = 0.25  # This share of training queries is shown no support of its own event.
-# `zero_shot` counts as much as the network at the first number of labels, and not from the second.
-_EVEN_LABELS, _ENOUGH_LABELS = 50, 800
+# `zero_shot` counts as much as the network at this many labels, and never less than this share.
+_EVEN_LABELS, _LEAST_ZERO_SHOT = 50, 0.2
 _ROTATED_SHARE = 0.12  # Of training videos. It teaches that an event may begin or end at a cut.
 _STEPS_PER_LABEL, _FEWEST_STEPS, _MOST_STEPS = 0.8, 400, 2000
 _WARMUP_PARTS = 20  # The learning rate rises during the first of this many parts of training.
@@ -113,16 +113,14 @@ class Tlrr(contract.Model):
         clips = settings.clips or choose_clips(train, features.rows_per_second)
         share = settings.zero_shot_share
         if share is None:
-            is_few = len(train) < _ENOUGH_LABELS and features.has_text_side
-            share = round(1 / (1 + len(train) / _EVEN_LABELS), 2) if is_few else 0.0
+            share = max(round(1 / (1 + len(train) / _EVEN_LABELS), 2), _LEAST_ZERO_SHOT)
+            share *= features.has_text_side
         return dataclasses.replace(settings, clips=clips, zero_shot_share=share)
 
     def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
         sentences = [query.sentence for query in train]
         self.basis.fit(list(dict.fromkeys(query.video for query in train)), rows)
-        self.attention.fit(
-            sentences, self._vectors(self.settings.sentence_encoder, sentences, embed)
-        )
+        self.attention.fit(sentences, self.meanings(sentences, embed))
         if self.uses_text_space:
             self.text_mean[...] = jnp.asarray(
                 self._vectors(self.features.space, sentences, embed).mean(axis=0)
@@ -135,7 +133,9 @@ class Tlrr(contract.Model):
 
     def recipe(self, examples: int) -> contract.Recipe:
         steps = int(np.clip(_STEPS_PER_LABEL * examples, _FEWEST_STEPS, _MOST_STEPS))
-        return contract.Recipe(steps, batch_size=32, learning_rate=5e-3, refit=True, averaging=0.25)
+        return contract.Recipe(
+            steps, batch_size=32, learning_rate=5e-3, refit=True, averaging=0.25, late_bias=2
+        )
 
     def optimizer(self, learning_rate: float, steps: int) -> optax.GradientTransformation:
         rate = optax.warmup_cosine_decay_schedule(0, learning_rate, steps // _WARMUP_PARTS, steps)
@@ -154,17 +154,16 @@ class Tlrr(contract.Model):
 
     def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
         """Each sentence's attention "key", and as "look", its vector in the features' basis."""
-        text = {
-            "key": self.attention.keys(
-                sentences, self._vectors(self.settings.sentence_encoder, sentences, embed)
-            )
-        }
+        text = {"key": self.attention.keys(sentences, self.meanings(sentences, embed))}
         if self.uses_text_space:
             centred = self._vectors(self.features.space, sentences, embed) - np.asarray(
                 self.text_mean.get_value()
             )
             text["look"] = self.basis.project(centred)
         return text | (self.zero_shot.prepare_text(sentences, embed) if self.zero_shot else {})
+
+    def meanings(self, sentences: Sequence[str], embed: Embed) -> Float[np.ndarray, "sentences _"]:
+        return self._vectors(self.settings.sentence_encoder, sentences, embed)
 
     def prepare_support(self, rows: Rows, duration: float, span: Span) -> HostArrays:
         """Two prototypes: "contrast" sets the moment apart from its video, "look" from all."""
