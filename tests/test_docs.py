@@ -47,6 +47,8 @@ def shrunk(words):
         words += ["--jobs=1", "--config.eval.stress_tests=rotated"]
     if "--config=charades_verbs" in words:
         words += ["--folds=data.fold=0"]
+    if any(word.startswith("data.fold=") for word in words):
+        words += ["--folds=data.fold=0", "--config.eval.stress=False"]
     if "--seeds" in words:
         words += ["--seeds=0"]
     if is_published(words) and words[0] != "score" and "--mode=eval" not in words:
