@@ -13,7 +13,7 @@ from tlrr_jax.records import FeatureDescription
 SMALL = {
     "tan2d": {"width": 8, "samples": 8, "clips": 4, "kernel": 1, "depth": 1},
     "scdm": {"width": 8, "head_width": 4, "length": 8, "levels": 1, "step_seconds": 1},
-    "lgi": {"width": 8, "samples": 8, "phrases": 1, "blocks": 0, "kernel": 1, "output": "sigmoid"},
+    "lgi": {"width": 32, "samples": 8, "phrases": 1, "blocks": 0, "kernel": 1, "output": "sigmoid"},
     "ctrl": {"width": 8, "hidden": 8, "fps": 32, "long_video": 8, "clips": 8},
 }
 
