@@ -87,7 +87,8 @@ def test_an_older_tlrr_nearest_keeps_its_relation_and_can_be_decoded_anew(tlrr, 
     keys = {"name": "tlrr_nearest", "width": 8, "samples": 16, "depth": 1, "kernel": 1}
     train = ["train", "--config=quickstart", "--config.train.steps=2", f"--workdir={tmp_path}/run"]
     train += [f"--config.model.{key}={value}" for key, value in keys.items()]
-    first = tlrr(*train, "--config.model.relation=product", "--config.model.unrelated_share=0.25")
+    old = ("relation=product", "related=5", "unrelated_share=0.25")
+    first = tlrr(*train, *(f"--config.model.{key}" for key in old))
     config = json.loads((tmp_path / "run/config.json").read_text())
     del config["model"]["relation"], config["model"]["decoding"]
     (tmp_path / "run/config.json").write_text(json.dumps(config | {"format_version": 2}))

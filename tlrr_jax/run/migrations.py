@@ -19,7 +19,8 @@ from tlrr_jax.records import Query, recording_by_name
 _ADDED_SETTINGS: dict[str, dict[str, Any]] = {
     "tlrr": {"any_moment": False, "one_look": False, "wording": True, "position": True},
     "tan2d": {"text": "words", "decoding": "peak"},
-    "tlrr_nearest": {"relation": "product", "decoding": "peak", "unrelated_share": 0.25},
+    "tlrr_nearest": {"relation": "product", "decoding": "peak"}
+    | {"related": 5, "unrelated_share": 0.25},  # These two had other defaults.
     "scdm": {"text": "words", "decoding": "peak"},
     "lgi": {"text": "words"},
     "ctrl": {"text": "sentence"},

@@ -2,11 +2,12 @@
 
 Rows mostly show the room, so moments are compared by their contrast: how they differ from their
 own video's mean. One contrast is still noisy. The first layer therefore maps a support to the
-contrast that moments with related sentences have, and the clips are matched with that.
+contrast that its event usually has, and the clips are matched with that.
 
-That layer is a ridge regression, solved before training. A moment that it was fitted on matches far
-better than a new one would, and the later layers would learn to trust matches too much. So the
-videos are dealt into parts, and each part trains with a fit that left its moments out
+That layer is the product of two ridge regressions, solved before training: from a moment to its
+sentence, and from a sentence to its contrast. A moment that they were fitted on matches far better
+than a new one would, and the later layers would learn to trust matches too much. So the videos are
+dealt into parts, and each part trains with a second regression that left its moments out
 (cross-fitting: Chernozhukov et al., "Double/debiased machine learning", 2018).
 """
 
@@ -27,9 +28,7 @@ from tlrr_jax.models.tlrr.feature_basis import FeatureBasis
 from tlrr_jax.records import Query, Rows, Span, VideoRows
 
 _PARTS = 8
-_RIDGE = 1.0
-_MOST_FITTED = 6000  # Moments. The fit compares every pair of their sentences.
-_RELATED_SHARE, _MOST_RELATED = 0.05, 100  # How many of the others count as related to a moment.
+_SUPPORT_RIDGE, _EVENT_RIDGE = 0.2, 15.0  # The penalties of the two regressions.
 _CUES = 4
 
 
@@ -42,21 +41,25 @@ class Relation(nnx.Module):
 
     def fit(self, train: Sequence[Query], rows: VideoRows, embed: Embed, encoder: str) -> None:
         self.basis.fit(list(dict.fromkeys(query.video for query in train)), rows)
-        train = train[:: len(train) // _MOST_FITTED + 1]
         supports, parts = [], []
         for query in train:
             video = rows(query.video)
             supports.append(self.describe(video, query.seconds, query.spans[0]))
             parts.append(_part(video))
         inputs = np.stack(supports)
-        related = _related(embed(encoder, [query.sentence for query in train]), train)
-        ridge = _RIDGE * np.eye(inputs.shape[1], dtype=np.float32)
-        solver = np.linalg.solve(inputs.T @ inputs + ridge, inputs.T)
+        contrasts = inputs[:, : self.basis.rank]
+        sentences = embed(encoder, [query.sentence for query in train])
+        sentences = sentences - sentences.mean(axis=0)
+        sentences /= np.sqrt(np.square(sentences).sum(axis=1).mean()) + 1e-6
+        to_sentence = _ridge(inputs, sentences, _SUPPORT_RIDGE)
         fits = []
         for part in range(_PARTS):
-            kept = (related & np.not_equal(parts, part)).astype(np.float32)
-            shares = kept / np.maximum(kept.sum(axis=1, keepdims=True), 1)
-            fits.append(solver @ (shares @ inputs[:, : self.basis.rank]))
+            kept = np.not_equal(parts, part)
+            usual = contrasts[kept].sum(axis=0) / max(kept.sum(), 1)
+            fits.append(
+                to_sentence @ _ridge(sentences[kept], contrasts[kept] - usual, _EVENT_RIDGE)
+            )
+            fits[-1][-1] += usual  # The last input is the bias's 1.
         self.fits[...] = jnp.asarray(np.stack(fits))
 
     def describe(self, rows: Rows, duration: float, span: Span) -> Float[np.ndarray, " inputs"]:
@@ -97,10 +100,10 @@ def _part(rows: Rows) -> int:
     return zlib.crc32(rows.tobytes()) % _PARTS
 
 
-def _related(sentences: Float[np.ndarray, "moments width"], train: Sequence[Query]) -> np.ndarray:
-    """For each moment, whether each other one has a close sentence and another recording."""
-    _, recordings = np.unique([query.recording for query in train], return_inverse=True)
-    others = recordings[:, None] != recordings
-    similarity = np.where(others, sentences @ sentences.T, -np.inf)
-    count = int(np.clip(_RELATED_SHARE * len(train), 1, _MOST_RELATED))
-    return others & (similarity >= np.partition(similarity, -count, axis=1)[:, -count, None])
+def _ridge(
+    inputs: Float[np.ndarray, "moments inputs"],
+    outputs: Float[np.ndarray, "moments outputs"],
+    penalty: float,
+) -> Float[np.ndarray, "inputs outputs"]:
+    gram = inputs.T @ inputs + penalty * np.eye(inputs.shape[1], dtype=np.float32)
+    return np.linalg.solve(gram, inputs.T @ outputs)

@@ -26,13 +26,17 @@ from tlrr_jax.models.tan2d.relation import Relation
 from tlrr_jax.models.tan2d.trunk import Constants, Trunk, TrunkSettings, fuse
 from tlrr_jax.records import FeatureDescription, Query, Rows, Span, VideoRows
 
+_RELATED_PARTS, _MOST_RELATED = 7, 200
+
 
 @dataclasses.dataclass(frozen=True)
 class NearestSettings(TrunkSettings):
     # "contrast" is relation.py's. "product" multiplies candidate and support, as 2D-TAN does
     # candidate and sentence, and learns next to nothing from a few thousand labels.
     relation: Literal["contrast", "product"] = "contrast"
-    related: Annotated[int, Range(1)] = 5  # In training, the support is one of this many nearest.
+    # In training, the support is one of this many nearest. Unset: a seventh of all, up to 200, so
+    # that the model also meets supports as far off as a novel event's.
+    related: Annotated[int | None, Range(1)] = None
     # This share of training queries gets an unrelated support, and must match no candidate.
     unrelated_share: Annotated[float, Range(0, 1)] = 0.0
     # A query that imitates a novel event may not use supports with a higher cosine than this.
@@ -59,6 +63,8 @@ class TlrrNearest(Trunk):
     def fit_settings(
         cls, settings: NearestSettings, train: Sequence[Query], features: FeatureDescription
     ) -> NearestSettings:
+        related = settings.related or min(len(train) // _RELATED_PARTS + 1, _MOST_RELATED)
+        settings = dataclasses.replace(settings, related=related)
         # The fitted relation says something from the first step, which biases must not drown.
         if settings.init == "auto" and settings.relation == "contrast":
             return dataclasses.replace(settings, init="scaled")
@@ -107,7 +113,7 @@ class TlrrNearest(Trunk):
         A related support is one of the nearest, and an unrelated one is less similar than average.
         """
         kind_key, row_key = jax.random.split(key)
-        count = min(self.settings.related, similarity.shape[1])
+        count = min(contract.fitted(self.settings.related), similarity.shape[1])
         nearest, _ = jax.lax.top_k(jnp.where(allowed, similarity, -jnp.inf), count)
         near = allowed & (similarity >= nearest.min(axis=1, keepdims=True))
         far = allowed & ~near & (similarity < similarity.mean(axis=1, keepdims=True, where=allowed))
