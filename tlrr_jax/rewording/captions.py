@@ -4,9 +4,8 @@
 Encoders learned from captions, so they also match that form with frames best.
 """
 
-from collections.abc import Sequence
+import functools
 
-from tlrr_jax import limits
 from tlrr_jax.rewording import verbs
 from tlrr_jax.rewording.sentence import BE, Sentence, indefinite
 
@@ -18,6 +17,7 @@ _BETWEEN = frozenset("also just now then".split())  # These may stand before a v
 _JOINS = frozenset("and then while or".split())
 
 
+@functools.lru_cache(maxsize=2**16)
 def as_caption(text: str) -> str:
     """A sentence that no rule fits, as in another language, only gains a full stop."""
     sentence = Sentence(text.lower().strip().rstrip(".! "))
@@ -27,11 +27,6 @@ def as_caption(text: str) -> str:
             sentence.replace(position, indefinite(sentence.word(position + 1)))
     _name_subject(sentence)
     return f"{sentence}."
-
-
-def as_prompts(sentences: Sequence[str], opening: str = "a photo of ") -> list[str]:
-    """What an encoder is given. The opening is CLIP's usual one (Radford et al., 2021)."""
-    return [(opening + as_caption(text))[: limits.SENTENCE_CHARACTERS] for text in sentences]
 
 
 def _inflect_verbs(sentence: Sentence) -> None:
