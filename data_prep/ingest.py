@@ -36,7 +36,7 @@ from tlrr_jax.readers import names
 from tlrr_jax.readers.annotations.timecode import Clock, ClockOf
 from tlrr_jax.readers.features import Features
 from tlrr_jax.records import TRAIN, VAL, Corpus, FeatureDescription, FeatureStatistics, Query
-from tlrr_jax.video import extraction, feature_files, finding, timecode
+from tlrr_jax.video import container, extraction, feature_files, finding
 
 _log = logging.getLogger(__name__)
 
@@ -174,7 +174,7 @@ def _extract(
     def clock_of(video: str) -> Clock:
         if (id_ := find(video)) is None:
             raise InputError(f"{folder} has no video {video!r}.{names.suggestion(video, videos)}")
-        return timecode.read_clock(videos[id_])
+        return container.read_timecode(videos[id_])
 
     annotated = read_annotated(data, videos, clock_of)
     queries = matching.keep_available(

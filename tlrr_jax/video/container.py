@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float, Int
 
 from tlrr_jax import limits
 from tlrr_jax.errors import InputError
+from tlrr_jax.readers.annotations import timecode
 from tlrr_jax.video import clock, demuxing
 
 # Tracks, and the duration that a file states, may end this far apart and mean nothing by it.
@@ -161,3 +162,15 @@ def _truncation(container: av.container.InputContainer, scan: _Scan, duration: f
         return None
     of_stated = f" of {stated:.1f} s" if falls_short else ""
     return f"is truncated: it breaks off at {duration:.1f} s{of_stated}, and is read up to there"
+
+
+def read_timecode(path: Path) -> timecode.Clock:
+    """The frame rate and start timecode, which give an editor's timecode its meaning."""
+    with open_video(path) as (container, stream):
+        rate = stream.guessed_rate or stream.average_rate
+        # QuickTime has it on a track, MXF on the file, and Matroska in capitals.
+        tags = [stream.metadata, container.metadata, *(each.metadata for each in container.streams)]
+        starts = [value for of in tags for key, value in of.items() if key.lower() == "timecode"]
+    if not rate:
+        raise InputError(f"{path} states no frame rate, so timecode cannot be read against it.")
+    return timecode.Clock(float(rate), starts[0] if starts else None)
