@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -104,16 +105,11 @@ def test_each_row_is_asked_of_its_own_video(tlrr):
 
 
 def test_a_closed_pipe_loses_no_file(tlrr, monkeypatch):
-    class Closed:
-        def write(self, text):
-            raise BrokenPipeError
-
-        def flush(self):
-            pass
-
+    reader, writer = os.pipe()
+    os.close(reader)
     outputs = ["--csv", "found.csv", "--totals", "totals.csv", "--html", "page.html"]
-    with monkeypatch.context() as patch:
-        patch.setattr(sys, "stdout", Closed())
+    with os.fdopen(writer, "w", buffering=1) as closed, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", closed)
         tlrr("locate", "library.h5", DOOR, "--json", *outputs)
     assert len(table("found.csv")) == 3 and len(table("totals.csv")) == 2
     assert "3 events" in Path("page.html").read_text(encoding="utf-8")

@@ -142,6 +142,8 @@ def test_the_shortcuts_are_settings():
     keys = model.prepare_text(["a person opens a box", "person opens a box"], embed)["key"]
     assert np.abs(np.diff(keys[:, generated.WIDTH :], axis=0)).max() > 0.1
     assert batch_of(model, supports, SEEN[:2]).queries.text["seen_starts"].any()
+    blind = Tlrr.fit_settings(TlrrSettings(use_video=False, wording=False), TRAIN, model.features)
+    assert blind.position and not blind.wording
 
 
 def test_with_few_labels_an_untrained_network_answers_as_zero_shot_does():

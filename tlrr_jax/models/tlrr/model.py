@@ -10,7 +10,7 @@ Runs store what `prepare_text` and `prepare_support` return, so those arrays kee
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -63,10 +63,9 @@ class TlrrSettings(contract.Settings):
     any_moment: bool = True  # Also match clips with what sets any labelled moment apart.
     one_look: bool = True  # Also weigh how far a span's clips resemble each other.
     # The next two are shortcuts, which fit a dataset's annotators rather than its videos.
-    wording: bool = False  # Read sentences as written, and relate them by how they open and end.
-    position: bool = (
-        False  # Learn where in their videos moments lie, overall and by their supports.
-    )
+    # Unset: on only without the video, so that this control gets all that words can give away.
+    wording: bool | None = None  # Read sentences as written, and relate them by their ends too.
+    position: bool | None = None  # Learn where in videos moments lie, overall and by supports.
     decoding: Decoding = "expected"
     width: Annotated[int, Range(1)] = 24  # The network's channels.
 
@@ -82,7 +81,7 @@ class Tlrr(contract.Model):
         self.uses_text_space = settings.text_frame_similarity and features.has_text_side
         self.basis = FeatureBasis(features.width)
         self.attention = SupportAttention(
-            text_width(settings.sentence_encoder), wording=settings.wording
+            text_width(settings.sentence_encoder), wording=bool(settings.wording)
         )
         # Means over the training set: of sentences in the features' space, videos and moments.
         self.text_mean = nnx.Variable(jnp.zeros(features.width))
@@ -90,7 +89,7 @@ class Tlrr(contract.Model):
         self.log_length = nnx.Variable(jnp.zeros(()))
         prototypes = 1 + settings.any_moment + 2 * self.uses_text_space
         per_clip = clip_cues.VIDEO_CUES + prototypes * len(clip_cues.MatchCues._fields)
-        per_clip += query_cues.count_per_clip(position=settings.position)
+        per_clip += query_cues.count_per_clip(position=bool(settings.position))
         per_cell = query_cues.PER_CELL + settings.one_look
         self.network = MapNetwork(per_clip, per_cell, clips, settings.width, rngs=rngs)
         self.zero_shot: ZeroShot | None = nnx.data(None)
@@ -114,8 +113,10 @@ class Tlrr(contract.Model):
         share = settings.zero_shot_share
         if share is None:
             share = max(round(1 / (1 + len(train) / _EVEN_LABELS), 2), _LEAST_ZERO_SHOT)
-            share *= features.has_text_side
-        return dataclasses.replace(settings, clips=clips, zero_shot_share=share)
+            share *= features.has_text_side and settings.use_video
+        unset = (name for name in ("wording", "position") if getattr(settings, name) is None)
+        shortcuts: dict[str, Any] = dict.fromkeys(unset, not settings.use_video)
+        return dataclasses.replace(settings, clips=clips, zero_shot_share=share, **shortcuts)
 
     def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
         sentences = [query.sentence for query in train]
@@ -256,7 +257,7 @@ class Tlrr(contract.Model):
         return self.attention(queries.text["key"], bank.text["key"], allowed, queries.novel, limit)
 
     def _profiles(self, bank: Bank) -> Arrays:
-        return query_cues.profiles(bank, self.cells.clips, position=self.settings.position)
+        return query_cues.profiles(bank, self.cells.clips, position=bool(self.settings.position))
 
     def _retrieve(
         self, attention: Attention, profiles: Arrays, queries: Queries, bank: Bank
