@@ -17,7 +17,13 @@ from tlrr_jax.records import Query, recording_by_name
 
 # By model: the settings that formats 1 and 2 lack, at the values that give their behaviour.
 _ADDED_SETTINGS: dict[str, dict[str, Any]] = {
-    "tlrr": {"any_moment": False, "one_look": False, "wording": True, "position": True},
+    "tlrr": {
+        "any_moment": False,
+        "one_look": False,
+        "verb_gate": False,
+        "wording": True,
+        "position": True,
+    },
     "tan2d": {"text": "words", "decoding": "peak"},
     "tlrr_nearest": {"relation": "product", "decoding": "peak"}
     | {"related": 5, "unrelated_share": 0.25},  # These two had other defaults.

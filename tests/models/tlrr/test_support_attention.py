@@ -22,7 +22,7 @@ def attend():
         found = jax.jit(lambda *arrays: attention(*arrays, limit))(
             query, keys, allowed, np.array([novel])
         )
-        return jax.tree.map(lambda array: np.asarray(array)[0], found)
+        return jax.tree.map(lambda array: np.asarray(array)[0], found._replace(trusted=None))
 
     return call
 
@@ -78,4 +78,4 @@ def test_a_limit_keeps_the_closest(attend):
 
 @pytest.mark.parametrize("keys", [{"limit": 0}, {"allowed": False}])
 def test_no_supports_give_zeros(attend, keys):
-    assert not any(part.any() for part in attend("opens the door", **keys))
+    assert not any(part.any() for part in attend("opens the door", **keys)[:3])

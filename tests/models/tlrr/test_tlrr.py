@@ -146,6 +146,18 @@ def test_the_shortcuts_are_settings():
     assert blind.position and not blind.wording
 
 
+def test_with_a_text_side_supports_count_only_once_one_has_the_querys_verb():
+    model, supports = build(TRAIN[:40], VIDEOS.get, generated.NAME)
+    asked = [dataclasses.replace(SEEN[0], sentence=s) for s in ("he kicks a box", "a red box")]
+
+    def is_used(supports):
+        return batch_of(model, supports, asked).queries.text["seen_prototype"].any(axis=1).tolist()
+
+    example = dataclasses.replace(TRAIN[50], sentence="a person kicked the bag")
+    assert is_used(supports) == [False, True]
+    assert is_used(supports + Supports.build(model, [example], VIDEOS.get, embed)) == [True, True]
+
+
 def test_with_few_labels_an_untrained_network_answers_as_zero_shot_does():
     model, supports = build(TRAIN[:6], VIDEOS.get, generated.NAME)
     assert model.settings.zero_shot_share == 0.89

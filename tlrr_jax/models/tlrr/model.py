@@ -30,7 +30,7 @@ from tlrr_jax.models.sampling import CLIPS, choose_clips, stretch_means
 from tlrr_jax.models.tlrr import augmentation, query_cues
 from tlrr_jax.models.tlrr.feature_basis import FeatureBasis
 from tlrr_jax.models.tlrr.network import MapNetwork
-from tlrr_jax.models.tlrr.support_attention import Attention, SupportAttention
+from tlrr_jax.models.tlrr.support_attention import NO_VERB, Attention, SupportAttention, verb_codes
 from tlrr_jax.models.zero_shot import ZeroShot, ZeroShotSettings
 from tlrr_jax.records import FeatureDescription, Query, Rows, Span, VideoRows
 from tlrr_jax.spans import Cells
@@ -62,6 +62,9 @@ class TlrrSettings(contract.Settings):
     zero_shot_share: Annotated[float | None, Range(0, 1)] = None
     any_moment: bool = True  # Also match clips with what sets any labelled moment apart.
     one_look: bool = True  # Also weigh how far a span's clips resemble each other.
+    # With a text side, ignore the closest supports if none has the query's verb. They would share
+    # only its nouns, and "closes a door" is found better without those of "opens a door".
+    verb_gate: bool = True
     # The next two are shortcuts, which fit a dataset's annotators rather than its videos.
     # Unset: on only without the video, so that this control gets all that words can give away.
     wording: bool | None = None  # Read sentences as written, and relate them by their ends too.
@@ -79,6 +82,7 @@ class Tlrr(contract.Model):
     def build_layers(self, text_width: contract.TextWidth, rngs: nnx.Rngs) -> None:
         settings, features, clips = self.settings, self.features, self.cells.clips
         self.uses_text_space = settings.text_frame_similarity and features.has_text_side
+        self.gates = settings.verb_gate and self.uses_text_space
         self.basis = FeatureBasis(features.width)
         self.attention = SupportAttention(
             text_width(settings.sentence_encoder), wording=bool(settings.wording)
@@ -161,6 +165,8 @@ class Tlrr(contract.Model):
                 self.text_mean.get_value()
             )
             text["look"] = self.basis.project(centred)
+        if self.gates:
+            text["verb"] = verb_codes(sentences)
         return text | (self.zero_shot.prepare_text(sentences, embed) if self.zero_shot else {})
 
     def meanings(self, sentences: Sequence[str], embed: Embed) -> Float[np.ndarray, "sentences _"]:
@@ -254,7 +260,15 @@ class Tlrr(contract.Model):
 
     def _attend(self, queries: Queries, bank: Bank) -> Attention:
         allowed, limit = contract.may_support(queries, bank), self.settings.supports
-        return self.attention(queries.text["key"], bank.text["key"], allowed, queries.novel, limit)
+        keys, novel = (queries.text["key"], bank.text["key"]), queries.novel
+        if not self.gates:
+            return self.attention(*keys, allowed, novel, limit)
+        verb = queries.text["verb"][:, None]
+        same_verb, has_verb = verb == bank.text["verb"], verb != NO_VERB
+        allowed &= ~(same_verb & has_verb & novel[:, None])
+        attention = self.attention(*keys, allowed, novel & ~has_verb[:, 0], limit)
+        trusted = (same_verb & allowed).any(axis=1, keepdims=True) | ~has_verb
+        return attention._replace(shares=attention.shares * trusted, trusted=trusted)
 
     def _profiles(self, bank: Bank) -> Arrays:
         return query_cues.profiles(bank, self.cells.clips, position=bool(self.settings.position))
@@ -266,7 +280,8 @@ class Tlrr(contract.Model):
 
         The weights sum to 0, so each is a difference from the average support.
         """
-        retrieved = {name: attention.weights @ values for name, values in profiles.items()}
+        weights = attention.weights * attention.trusted
+        retrieved = {name: weights @ values for name, values in profiles.items()}
         if self.settings.any_moment:
             allowed = contract.may_support(queries, bank) & (self.settings.supports != 0)
             retrieved["any_moment"] = allowed @ bank.moment["contrast"]

@@ -14,12 +14,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from tlrr_jax.encoders.vectors import unit_length
+from tlrr_jax.rewording import verbs
 
 _WORDING_WIDTH = 128  # If wording counts, a key ends in this many buckets of its hash.
 RIDGE = 15.0
+NO_VERB = 0
 _SAME_EVENT = 0.5  # Sentences with a higher cosine are hidden from a query that imitates novelty.
 
 
@@ -27,6 +29,7 @@ class Attention(NamedTuple):
     weights: Float[Array, "batch supports"]  # They sum to 0 for each query.
     shares: Float[Array, "batch supports"]  # The positive weights scaled to sum to 1, for display.
     familiarity: Float[Array, " batch"]  # The cosine with the closest support's sentence.
+    trusted: Bool[Array, "batch 1"] | bool = True  # Whether the weights should shape the map.
 
 
 class SupportAttention(nnx.Module):
@@ -98,6 +101,16 @@ class SupportAttention(nnx.Module):
         self, sentences: Sequence[str], vectors: Float[np.ndarray, "sentences width"]
     ) -> Float[np.ndarray, "sentences keys"]:
         return np.hstack([vectors, _hashed_wording(sentences)]) if self.wording else vectors
+
+
+def verb_codes(sentences: Sequence[str]) -> Int[np.ndarray, " sentences"]:
+    """A number for each sentence's first verb in any tense, or `NO_VERB` if none is recognised."""
+
+    def code(sentence: str) -> int:
+        found = verbs.find(re.findall(r"\w+", sentence.casefold()))
+        return next((zlib.crc32(verb.base.encode()) >> 1 for _, verb in found), NO_VERB)
+
+    return np.array([code(sentence) for sentence in sentences], np.int32)
 
 
 def _hashed_wording(sentences: Sequence[str]) -> Float[np.ndarray, "sentences buckets"]:
