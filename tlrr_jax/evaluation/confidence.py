@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from tlrr_jax import spans
+from tlrr_jax.encoders import background
 from tlrr_jax.inference.answers import Moment
 from tlrr_jax.inference.library import own_video_moments
 from tlrr_jax.inference.search import Search
@@ -39,7 +40,8 @@ def calibrate(
     hits = np.array([is_hit(query, verdict.moment) for query, verdict in answers])
     weights = calibration.fit(np.array([[verdict.hit_logit] for _, verdict in answers]), hits)
     fitted = Calibration(Scaling(*weights) if weights else None)
-    if present[0][0].local_logit is None or not (elsewhere := _mismatched(queries)):
+    elsewhere = _mismatched(queries, unrelated=search.run.model.text_space is not None)
+    if present[0][0].local_logit is None or not elsewhere:
         return fitted
 
     absent = [weighed for _, weighed in own_video_moments(search, elsewhere, rows, 1, novel=novel)]
@@ -100,10 +102,11 @@ def _percent(values: np.ndarray) -> float:
     return round(100 * float(values.mean()), 2)
 
 
-def _mismatched(queries: Sequence[Query]) -> list[Query]:
+def _mismatched(queries: Sequence[Query], *, unrelated: bool = False) -> list[Query]:
     """Each sentence, asked of another recording of the set that has no label with it.
 
-    The event may still happen there unlabelled.
+    The event may still happen there unlabelled. With `unrelated`, every second sentence gives way
+    to one about other footage altogether, since people ask for those too.
     """
     others = list({query.recording: query for query in queries}.values())
     labelled = {(query.recording, query.sentence) for query in queries}
@@ -115,5 +118,8 @@ def _mismatched(queries: Sequence[Query]) -> list[Query]:
         if other := next(
             (q for q in in_turn if (q.recording, query.sentence) not in labelled), None
         ):
-            mismatched.append(dataclasses.replace(other, sentence=query.sentence))
+            sentence = query.sentence
+            if unrelated and len(mismatched) % 2:
+                sentence = background.SENTENCES[len(mismatched) // 2 % len(background.SENTENCES)]
+            mismatched.append(dataclasses.replace(other, sentence=sentence))
     return mismatched

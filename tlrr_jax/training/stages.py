@@ -73,10 +73,12 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
         del batches
 
     if held_out:
+        # With a text side, novel events are hardly harder, so supports need not be hidden.
+        as_novel = plan.is_held_out and run.model.text_space is None
         run = dataclasses.replace(
             run,
             calibration=confidence.calibrate(
-                scoring.search_for(predictor(run)), held_out, plan.corpus.rows, plan.is_held_out
+                scoring.search_for(predictor(run)), held_out, plan.corpus.rows, as_novel
             ),
         )
         scores, answers = scoring.score(
