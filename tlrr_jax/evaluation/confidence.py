@@ -110,7 +110,7 @@ def _mismatched(queries: Sequence[Query], *, unrelated: bool = False) -> list[Qu
     """
     others = list({query.recording: query for query in queries}.values())
     labelled = {(query.recording, query.sentence) for query in queries}
-    mismatched = []
+    mismatched: list[Query] = []
     for query, start in zip(
         queries, np.random.default_rng(0).integers(len(others), size=len(queries)), strict=True
     ):

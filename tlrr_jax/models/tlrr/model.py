@@ -41,6 +41,7 @@ _NOVEL_SHARE = 0.25  # This share of training queries is shown no support of its
 _EVEN_LABELS, _LEAST_ZERO_SHOT = 50, 0.2
 _ROTATED_SHARE = 0.12  # Of training videos. It teaches that an event may begin or end at a cut.
 _STEPS_PER_LABEL, _FEWEST_STEPS, _MOST_STEPS = 0.8, 400, 2000
+_OVERFITTED_LABELS = 400  # With fewer, the network overfits, and an early step may well be best.
 _WARMUP_PARTS = 20  # The learning rate rises during the first of this many parts of training.
 _ONE_LOOK_GAIN = 10  # Brings that cue to a spread of about one.
 _PRESENCE_OFFSET = 2  # Brings presence to a mean of about zero.
@@ -138,8 +139,14 @@ class Tlrr(contract.Model):
 
     def recipe(self, examples: int) -> contract.Recipe:
         steps = int(np.clip(_STEPS_PER_LABEL * examples, _FEWEST_STEPS, _MOST_STEPS))
+        late_bias = 2 if examples >= _OVERFITTED_LABELS else 0
         return contract.Recipe(
-            steps, batch_size=32, learning_rate=5e-3, refit=True, averaging=0.25, late_bias=2
+            steps,
+            batch_size=32,
+            learning_rate=5e-3,
+            refit=True,
+            averaging=0.25,
+            late_bias=late_bias,
         )
 
     def optimizer(self, learning_rate: float, steps: int) -> optax.GradientTransformation:
