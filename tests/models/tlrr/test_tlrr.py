@@ -160,7 +160,7 @@ def test_with_a_text_side_supports_count_only_once_one_has_the_querys_verb():
 
 def test_with_few_labels_an_untrained_network_answers_as_zero_shot_does():
     model, supports = build(TRAIN[:6], VIDEOS.get, generated.NAME)
-    assert model.settings.zero_shot_share == 0.89
+    assert model.settings.zero_shot_share == 0.96
     batch = batch_of(model, supports, SEEN)
     alone, blended = (predict(each, batch, supports.bank()) for each in (model.zero_shot, model))
     best = (found.spans[0, found.scores.argmax(axis=1)] for found in (alone, blended))

@@ -38,7 +38,7 @@ from tlrr_jax.spans import Cells
 _SUPPORTS_SHOWN = 8  # An answer names this many of its supports.
 _NOVEL_SHARE = 0.25  # This share of training queries is shown no support of its own event.
 # `zero_shot` counts as much as the network at this many labels, and never less than this share.
-_EVEN_LABELS, _LEAST_ZERO_SHOT = 50, 0.2
+_EVEN_LABELS, _LEAST_ZERO_SHOT = 150, 0.2
 _ROTATED_SHARE = 0.12  # Of training videos. It teaches that an event may begin or end at a cut.
 _STEPS_PER_LABEL, _FEWEST_STEPS, _MOST_STEPS = 0.8, 400, 2000
 _OVERFITTED_LABELS = 400  # With fewer, the network overfits, and an early step may well be best.
