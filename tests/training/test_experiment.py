@@ -27,8 +27,8 @@ def test_quickstart_beats_its_prior_and_says_that_it_is_generated(tlrr, stored, 
             run.lines(f"details/{split}.jsonl"),
         )
         scored = {row["id"] for row in answers}
+        assert any(row["supports"] for row in details)  # A query with a new verb names none.
         for answer, row in zip(answers, details, strict=True):
-            assert row["supports"]
             for support in row["supports"]:
                 assert support["id"] in bank - scored
                 assert support["video"] != answer["video"]
