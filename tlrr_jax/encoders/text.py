@@ -96,7 +96,7 @@ class Embedder:
 
 
 def prompt_opening(name: str) -> str:
-    """CLIP's usual one, for the encoders that were trained on pictures' captions."""
+    """The words put before a sentence. Encoders of pictures match frames better with them."""
     return "a photo of " if name in catalog.FRAME_ENCODERS else ""
 
 

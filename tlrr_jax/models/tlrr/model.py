@@ -68,7 +68,7 @@ class TlrrSettings(contract.Settings):
     verb_gate: bool = True
     # The next two are shortcuts, which fit a dataset's annotators rather than its videos.
     # Unset: on only without the video, so that this control gets all that words can give away.
-    wording: bool | None = None  # Read sentences as written, and relate them by their ends too.
+    wording: bool | None = None  # Read sentences as written, and weigh their first and last words.
     position: bool | None = None  # Learn where in videos moments lie, overall and by supports.
     decoding: Decoding = "expected"
     width: Annotated[int, Range(1)] = 24  # The network's channels.
