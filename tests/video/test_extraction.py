@@ -243,6 +243,17 @@ def test_an_empty_or_damaged_cache_entry_is_rebuilt(videos, tmp_path):
         assert extractor.encoded and row_cache.load(entry)
 
 
+def test_cached_rows_are_read_without_the_file_by_the_same_recipe_alone(videos):
+    extractor, faster = Extractor("clip-b32"), Extractor("clip-b32", 2)
+    content = stamp(videos / "007.mp4")
+    assert extractor.cached(content) is None
+    expected = extractor(videos / "007.mp4").rows
+    shutil.rmtree(videos)
+    np.testing.assert_array_equal(Extractor("clip-b32").cached(content).rows, expected)
+    assert faster.cached(content) is None
+    assert Extractor("clip-b32").recipe == extractor.recipe != faster.recipe
+
+
 def test_an_empty_digest_in_the_cache_is_rebuilt(videos, tmp_path, monkeypatch):
     monkeypatch.setattr(digests, "_SETTLED_SECONDS", -1)
     expected = stamp(videos / "007.mp4")

@@ -82,9 +82,18 @@ class Extractor:
         catalog.check_features(FeatureDescription(*made), features, "A video file")
         return extractor
 
+    @property
+    def recipe(self) -> str:
+        """Changes whenever the same video would give other rows. It is safe as a file's name."""
+        return digests.of_value([row_cache.FORMAT, *self._settings])
+
+    def cached(self, content_digest: str) -> Extracted | None:
+        """The rows of the video with this `stamp`, if the cache has them. Its file is not read."""
+        return row_cache.load(row_cache.entry_for(content_digest, *self._settings))
+
     def __call__(self, path: Path) -> Extracted:
         with _frame_counter(path.name) as bar:
-            return self._cached(path, bar, lambda: False)
+            return self._extract(path, bar, lambda: False)
 
     def each(self, paths: Iterable[Path]) -> Iterator[Extracted | InputError]:
         """For each video in order its rows, or why it cannot be read."""
@@ -96,7 +105,7 @@ class Extractor:
                 for done in range(len(paths)):
                     bar.set_description_str(f"video {done + 1}/{len(paths)}", refresh=False)
                     for path in paths[done + len(pending) : done + 2 * _WORKERS]:
-                        pending.append(pool.submit(self._cached, path, bar, stopped.is_set))
+                        pending.append(pool.submit(self._extract, path, bar, stopped.is_set))
                     try:
                         yield pending.popleft().result()
                     except UnreadableError as error:
@@ -105,8 +114,12 @@ class Extractor:
                 stopped.set()
                 pool.shutdown(cancel_futures=True)
 
-    def _cached(self, path: Path, bar: tqdm.tqdm, stopped: Callable[[], bool]) -> Extracted:
-        entry = row_cache.entry_for(stamp(path), self.encoder.name, self.encoder.revision, self.fps)
+    @property
+    def _settings(self) -> tuple[object, ...]:
+        return self.encoder.name, self.encoder.revision, self.fps
+
+    def _extract(self, path: Path, bar: tqdm.tqdm, stopped: Callable[[], bool]) -> Extracted:
+        entry = row_cache.entry_for(stamp(path), *self._settings)
         with self._entry_locks.setdefault(entry, threading.Lock()):  # Copies are encoded once.
             if (video := row_cache.load(entry)) is None:
                 video = self._encode(path, bar, stopped)
