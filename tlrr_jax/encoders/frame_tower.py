@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +25,8 @@ Pixels = UInt8[np.ndarray, "side side 3"]
 
 # The most frames per device in a batch. On a CPU, more fall out of the cache and only add padding.
 _CPU_BATCH, _ACCELERATOR_BATCH = 4, 64
+# Batches under way at once. XLA runs one thread's calls in turn, and not every step fills all cores.
+_STREAMS = 2
 _MID_GREY = 128
 _BLOCKS = "vision_model.encoder.layers."
 
@@ -35,9 +38,10 @@ class FrameTower:
         checkpoint = Checkpoint(version)
         tensors, architecture = checkpoint.tensor, checkpoint.architecture("vision")
         is_clip = version.encoder.family == "clip"
-        stem = _Stem(checkpoint, architecture, dtype)
+        float_type = transformer.float_beside(dtype)
+        stem = _Stem(checkpoint, architecture, float_type)
         blocks = transformer.read_blocks(tensors, _BLOCKS, architecture, dtype)
-        head = (_ClassHead if is_clip else _ProbeHead)(tensors, architecture, dtype)
+        head = (_ClassHead if is_clip else _ProbeHead)(tensors, architecture, float_type)
         version.check_width(head.width)
         # CLIP reads its first token alone, so its last block computes no other.
         self._keep = 1 if is_clip else None
@@ -50,16 +54,19 @@ class FrameTower:
         self.batch_size = mesh.size * (_CPU_BATCH if is_cpu else _ACCELERATOR_BATCH)
 
     def __call__(self, frames: Iterable[Pixels]) -> Iterator[Float[np.ndarray, "batch width"]]:
-        """JAX encodes one batch in the background while the next is drawn from `frames`."""
+        """Batches are encoded in the background while the next is drawn from `frames`."""
         frames = iter(frames)
-        pending: collections.deque[tuple[Array, int]] = collections.deque()
-        while (batch := list(itertools.islice(frames, self.batch_size))) or pending:
-            if batch:
-                padding = batch[-1:] * (self._padded_size(len(batch)) - len(batch))
-                pending.append((self._dispatch(np.stack(batch + padding)), len(batch)))
-            if len(pending) > 1 or not batch:
-                vectors, count = pending.popleft()
-                yield unit_length(np.asarray(vectors)[:count])
+        pending: collections.deque[Future[np.ndarray]] = collections.deque()
+        with ThreadPoolExecutor(_STREAMS) as pool:
+            while (batch := list(itertools.islice(frames, self.batch_size))) or pending:
+                if batch:
+                    pending.append(pool.submit(self._encode, batch))
+                if len(pending) > _STREAMS or not batch:
+                    yield pending.popleft().result()
+
+    def _encode(self, batch: list[Pixels]) -> Float[np.ndarray, "batch width"]:
+        padding = batch[-1:] * (self._padded_size(len(batch)) - len(batch))
+        return unit_length(np.asarray(self._dispatch(np.stack(batch + padding)))[: len(batch)])
 
     def _padded_size(self, frames: int) -> int:
         """The batch, halved while the frames still fit, so that a short video costs less."""
@@ -140,7 +147,7 @@ class _ProbeHead(nnx.Module):
         self.probe = frozen(np.einsum("hd,hdw->hw", query, weights[1]))
         self.value, self.value_bias = frozen(weights[2]), frozen(biases[2])
         self.norm = LayerNorm(tensors, "vision_model.post_layernorm", architecture.epsilon)
-        self.merge = Linear.read(tensors, f"{prefix}attention.out_proj", dtype)
+        self.merge = transformer.read_linear(tensors, f"{prefix}attention.out_proj", dtype)
         self.mlp_norm = LayerNorm(tensors, f"{prefix}layernorm", architecture.epsilon)
         self.mlp = transformer.Mlp(tensors, prefix, architecture, dtype)
 

@@ -40,11 +40,11 @@ class TextTower(nnx.Module):
         self.positions = nnx.data(positions.astype(np.float32))
         self.blocks = transformer.read_blocks(tensor, blocks, architecture, jnp.float32)
         self.norm = transformer.LayerNorm(tensor, norm, architecture.epsilon)
-        self.head: transformer.Linear | None = nnx.data(None)
+        self.head: transformer.Linear | transformer.Int8Linear | None = nnx.data(None)
         if self.family == "clip":
             self.head = transformer.Linear(tensor("text_projection.weight"), None, jnp.float32)
         elif self.family == "siglip":
-            self.head = transformer.Linear.read(tensor, "text_model.head", jnp.float32)
+            self.head = transformer.read_linear(tensor, "text_model.head", jnp.float32)
         self.width = len(self.head.bias) if self.head else positions.shape[1]
         version.check_width(self.width)
         self._tokenizer = tokenizing.read(version, len(positions))

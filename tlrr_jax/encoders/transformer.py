@@ -15,6 +15,8 @@ from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
+from tlrr_jax.encoders.int8 import Int8Linear
+
 # Reads a tensor by its name in the checkpoint.
 Tensors = Callable[[str], np.ndarray]
 
@@ -93,14 +95,20 @@ class Linear(nnx.Module):
         self.weight = frozen(weight, dtype)
         self.bias = frozen(np.zeros(len(weight)) if bias is None else bias)
 
-    @classmethod
-    def read(cls, tensors: Tensors, name: str, dtype: DTypeLike) -> "Linear":
-        return cls(tensors(f"{name}.weight"), tensors(f"{name}.bias"), dtype)
-
     def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
         weight = self.weight[...]
         flat = product("ti,oi->to", x.reshape(-1, x.shape[-1]), weight, weight.dtype)
         return flat.reshape(*x.shape[:-1], -1) + self.bias[...]
+
+
+def read_linear(tensors: Tensors, name: str, dtype: DTypeLike) -> Linear | Int8Linear:
+    weight, bias = tensors(f"{name}.weight"), tensors(f"{name}.bias")
+    return Int8Linear(weight, bias) if dtype == jnp.int8 else Linear(weight, bias, dtype)
+
+
+def float_beside(dtype: DTypeLike) -> DTypeLike:
+    """The type of the products that int8 would spoil, or not speed up."""
+    return jnp.bfloat16 if dtype == jnp.int8 else dtype
 
 
 class LayerNorm(nnx.Module):
@@ -119,8 +127,8 @@ class Mlp(nnx.Module):
     def __init__(
         self, tensors: Tensors, prefix: str, architecture: Architecture, dtype: DTypeLike
     ) -> None:
-        self.expand = Linear.read(tensors, prefix + architecture.layout.expand, dtype)
-        self.contract = Linear.read(tensors, prefix + architecture.layout.contract, dtype)
+        self.expand = read_linear(tensors, prefix + architecture.layout.expand, dtype)
+        self.contract = read_linear(tensors, prefix + architecture.layout.contract, dtype)
         self.activation = architecture.activation
 
     def __call__(self, x: Float[Array, "... width"]) -> Float[Array, "... width"]:
@@ -132,15 +140,16 @@ class Block(nnx.Module):
         self, tensors: Tensors, prefix: str, architecture: Architecture, dtype: DTypeLike
     ) -> None:
         layout, epsilon = architecture.layout, architecture.epsilon
-        self.query = Linear.read(tensors, prefix + layout.query, dtype)
-        self.key = Linear.read(tensors, prefix + layout.key, dtype)
-        self.value = Linear.read(tensors, prefix + layout.value, dtype)
-        self.merge = Linear.read(tensors, prefix + layout.merge, dtype)
+        self.query = read_linear(tensors, prefix + layout.query, dtype)
+        self.key = read_linear(tensors, prefix + layout.key, dtype)
+        self.value = read_linear(tensors, prefix + layout.value, dtype)
+        self.merge = read_linear(tensors, prefix + layout.merge, dtype)
         self.attention_norm = LayerNorm(tensors, prefix + layout.attention_norm, epsilon)
         self.mlp = Mlp(tensors, prefix, architecture, dtype)
         self.mlp_norm = LayerNorm(tensors, prefix + layout.mlp_norm, epsilon)
         self.heads = architecture.heads
         self.norm_first = layout.norm_first
+        self.attention_dtype = jnp.dtype(float_beside(dtype))
 
     def __call__(
         self,
@@ -162,7 +171,7 @@ class Block(nnx.Module):
 
         query = by_head(self.query(x[:, :keep]))
         key, value = by_head(self.key(x)), by_head(self.value(x))
-        dtype = self.query.weight.dtype
+        dtype = self.attention_dtype
         logits = product("bqhd,bkhd->bhqk", query * query.shape[-1] ** -0.5, key, dtype)
         if visible is not None:
             logits = jnp.where(visible[:, None, :keep], logits, -1e30)

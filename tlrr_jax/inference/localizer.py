@@ -37,7 +37,8 @@ class Localizer:
 
     Args:
         run: a trained model.
-        fps: the frames a second to encode. Unset: the rate of the run's features.
+        fps: the frames a second to encode, all of them. Unset: the rate of the run's features or,
+            for `zero_shot`, a row a second from about half as many frames.
         window: the seconds of a long video that the model reads at a time. Unset: as suits each
             event or, for the paper's baselines, the median length of their training videos.
     """
@@ -197,8 +198,11 @@ class Localizer:
 
     @functools.cached_property
     def extractor(self) -> Extractor:
-        """Encodes video files as the run's training videos were encoded."""
-        return Extractor.like(self.run.model.features, self.run.embed.revisions, self._fps)
+        """Encodes video files as the run's training videos were. With none, it takes shortcuts."""
+        run = self.run
+        is_untrained = run.config.model["name"] == "zero_shot" and run.data.fingerprint is None
+        quick = is_untrained and self._fps is None
+        return Extractor.like(run.model.features, run.embed.revisions, self._fps, quick=quick)
 
     def _video(
         self, name: str, rows: Rows, duration: float, space: str | None, path: Path | None

@@ -19,6 +19,19 @@ _NEAR_SECONDS = 0.25  # A frame this close to a wanted one may stand for it.
 # How many keyframes earlier than the nearest each attempt starts. Some streams (intra refresh)
 # give whole pictures only well after a keyframe. The last attempt, None, skips nothing.
 _LEADS = (0, 1, None)
+_CLOSE_KEYFRAMES_SECONDS = 1.1  # Many phones and cameras write one about every second, or more.
+
+
+def onto_keyframes(
+    timeline: Timeline, times: Float[np.ndarray, " times"]
+) -> Float[np.ndarray, " times"]:
+    """Moves each time that lies between close keyframes to the nearer, which decodes alone."""
+    shown = timeline.times[timeline.keyframes & ~np.isnan(timeline.times)]
+    keyframes = np.r_[-np.inf, np.sort(shown), np.inf]
+    following = np.searchsorted(keyframes, times + 1e-6)
+    before, after = keyframes[following - 1], keyframes[following]
+    nearer = np.where(times - before <= after - times + 1e-6, before, after)
+    return np.where(after - before <= _CLOSE_KEYFRAMES_SECONDS, nearer, times)
 
 
 def frames_for(
@@ -35,10 +48,12 @@ def decode(
     timeline: Timeline,
     packets: Int[np.ndarray, " frames"],
     frozen: list[float] | None = None,
+    side: int | None = None,
 ) -> Iterator[Image.Image]:
     """An image for each of `packets`, which are in order of time.
 
     Through damage the last good picture stays, as in a player. Such times are added to `frozen`.
+    Larger pictures are shrunk until their shorter side is `side`.
     """
     wanted = timeline.times[packets]
     # A recording may begin between keyframes. Its first picture then stands for the time before.
@@ -58,7 +73,7 @@ def decode(
                     break
                 if is_lost and frozen is not None:
                     frozen.append(float(wanted[done]))
-                display = display or Display(frame, stream)
+                display = display or Display(frame, stream, side)
                 done += 1
                 yield display(frame)
     if done < len(wanted):
@@ -134,7 +149,10 @@ def _decoded(
 def _needed(
     timeline: Timeline, wanted: Bool[np.ndarray, " packets"], lead: int
 ) -> Bool[np.ndarray, " packets"]:
-    """The packets from each wanted one back to a keyframe shown before it, and short gaps."""
+    """The packets from each wanted one back to a keyframe shown before it, and short gaps.
+
+    The gap before a wanted keyframe is always jumped, so that keyframes alone cost no other frame.
+    """
     if wanted.all():
         return wanted
     keyframes = np.union1d(0, np.flatnonzero(timeline.keyframes))
@@ -145,6 +163,7 @@ def _needed(
         if timeline.times[keyframes[key]] > timeline.times[index]:
             key -= 1  # In an open group of pictures, the frame also draws on the group before.
         start = keyframes[max(key - lead, 0)]
-        needed[end if 0 <= start - end < _SHORTEST_JUMP else start : index + 1] = True
+        is_short_gap = 0 <= start - end < _SHORTEST_JUMP and start < index
+        needed[end if is_short_gap else start : index + 1] = True
         end = index + 1
     return needed

@@ -3,6 +3,8 @@
 import collections
 import concurrent.futures
 import contextlib
+import functools
+import itertools
 import logging
 import math
 import os
@@ -17,13 +19,13 @@ import tqdm
 from tlrr_jax import digests, files, limits
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError
-from tlrr_jax.records import FeatureDescription
-from tlrr_jax.video import row_cache
+from tlrr_jax.records import FeatureDescription, Rows
+from tlrr_jax.video import row_cache, thinning
 from tlrr_jax.video.disk_space import needing_room
 from tlrr_jax.video.row_cache import Extracted
 
 if TYPE_CHECKING:
-    from tlrr_jax.encoders.frame_tower import FrameTower
+    from tlrr_jax.encoders.frame_tower import FrameTower, Pixels
     from tlrr_jax.encoders.preprocessing import Preprocessing
 
 _log = logging.getLogger(__name__)
@@ -34,18 +36,24 @@ _WORKERS = min(max((os.cpu_count() or 1) // 2, 1), 8)
 
 
 class Extractor:
-    """Loads its encoder only when a video is not in the cache."""
+    """Loads its encoder only when a video is not in the cache.
+
+    A `quick` one gives as many rows, near the exact ones, for searching. It takes keyframes where
+    they are close together, leaves frames out (see `thinning`), and uses int8 where that is faster.
+    """
 
     def __init__(
         self,
         space: str = catalog.DEFAULT_FRAME_ENCODER,
         fps: float = catalog.DEFAULT_FPS,
         pin: catalog.Pin | None = None,
+        *,
+        quick: bool = False,
     ) -> None:
         if not 0 < fps <= _MOST_FPS:
             raise InputError(f"The rate must be above 0 and at most {_MOST_FPS:g}, not {fps}.")
         self.encoder = catalog.resolve(space, catalog.FRAME_ENCODERS, pin)
-        self.fps = float(fps)
+        self.fps, self.quick = float(fps), quick
         self._loaded: tuple[Preprocessing, FrameTower] | None = None
         self._loading = threading.Lock()
         self._entry_locks: dict[Path, threading.Lock] = {}
@@ -64,7 +72,12 @@ class Extractor:
 
     @classmethod
     def like(
-        cls, features: FeatureDescription, pins: Mapping[str, catalog.Pin], fps: float | None = None
+        cls,
+        features: FeatureDescription,
+        pins: Mapping[str, catalog.Pin],
+        fps: float | None = None,
+        *,
+        quick: bool = False,
     ) -> Self:
         """Encodes as a run's training videos were encoded. `pins` are its text encoders'."""
         if features.space not in catalog.FRAME_ENCODERS:
@@ -77,7 +90,7 @@ class Extractor:
         encoder = catalog.FRAME_ENCODERS[features.space]
         is_one_model = encoder == catalog.TEXT_ENCODERS[features.space]
         pin = pins.get(features.space) if is_one_model else None
-        extractor = cls(features.space, fps or features.fps, pin)
+        extractor = cls(features.space, fps or features.fps, pin, quick=quick)
         made = (encoder.width, features.space, extractor.fps, extractor.encoder.revision)
         catalog.check_features(FeatureDescription(*made), features, "A video file")
         return extractor
@@ -116,7 +129,14 @@ class Extractor:
 
     @property
     def _settings(self) -> tuple[object, ...]:
-        return self.encoder.name, self.encoder.revision, self.fps
+        shortcuts = (thinning.FORMAT, self._precision) if self.quick else ()
+        return self.encoder.name, self.encoder.revision, self.fps, *shortcuts
+
+    @functools.cached_property
+    def _precision(self) -> str:
+        from tlrr_jax.encoders import int8
+
+        return "int8" if self.quick and int8.is_fast_here() else "bfloat16"
 
     def _extract(self, path: Path, bar: tqdm.tqdm, stopped: Callable[[], bool]) -> Extracted:
         entry = row_cache.entry_for(stamp(path), *self._settings)
@@ -142,24 +162,39 @@ class Extractor:
                     f"{most:,} rows at {self.fps:g} a second. Split it, or lower the rate."
                 )
         times = (np.arange(count) + 0.5) * timeline.duration / count
+        if self.quick:
+            times = decoding.onto_keyframes(timeline, times)
         packets, where = decoding.frames_for(timeline, times)
         preprocessing, tower = self._load()
         bar.total += len(packets)
-        batches, frozen = [], list[float]()
-        images = decoding.decode(path, timeline, packets, frozen)
-        with _blaming_the_video():
-            for rows in tower(map(preprocessing, images)):
+        frozen, side = list[float](), 2 * preprocessing.side if self.quick else None
+
+        def frames() -> Iterator["Pixels"]:
+            for image in decoding.decode(path, timeline, packets, frozen, side):
                 if stopped():
                     raise concurrent.futures.CancelledError
-                batches.append(rows.astype(np.float16))
-                bar.update(len(rows))
+                yield preprocessing(image)
+                bar.update()
+
+        def encode(frames: Iterable["Pixels"]) -> Rows:
+            with _blaming_the_video():
+                return np.concatenate([rows.astype(np.float16) for rows in tower(frames)])
+
+        if self.quick:
+            # A frame that stays on screen counts once for each row, so it is never filled in.
+            repeats = map(itertools.repeat, frames(), np.bincount(where))
+            shown, places = itertools.chain.from_iterable(repeats), list[float]()
+            encoded = encode(thinning.thinned(shown, thinning.thumbnail, places))
+            rows = thinning.filled(encoded, places)
+        else:
+            rows = encode(frames())[where]
         flaws = [timeline.flaw] if timeline.flaw else []
         if frozen:
             flaws.append(
                 f"is damaged between {frozen[0]:.1f} and {frozen[-1]:.1f} s: {len(frozen)} of "
                 f"{len(packets)} frames cannot be decoded, and the last good picture stays there"
             )
-        return Extracted(np.concatenate(batches)[where], round(timeline.duration, 3), tuple(flaws))
+        return Extracted(rows, round(timeline.duration, 3), tuple(flaws))
 
     def _load(self) -> tuple["Preprocessing", "FrameTower"]:
         with self._loading:
@@ -167,7 +202,8 @@ class Extractor:
                 from tlrr_jax.encoders.frame_tower import FrameTower
                 from tlrr_jax.encoders.preprocessing import Preprocessing
 
-                self._loaded = Preprocessing.read(self.encoder), FrameTower(self.encoder)
+                preprocessing = Preprocessing.read(self.encoder)
+                self._loaded = preprocessing, FrameTower(self.encoder, np.dtype(self._precision))
             return self._loaded
 
 

@@ -4,7 +4,7 @@ import functools
 
 import av
 import numpy as np
-from av.video.reformatter import Colorspace, ColorTrc, VideoReformatter
+from av.video.reformatter import Colorspace, ColorTrc, Interpolation, VideoReformatter
 from jaxtyping import Float
 from PIL import Image, ImageFilter
 
@@ -27,9 +27,10 @@ Colours = Float[np.ndarray, "colours 3"]
 
 
 class Display:
-    """Turns one track's frames into images."""
+    """Turns one track's frames into images, shrunk until their shorter side is `side` if given."""
 
-    def __init__(self, first: av.VideoFrame, stream: av.VideoStream) -> None:
+    def __init__(self, first: av.VideoFrame, stream: av.VideoStream, side: int | None) -> None:
+        self._side = side
         # The container may not know the pixels' shape, if the first keyframe comes late.
         stretch = stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1
         self._stretch = min(float(stretch), _MOST_STRETCH)
@@ -45,9 +46,12 @@ class Display:
         self._steps = [step for step, applies in steps.items() if applies]
 
     def __call__(self, frame: av.VideoFrame) -> Image.Image:
-        width = max(round(frame.width * self._stretch), 1)
+        width, height, method = max(round(frame.width * self._stretch), 1), frame.height, None
+        if self._side and (shorter := min(width, height)) > self._side:
+            width, height = width * self._side // shorter, height * self._side // shorter
+            method = Interpolation.AREA
         matrix = _colour_matrix(frame)
-        rgb = self._reformatter.reformat(frame, width, frame.height, "rgb24", matrix, matrix)
+        rgb = self._reformatter.reformat(frame, width, height, "rgb24", matrix, matrix, method)
         image = Image.fromarray(rgb.to_ndarray())
         if frame.color_trc in _HDR_CURVES:
             image = image.filter(_tone_mapping(frame.color_trc))
