@@ -1,5 +1,7 @@
 """A pretrained model's files in the Hugging Face layout, read a tensor at a time."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,9 +26,8 @@ class Checkpoint:
         self.version = version
         self._path = version.file(WEIGHTS)
         self._config = version.json("config.json")
-        self._weights = version.read(
-            WEIGHTS, lambda path: safetensors.safe_open(path, "numpy"), "a safetensors file"
-        )
+        # What is copied out of a mapped file takes its memory twice, so only rows are read so.
+        self._unmapped, self._mapped = self._open("pread"), self._open("mmap")
 
     def architecture(self, tower: str) -> Architecture:
         """Reads the architecture of the "text" or the "vision" tower from `config.json`."""
@@ -46,17 +47,21 @@ class Checkpoint:
         )
 
     def tensor(self, name: str) -> np.ndarray:
-        return self._slice(name)[:]
+        return self._found(self._unmapped.get_tensor, name)
 
     def rows(self, name: str, ids: Int[np.ndarray, "..."]) -> Float[np.ndarray, "... width"]:
         """Rows of a table that stays on disk: SigLIP 2's word vectors take 786 MB."""
-        table = self._slice(name)
+        table = self._found(self._mapped.get_slice, name)
         used, where = np.unique(ids, return_inverse=True)
         return np.concatenate([table[row : row + 1] for row in used.tolist()])[where]
 
-    def _slice(self, name: str) -> Any:
+    def _open(self, backend: str) -> Any:
+        parse = functools.partial(safetensors.safe_open, framework="numpy", backend=backend)
+        return self.version.read(WEIGHTS, parse, "a safetensors file")
+
+    def _found(self, read: Callable[[str], Any], name: str) -> Any:
         try:
-            return self._weights.get_slice(name)
+            return read(name)
         except safetensors.SafetensorError as error:
             family = self.version.encoder.family
             raise InputError(f"{self._path} is not a {family} model: it has no {name}.") from error
