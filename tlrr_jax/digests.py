@@ -39,13 +39,18 @@ def of_files(paths: Sequence[Path]) -> str:
         return of_value(list(threads.map_in_order(of_file, paths)))
 
     stats = [path.stat() for path in paths]
-    if any(time.time() - stat.st_ctime < _SETTLED_SECONDS for stat in stats):
+    if not all(is_settled(stat.st_ctime, time.time()) for stat in stats):
         return compute()
     key = [
         (str(path.absolute()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
         for path, stat in zip(paths, stats, strict=True)
     ]
     return remembered(key, compute)
+
+
+def is_settled(changed: float, looked_at: float) -> bool:
+    """Whether a file's time of change, as it was when `looked_at`, will show any later change."""
+    return looked_at - changed >= _SETTLED_SECONDS
 
 
 def remembered(key: Any, compute: Callable[[], Any]) -> Any:

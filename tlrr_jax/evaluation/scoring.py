@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tlrr_jax.evaluation import confidence, detection, metrics, pooling, sameness, stress
-from tlrr_jax.inference import library
+from tlrr_jax.inference import asking, occurrences
 from tlrr_jax.inference.answers import Moment
 from tlrr_jax.inference.predictor import Predictor
 from tlrr_jax.inference.search import Search
@@ -40,7 +40,8 @@ def score(
     run, search, started = predictor.run, search_for(predictor), time.monotonic()
 
     def ask(asked: Sequence[Query], of: VideoRows) -> tuple[list[AnsweredQuery], list[Moment]]:
-        located = library.own_video_moments(search, asked, of, run.config.eval.top, novel=novel)
+        with asking.one_thread():
+            located = asking.own_video_moments(search, asked, of, run.config.eval.top, novel=novel)
         answers = [_answered(run, query, *pair) for query, pair in zip(asked, located, strict=True)]
         return answers, [moments[0] for moments, _ in located]
 
@@ -73,8 +74,10 @@ def _detection_scores(
 ) -> dict[str, float]:
     """Asks each of the set's sentences of all its videos."""
     sentences = list(dict.fromkeys(query.sentence for query in queries))
-    videos = (library.video_of(search, q, rows) for q in {q.video: q for q in queries}.values())
-    by_sentence = library.every_occurrence(search, videos, sentences, min_confidence=0, join=0)
+    videos = (asking.video_of(search, q, rows) for q in {q.video: q for q in queries}.values())
+    with asking.one_thread():
+        asked = asking.Asked(search, videos, sentences)
+        by_sentence = occurrences.every_occurrence(asked, min_confidence=0, join=0)
     detections = (
         detection.Detection(moment.video, sentence, moment.start, moment.end, moment.score)
         for sentence, moments in zip(sentences, by_sentence, strict=True)

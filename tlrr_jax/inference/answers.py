@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -33,6 +34,36 @@ class Video:
         return recordings.content_digest(self.rows)
 
 
+class Example(NamedTuple):
+    """A stretch that shows what to look for. A still is a video of one row."""
+
+    video: Video
+    start: float
+    end: float
+
+    def checked(self, where: str = "") -> "Example":
+        """Clipped to its video. `where` opens a message."""
+        video, start, end = self
+        if not -math.inf < start < end < math.inf or start >= video.duration or end <= 0:
+            fault = f"{start:g} to {end:g} is no span of {video.id} ({video.duration:g} s)."
+            raise InputError(f"{where}: {fault}" if where else fault)
+        return Example(video, max(float(start), 0.0), min(float(end), video.duration))
+
+
+class Mark(NamedTuple):
+    """A moment that a user has judged to show a sentence, or not to."""
+
+    video: Video
+    sentence: str
+    start: float
+    end: float
+    correct: bool = True
+
+    def checked(self, where: str = "") -> "Mark":
+        _, start, end = Example(self.video, self.start, self.end).checked(where)
+        return self._replace(start=start, end=end)
+
+
 @dataclasses.dataclass(frozen=True)
 class Support:
     """A labelled moment that an answer drew on."""
@@ -57,6 +88,7 @@ class Moment:
     presence: float | None = None
     supports: tuple[Support, ...] = ()  # Heaviest first, and only those that are really alike.
     found: bool = True  # Whether the event is judged to be here, given how much was searched.
+    confirmed: bool = False  # Whether it is a moment that the user marked right.
 
 
 class Answer(NamedTuple):
@@ -81,10 +113,13 @@ def is_found(moments: Sequence[Moment]) -> bool:
     return any(moment.found for moment in moments)
 
 
-def check_request(sentences: Sequence[str], top: int, min_confidence: float) -> None:
+def check_request(
+    sentences: Sequence[str], top: int, min_confidence: float, *, has_examples: bool = False
+) -> None:
     if not sentences:
         raise InputError("Give a sentence to look for.")
-    check_sentences(sentences)
+    if not (has_examples and list(sentences) == [""]):
+        check_sentences(sentences)
     if not 1 <= top <= MOST_MOMENTS:
         raise InputError(f"top must be from 1 to {MOST_MOMENTS:,}, not {top}.")
     if not 0 <= min_confidence <= 1:

@@ -19,7 +19,7 @@ _SNAP_SHARE = 0.15  # An end may move by this share of its span's length.
 class Footage:
     def __init__(self, rows: Rows, duration: float) -> None:
         # Training and evaluation read rows that were stored in float16. So must every answer.
-        rounded, scale = to_float16(rows)
+        rounded, scale = (rows, 1.0) if rows.dtype == np.float16 else to_float16(rows)
         self.raw_rows: Rows = np.multiply(rounded, scale, dtype=np.float32)
         self.duration, self.rate = duration, len(rows) / duration
         self.windows: Windows | None = None  # Planned once, if a model that does not scan reads it.

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import math
 import os
 from collections.abc import Iterable, Sequence
@@ -16,13 +17,19 @@ from tlrr_jax.data_prep import clipping, recordings
 from tlrr_jax.encoders import catalog
 from tlrr_jax.encoders.text import Embedder, check_sentences
 from tlrr_jax.errors import InputError
-from tlrr_jax.inference import library, verdicts
-from tlrr_jax.inference.answers import Moment, ScoreMap, Video, check_request
+from tlrr_jax.inference import asking, occurrences, verdicts
+from tlrr_jax.inference.answers import Example, Mark, Moment, ScoreMap, Video, check_request
+from tlrr_jax.inference.library.collection import Collection
+from tlrr_jax.inference.library.feature_index import FeatureIndex
+from tlrr_jax.inference.library.index import Index
+from tlrr_jax.inference.library.sources import holds_features
 from tlrr_jax.inference.search import Search
 from tlrr_jax.models import building
 from tlrr_jax.readers import arrays
+from tlrr_jax.readers.features import Features
 from tlrr_jax.records import FeatureDescription, Query, Rows
 from tlrr_jax.run.trained import Run
+from tlrr_jax.video import arguments, stills
 from tlrr_jax.video.extraction import Extractor
 
 PathLike = str | os.PathLike[str]
@@ -62,11 +69,9 @@ class Localizer:
         window: float | None = None,
     ) -> Self:
         """Needs no run. `encoder` names a feature space that has a text side."""
-        embed, keys = Embedder(), {"name": "zero_shot"}
+        embed = Embedder()
         features = FeatureDescription(embed.width(encoder), encoder, catalog.DEFAULT_FPS)
-        settings = building.settings_from(keys)
-        model = building.new_model(keys["name"], settings, features, (), embed.width, seed=0)
-        return cls(Run(Config(model=keys), model, embed), fps=fps, window=window)
+        return cls(_untrained(features, embed), fps=fps, window=window)
 
     @property
     def run(self) -> Run:
@@ -100,20 +105,40 @@ class Localizer:
         name = name or f"array-{hashlib.sha256(rows.tobytes()).hexdigest()[:12]}"
         return self._video(name, rows, float(duration), space, None)
 
-    def encode_each(self, files: dict[str, Path]) -> Iterable[Video | InputError]:
-        """For each file by name, its video or why it is unreadable. Decodes several at a time."""
-        results = self.extractor.each(files.values())
-        for (name, path), result in zip(files.items(), results, strict=True):
-            if isinstance(result, InputError):
-                yield result
-            else:
-                yield self._video(name, result.rows, result.duration, None, path)
+    def index(self, *places: PathLike) -> Collection:
+        """The videos of some files and folders, or of a feature file, to search as one library.
+
+        What is new is encoded, and the rest comes from the index on disk.
+        """
+        paths = [Path(place).expanduser() for place in places]
+        if len(paths) == 1 and holds_features(str(paths[0])):
+            return FeatureIndex(self, Features(paths[0])).videos
+        index = Index(self.extractor, paths)
+        index.update()
+        return index.videos
+
+    def example(self, place: PathLike) -> Example:
+        """A still, a whole video file, or a stretch of one such as `clip.mp4@0:05-0:09`."""
+        path, span = arguments.example(os.fspath(place))
+        if stills.is_still(path) and not span:
+            return Example(self._video(path.name, self.extractor.still(path), 1, None, path), 0, 1)
+        video = self.encode(path)
+        return Example(video, *span or (0, video.duration)).checked(os.fspath(place))
 
     def locate(
-        self, video: Video, sentence: str, top: int = 5, *, min_confidence: float = 0.0
+        self,
+        video: Video,
+        sentence: str,
+        top: int = 5,
+        *,
+        min_confidence: float = 0.0,
+        like: Sequence[Example] = (),
+        marks: Sequence[Mark] = (),
     ) -> list[Moment]:
         """The best moments, best first. Empty only if none reaches `min_confidence`."""
-        return self.locate_all([video], [sentence], top, min_confidence=min_confidence)[0]
+        return self.locate_all(
+            [video], [sentence], top, min_confidence=min_confidence, like=like, marks=marks
+        )[0]
 
     def locate_all(
         self,
@@ -123,13 +148,19 @@ class Localizer:
         *,
         min_confidence: float = 0.0,
         per_video: bool = False,
+        like: Sequence[Example] = (),
+        marks: Sequence[Mark] = (),
     ) -> list[list[Moment]]:
-        """For each sentence, the best `top` moments of all the videos, or of each one."""
-        check_request(sentences, top, min_confidence)
-        checked = map(self._checked, videos)
-        return library.best_moments(
-            self._search, checked, sentences, top, min_confidence, per_video=per_video
-        )
+        """For each sentence, the best `top` moments of all the videos, or of each one.
+
+        Args:
+            like: what the event looks like. With it, a lone sentence may be empty.
+            marks: moments judged right or wrong. The right ones come first, beside the `top`.
+        """
+        check_request(sentences, top, min_confidence, has_examples=bool(like))
+        with asking.one_thread():
+            asked = self._asked(videos, sentences, like, marks)
+            return asking.best_moments(asked, top, min_confidence, per_video=per_video)
 
     def find_all(
         self,
@@ -138,6 +169,8 @@ class Localizer:
         *,
         min_confidence: float | None = None,
         join: float = 0.0,
+        like: Sequence[Example] = (),
+        marks: Sequence[Mark] = (),
     ) -> list[Moment]:
         """Every occurrence of the event, by video and then by time. They never overlap.
 
@@ -145,7 +178,9 @@ class Localizer:
             min_confidence: keep every event that reaches it. Unset: those that are found.
             join: merge events that are at most this many seconds apart.
         """
-        return self.find_all_of(videos, [sentence], min_confidence=min_confidence, join=join)[0]
+        return self.find_all_of(
+            videos, [sentence], min_confidence=min_confidence, join=join, like=like, marks=marks
+        )[0]
 
     def find_all_of(
         self,
@@ -154,21 +189,27 @@ class Localizer:
         *,
         min_confidence: float | None = None,
         join: float = 0.0,
+        like: Sequence[Example] = (),
+        marks: Sequence[Mark] = (),
     ) -> list[list[Moment]]:
         """`find_all` for each sentence, in one pass over the videos."""
-        check_request(sentences, 1, min_confidence or 0)
+        check_request(sentences, 1, min_confidence or 0, has_examples=bool(like))
         if not join >= 0:
             raise InputError(f"join must be 0 seconds or more, not {join}.")
-        checked = map(self._checked, [videos] if isinstance(videos, Video) else videos)
-        return library.every_occurrence(self._search, checked, sentences, min_confidence, join)
+        videos = [videos] if isinstance(videos, Video) else videos
+        with asking.one_thread():
+            asked = self._asked(videos, sentences, like, marks)
+            return occurrences.every_occurrence(asked, min_confidence, join)
 
-    def score_map(self, video: Video, sentence: str) -> ScoreMap:
+    def score_map(
+        self, video: Video, sentence: str, *, like: Sequence[Example] = (), marks: Sequence[Mark] = ()
+    ) -> ScoreMap:
         """All the candidates that the model offered `locate`."""
-        check_sentences([sentence])
-        sentences = self._search.sentences([sentence])
-        [question] = self._search.questions(self._checked(video), sentences, [0])
-        [reading] = self._search.read([question], sentences, top=1)
-        return verdicts.score_map(self.run, question, reading)
+        check_request([sentence], 1, 0, has_examples=bool(like))
+        asked = self._asked([video], [sentence], like, marks)
+        [question] = asked.search.questions(video, asked.sentences, [0])
+        [reading] = asked.search.read([question], asked.sentences, top=1)
+        return verdicts.score_map(asked.search.run, question, reading)
 
     def add_supports(self, moments: Iterable[tuple[Video, str, float, float]]) -> None:
         """Adds `(video, sentence, start, end)`s to the bank. They help in other videos only."""
@@ -179,8 +220,7 @@ class Localizer:
             self._checked(video)
             if not np.array_equal(videos.setdefault(video.id, video).rows, video.rows):
                 raise InputError(f"Two videos are named {video.id!r}. Give `encode` other names.")
-            if not -math.inf < start < end < math.inf or start >= video.duration or end <= 0:
-                raise InputError(f"{start} to {end} is no span of {video.id} ({video.duration} s).")
+            Example(video, start, end).checked()
             span = (float(start), float(end))
             id_ = f"added/{video.id}/{number}"
             queries.append(Query(id_, video.id, sentence, (span,), video.duration))
@@ -200,6 +240,31 @@ class Localizer:
         """Encodes video files as the run's training videos were encoded."""
         return Extractor.like(self.run.model.features, self.run.embed.revisions, self._fps)
 
+    def _asked(
+        self,
+        videos: Iterable[Video],
+        sentences: Sequence[str],
+        like: Sequence[Example],
+        marks: Sequence[Mark],
+    ) -> asking.Asked:
+        like = [Example(self._checked(video), *span).checked() for video, *span in like]
+        marks = [Mark(self._checked(video), *rest).checked() for video, *rest in marks]
+        if isinstance(videos, Collection | Sequence):
+            # The videos of a collection are all alike, and loading each would take long.
+            for video in itertools.islice(videos, 1 if isinstance(videos, Collection) else None):
+                self._checked(video)
+        else:
+            videos = map(self._checked, videos)
+        # A run has learned what sentences mean, so it is of no use where there is none.
+        is_wordless = not any(sentences) and self.run.model.needs_labels
+        return asking.Asked(self._wordless if is_wordless else self._search, videos, sentences, like, marks)
+
+    @functools.cached_property
+    def _wordless(self) -> Search:
+        if not self.run.model.features.has_text_side:
+            return self._search
+        return Search(_untrained(self.run.model.features, self.run.embed), self._search.window)
+
     def _video(
         self, name: str, rows: Rows, duration: float, space: str | None, path: Path | None
     ) -> Video:
@@ -209,7 +274,15 @@ class Localizer:
     def _checked(self, video: Video) -> Video:
         if not isinstance(video, Video):
             raise TypeError(f"Expected what `encode` returns, not {type(video).__name__}.")
-        count, width = video.rows.shape
-        features = FeatureDescription(width, video.space, count / video.duration)
-        catalog.check_features(features, self.run.model.features, f"The video {video.id!r}")
+        width, expected = video.rows.shape[1], self.run.model.features
+        if (width, video.space) != (expected.width, expected.space):
+            given = FeatureDescription(width, video.space, len(video.rows) / video.duration)
+            catalog.check_features(given, expected, f"The video {video.id!r}")
         return video
+
+
+def _untrained(features: FeatureDescription, embed: Embedder) -> Run:
+    keys = {"name": "zero_shot"}
+    settings = building.settings_from(keys)
+    model = building.new_model(keys["name"], settings, features, (), embed.width, seed=0)
+    return Run(Config(model=keys), model, embed)

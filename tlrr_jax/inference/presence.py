@@ -5,7 +5,9 @@ A match is measured against what background sentences get from the same footage.
 and a video's figures do not depend on what is searched beside it.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from tlrr_jax.inference.footage import Footage
 from tlrr_jax.records import Rows
 
 PART_SECONDS = 150.0  # A longer video is judged in parts that overlap by half.
+JUDGED_PARTS = 4  # For each sentence, only the likeliest parts are judged in full.
 _POOL_SECONDS = (1.0, 8.0, 24.0)  # A glimpse, an action, a scene. Pooling cancels the rows' noise.
 _RIDGE = 0.5  # The penalty when a sentence's vector is pieced together as a weighted sum of rows.
 # The weight of that piecing together, against the best pooled rows. Things that are shown apart
@@ -23,7 +26,7 @@ _RIDGE = 0.5  # The penalty when a sentence's vector is pieced together as a wei
 _PIECED_IN_RANK, _PIECED_IN_PRESENCE = 0.6, 0.3
 # More footage has luckier matches. These spreads are taken off for each e-fold of distinct views in
 # a part, and of parts that do not match.
-_VARIETY, _LUCK = 0.3, 0.6
+_VARIETY, LUCK = 0.3, 0.6
 SLOPE, _EVEN_ODDS = 1.7, 1.5  # Logits a spread, and the spreads at which the logit is 0.
 _TAIL = 0.4  # Where the background's matches have a long upper tail, a high match means less.
 
@@ -59,15 +62,16 @@ class Background:
 
 
 class Evidence(NamedTuple):
-    """One video against some sentences. The logits are of the chance that the event is there."""
+    """One video against one sentence."""
 
-    rank: Float[np.ndarray, " sentences"]  # Compares videos for one sentence, in units of a cosine.
-    logit: Float[np.ndarray, " sentences"]
-    part_logits: Float[np.ndarray, "sentences parts"]
+    rank: float  # Compares videos for the sentence, in units of a cosine.
+    logit: float  # Of the chance that the event is there.
+    spread: float
+    logit_at: Callable[[float, float], float]  # The same for a span, given in seconds.
 
 
 class _Part:
-    def __init__(self, rows: Rows, rate: float) -> None:
+    def __init__(self, rows: Rows, rate: float, background: Background) -> None:
         self.rows, gram, index = rows, rows @ rows.T, np.arange(len(rows))
         self._pools = []  # For each time scale, weights that add rows up to unit vectors.
         for seconds in _POOL_SECONDS:
@@ -77,15 +81,28 @@ class _Part:
             self._pools.append(inside / np.sqrt(squares))
         self._inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(rows), dtype="f4"))
         # The ridge regression's degrees of freedom count the distinct pictures.
-        self.views = max(len(rows) - _RIDGE * np.trace(self._inverse), 1)
+        self._views = max(len(rows) - _RIDGE * np.trace(self._inverse), 1)
+        cosines = rows @ background.directions.T
+        [matches] = self._match(cosines, _PIECED_IN_PRESENCE)
+        skewness = np.mean(((matches - matches.mean()) / max(matches.std(), 1e-6)) ** 3)
+        self._spread = max(float(cosines.std(axis=1).mean()), 1e-6)
+        self._even = float(matches.mean() + self._spread * (_EVEN_ODDS + _TAIL * skewness))
 
-    def match(self, directions: Vectors, *pieced: float) -> list[Float[np.ndarray, " sentences"]]:
+    def __call__(self, directions: Vectors) -> Float[np.ndarray, "3 sentences"]:
+        """The rank, the logit and the spread."""
+        ranks, matches = self._match(self.rows @ directions.T, _PIECED_IN_RANK, _PIECED_IN_PRESENCE)
+        ranks = ranks - _VARIETY * self._spread * math.log(self._views)
+        logits = SLOPE * (matches - self._even) / self._spread
+        return np.stack([ranks, logits, np.full(len(directions), self._spread)])
+
+    def _match(
+        self, cosines: Float[np.ndarray, "rows sentences"], *pieced: float
+    ) -> list[Float[np.ndarray, " sentences"]]:
         """Mixes of the best pooled cosine and of how much a regression on the rows explains.
 
         The regression rewards rows that show different parts of the sentence, and counts a
         repeated picture once.
         """
-        cosines = self.rows @ directions.T
         pooled = np.mean([(pool @ cosines).max(axis=0) for pool in self._pools], axis=0)
         shown = np.maximum(cosines, 0)
         explained = np.sqrt(np.maximum(((self._inverse @ shown) * shown).sum(axis=0), 0))
@@ -93,7 +110,7 @@ class _Part:
 
 
 class Judge:
-    """What is worked out once for a video, before any sentence."""
+    """Works a part of the video out when a sentence first needs it, and keeps that."""
 
     def __init__(self, footage: Footage, background: Background) -> None:
         rows, rate = footage.rows, footage.rate
@@ -101,35 +118,53 @@ class Judge:
             rows = unit_length(np.add.reduceat(rows, np.arange(0, len(rows), merged)))
             rate /= merged
         starts, length = _half_overlapping(len(rows), PART_SECONDS * rate)
-        self._parts = [_Part(rows[start : start + length], rate) for start in starts]
+        self._rows, self._rate, self._members = rows, rate, starts[:, None] + np.arange(length)
         self._seconds = np.stack([starts, starts + length], axis=1) / rate
-        spreads, even = [], []
-        for part in self._parts:
-            [matches] = part.match(background.directions, _PIECED_IN_PRESENCE)
-            skewness = np.mean(((matches - matches.mean()) / max(matches.std(), 1e-6)) ** 3)
-            spreads.append(max((part.rows @ background.directions.T).std(axis=1).mean(), 1e-6))
-            even.append(matches.mean() + spreads[-1] * (_EVEN_ODDS + _TAIL * skewness))
-        self._spreads, self._even = np.array(spreads, float), np.array(even, float)
-        self.spread = float(self._spreads.mean())
-
-    def __call__(self, directions: Vectors) -> Evidence:
-        """`directions` are from `Background.specific`."""
-        pairs = [
-            part.match(directions, _PIECED_IN_RANK, _PIECED_IN_PRESENCE) for part in self._parts
-        ]
-        ranks, matches = np.transpose(pairs, (1, 2, 0))
-        ranks = ranks - _VARIETY * self._spreads * np.log([part.views for part in self._parts])
-        logits = SLOPE * (matches - self._even) / self._spreads
-        return Evidence(
-            _soft_max(ranks, _LUCK * self.spread), _soft_max(logits, _LUCK * SLOPE), logits
+        self._part = functools.cache(
+            lambda k: _Part(rows[starts[k] : starts[k] + length], rate, background)
         )
 
-    def logit_at(self, part_logits: Float[np.ndarray, " parts"], start: float, end: float) -> float:
+    def __call__(self, directions: Vectors) -> list[Evidence]:
+        """`directions` are from `Background.specific`."""
+        glances = self._glances(directions)
+        chosen = np.argsort(-glances, axis=1, kind="stable")[:, :JUDGED_PARTS]
+        figures = np.full((3, *glances.shape), np.nan)
+        for part in np.unique(chosen).tolist():
+            asking = (chosen == part).any(axis=1)
+            figures[:, asking, part] = self._part(part)(directions[asking])
+        ranks, logits, spreads = figures[0], figures[1], np.nanmean(figures[2], axis=1)
+        ranks = _soft_max(_filled(ranks, glances), LUCK * spreads[:, None])
+        overall = _soft_max(_filled(logits, SLOPE * glances / spreads[:, None]), LUCK * SLOPE)
+        return [
+            Evidence(rank, logit, spread, functools.partial(self._logit_at, *of_sentence))
+            for rank, logit, spread, *of_sentence in zip(
+                ranks.tolist(), overall.tolist(), spreads.tolist(), directions, logits, strict=True
+            )
+        ]
+
+    def _glances(self, directions: Vectors) -> Float[np.ndarray, "sentences parts"]:
+        """A quick guess at each part's match: its best row and its best run of rows."""
+        if len(self._members) <= JUDGED_PARTS:
+            return np.zeros((len(directions), len(self._members)))
+        cosines = directions @ self._rows.T
+        run = max(round(_POOL_SECONDS[1] * self._rate), 1)
+        sums = np.cumsum(np.pad(cosines, ((0, 0), (run - run // 2, run // 2)), "edge"), axis=1)
+        means = (sums[:, run:] - sums[:, :-run]) / run
+        return (cosines[:, self._members].max(axis=2) + means[:, self._members].max(axis=2)) / 2
+
+    def _logit_at(
+        self,
+        direction: Float[np.ndarray, " width"],
+        logits: Float[np.ndarray, " parts"],
+        start: float,
+        end: float,
+    ) -> float:
         """The highest logit of the parts that hold the middle of these seconds."""
         middle = min((start + end) / 2, self._seconds[-1, 1])
-        return float(
-            part_logits[(self._seconds[:, 0] <= middle) & (middle <= self._seconds[:, 1])].max()
-        )
+        holding = (self._seconds[:, 0] <= middle) & (middle <= self._seconds[:, 1])
+        for part in np.flatnonzero(holding & np.isnan(logits)).tolist():
+            logits[part] = self._part(part)(direction[None])[1, 0]
+        return float(logits[holding].max())
 
 
 def least_logit(
@@ -170,9 +205,17 @@ def _half_overlapping(count: int, rows: float) -> tuple[np.ndarray, int]:
     return np.linspace(0, count - length, steps + 1).round().astype(int), length
 
 
+def _filled(
+    values: Float[np.ndarray, "sentences parts"], glances: Float[np.ndarray, "sentences parts"]
+) -> Float[np.ndarray, "sentences parts"]:
+    """A part that was not judged is taken to lie as far from its glance as those that were."""
+    offsets = np.nanmean(values - glances, axis=1, keepdims=True)
+    return np.where(np.isnan(values), glances + offsets, values)
+
+
 def _soft_max(
-    values: Float[np.ndarray, "sentences parts"], luck: float
+    values: Float[np.ndarray, "sentences parts"], luck: float | Float[np.ndarray, "sentences 1"]
 ) -> Float[np.ndarray, " sentences"]:
     """The parts' value if all agree; if one stands out, its value less `luck * log(parts)`."""
-    best = values.max(axis=1)
-    return best + luck * np.log(np.exp((values - best[:, None]) / luck).mean(axis=1))
+    best = values.max(axis=1, keepdims=True)
+    return (best + luck * np.log(np.exp((values - best) / luck).mean(axis=1, keepdims=True)))[:, 0]

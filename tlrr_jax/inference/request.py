@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from tlrr_jax.errors import InputError
-from tlrr_jax.inference.answers import Answer, Moment, Video, check_request
+from tlrr_jax.inference.answers import Answer, Example, Mark, Moment, Video, check_request
 from tlrr_jax.inference.worth_showing import worth_showing
 
 if TYPE_CHECKING:
@@ -25,6 +25,10 @@ class Request:
     min_confidence: float | None = None
     every_occurrence: bool = False
     join: float = 0.0
+    like: Sequence[Example] = ()
+    marks: Sequence[Mark] = ()
+    # What to call a search by example that has no sentence. Marks of that name are its marks.
+    title: str = ""
 
     def __post_init__(self) -> None:
         check_request(self.sentences, self.top, self.min_confidence or 0.0)
@@ -54,9 +58,11 @@ class Request:
     def _ask(
         self, localizer: "Localizer", videos: Iterable[Video], sentences: Sequence[str]
     ) -> list[list[Moment]]:
-        least = self.min_confidence
+        words = ["" if sentence == self.title else sentence for sentence in sentences]
+        marks = [m._replace(sentence="") if m.sentence == self.title else m for m in self.marks]
+        least, taught = self.min_confidence, {"like": self.like, "marks": marks}
         if self.every_occurrence:
-            return localizer.find_all_of(videos, sentences, min_confidence=least, join=self.join)
+            return localizer.find_all_of(videos, words, min_confidence=least, join=self.join, **taught)
         return localizer.locate_all(
-            videos, sentences, self.top, min_confidence=least or 0.0, per_video=self.per_video
+            videos, words, self.top, min_confidence=least or 0.0, per_video=self.per_video, **taught
         )

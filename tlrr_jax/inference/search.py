@@ -11,14 +11,15 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float
 
 from tlrr_jax.encoders import background
 from tlrr_jax.inference import events, merging, presence, scan, windows
 from tlrr_jax.inference.answers import Video
 from tlrr_jax.inference.footage import Footage
+from tlrr_jax.inference.library.shortlist import Shortlister
 from tlrr_jax.inference.predictor import Predictor, Readings
 from tlrr_jax.inference.scan import Matches, Stretch
+from tlrr_jax.inference.sentences import Sentences
 from tlrr_jax.limits import RANKS
 from tlrr_jax.models import inputs, zero_shot
 from tlrr_jax.models.contract import Candidates, HostArrays
@@ -33,22 +34,14 @@ _UNTRAINED_WHOLE_SECONDS, _UNTRAINED_STRETCH_ROWS = 180.0, 64
 _WINDOW_ODDS = 0.1
 
 
-class Sentences(NamedTuple):
-    """What is worked out once for some sentences. The last three need a `text_space`."""
-
-    words: Sequence[str]
-    text: HostArrays  # For the model.
-    directions: HostArrays  # For the scan.
-    specific: Float[np.ndarray, "sentences width"] | None  # For presence,
-    unusualness: Float[np.ndarray, " sentences"]  # and for its bar.
-
-
 class Prepared:
     """What is worked out once for a video."""
 
     def __init__(self, video: Video, run: Run, of_background: presence.Background | None) -> None:
         self.id = video.id
-        self.footage = Footage(inputs.shown_rows(run.model.settings, video.rows), video.duration)
+        settings = run.model.settings
+        rows = video.rows if settings.use_video else inputs.shown_rows(settings, video.rows)
+        self.footage = Footage(rows, video.duration)
         self.judge = presence.Judge(self.footage, of_background) if of_background else None
         self.recording = video.recording or ""  # Empty if the run holds no labels of it.
         if not video.recording and run.supports.queries:
@@ -62,6 +55,7 @@ class Question(NamedTuple):
 
     video: Prepared
     sentence: int
+    row: int  # The sentence's row in the arrays of `Sentences`, for this video.
     evidence: presence.Evidence | None  # How well the video matches this one sentence.
 
 
@@ -96,33 +90,32 @@ class Search:
         self._predictors = (
             dict.fromkeys((_SMALL_BATCH, _LARGE_BATCH), predictor) if predictor else {}
         )
+        self.shortlister = Shortlister()
         self._prepared: weakref.WeakKeyDictionary[Video, Prepared] = weakref.WeakKeyDictionary()
 
     def sentences(self, words: Sequence[str]) -> Sentences:
         model, embed = self.run.model, self.run.embed
         text = inputs.prepare_text(model, words, embed)
-        if not (model.text_space and self._background):
-            return Sentences(words, text, {}, None, np.zeros(len(words)))
+        if not (model.text_space and self.background):
+            return Sentences(words, text, {}, None, np.zeros(len(words)), {}, {})
         shown = inputs.shown_sentences(model.settings, words)
         vectors = embed(model.text_space, shown)
         directions = zero_shot.text_directions(model.text_space, shown, embed)
-        judged = self._background.specific(vectors), self._background.unusualness(vectors)
-        return Sentences(words, text, directions, *judged)
+        judged = self.background.specific(vectors), self.background.unusualness(vectors)
+        return Sentences(words, text, directions, *judged, {}, {})
 
     def questions(
         self, video: Video, sentences: Sentences, numbers: Sequence[int]
     ) -> list[Question]:
         """These of the sentences, asked of the video. It is cheap: no model runs."""
         if video not in self._prepared:
-            self._prepared[video] = Prepared(video, self.run, self._background)
+            self._prepared[video] = Prepared(video, self.run, self.background)
         prepared = self._prepared[video]
-        if prepared.judge is None or sentences.specific is None:
-            return [Question(prepared, number, None) for number in numbers]
-        by_sentence = zip(*prepared.judge(sentences.specific[numbers]), strict=True)
-        return [
-            Question(prepared, number, presence.Evidence._make(values))
-            for number, values in zip(numbers, by_sentence, strict=True)
-        ]
+        rows = [sentences.row(number, prepared.recording) for number in numbers]
+        evidence: Sequence[presence.Evidence | None] = [None] * len(rows)
+        if rows and prepared.judge and sentences.specific is not None:
+            evidence = prepared.judge(sentences.specific[rows])
+        return [Question(prepared, *of) for of in zip(numbers, rows, evidence, strict=True)]
 
     def read(
         self, questions: Sequence[Question], sentences: Sentences, top: int, *, novel: bool = False
@@ -173,7 +166,7 @@ class Search:
             yield self._matches(question, sentences, None if leads is None else leads[k])
 
     @functools.cached_property
-    def _background(self) -> presence.Background | None:
+    def background(self) -> presence.Background | None:
         space = self.run.model.text_space
         return presence.Background(background.vectors(space, self.run.embed)) if space else None
 
@@ -224,13 +217,14 @@ class Search:
         self, question: Question, sentences: Sentences, lead: np.ndarray | None = None
     ) -> Matches:
         footage, level = question.video.footage, None
-        match = None if lead is None else footage.rows @ lead
+        # What a user's own examples show outranks what the run expects.
+        match = None if lead is None or question.row in sentences.seconds else footage.rows @ lead
         if match is not None:
             match /= match.std() + 1e-9
         if sentences.directions:
             names, unit = ("sentence", "specific"), footage.rows.shape[1] ** 0.5
             text, level = (
-                unit * (footage.rows @ sentences.directions[n][question.sentence]) for n in names
+                unit * (footage.rows @ sentences.directions[n][question.row]) for n in names
             )
             match = text if match is None else match * text.std()
         assert match is not None, "A model that scans needs a text_space or a lead."
@@ -246,7 +240,7 @@ class Search:
         self, pairs: Sequence[tuple[Question, Stretch]], sentences: Sentences, novel: bool
     ) -> Readings:
         keys = [(question.video.footage, *stretch[:2]) for question, stretch in pairs]
-        numbers = [question.sentence for question, _ in pairs]
+        numbers = [question.row for question, _ in pairs]
         return Readings(
             keys,
             {name: array[numbers] for name, array in sentences.text.items()},

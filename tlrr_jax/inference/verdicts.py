@@ -54,19 +54,19 @@ def presence_weights(run: Run, has_text: bool) -> tuple[float, Scaling]:
 
 def best_score(run: Run, question: Question) -> float:
     """No moment of this question scores higher. Infinite if only the model can tell."""
-    if question.evidence is None or question.video.judge is None:
+    if question.evidence is None:
         return math.inf
     text_weight, scaling = presence_weights(run, has_text=True)
-    return math.inf if scaling.slope else 100 * text_weight * float(question.evidence.rank)
+    return math.inf if scaling.slope else 100 * text_weight * question.evidence.rank
 
 
 def weigh(
     run: Run, question: Question, reading: Reading | None, located: Sequence[Located]
 ) -> list[Verdict]:
     """Applies presence and calibration. Without a `reading`, only the text counts."""
-    evidence, judge, scans = question.evidence, question.video.judge, run.model.scans
+    evidence, scans = question.evidence, run.model.scans
     text_weight, scaling = presence_weights(run, has_text=evidence is not None)
-    text_logit = None if evidence is None else float(evidence.logit)
+    text_logit = None if evidence is None else evidence.logit
     model_logit = reading.model_logit if reading else None
     verdicts = []
     for span in located:
@@ -77,10 +77,10 @@ def weigh(
         if scans:
             score = _GAIN_WEIGHT * math.log(max(span.gain, _LEAST_GAIN))
             score += (overall or 0) / presence.SLOPE
-        if evidence is not None and judge is not None:
-            score = 100 * (text_weight * float(evidence.rank) + judge.spread * score)
-            local = (local or 0) + text_weight * judge.logit_at(evidence.part_logits, *span[:2])
-            overall = min((overall or 0) + text_weight * float(evidence.logit), local)
+        if evidence is not None:
+            score = 100 * (text_weight * evidence.rank + evidence.spread * score)
+            local = (local or 0) + text_weight * evidence.logit_at(span.start, span.end)
+            overall = min((overall or 0) + text_weight * evidence.logit, local)
         chance = None if overall is None else float(sigmoid(overall))
         hit = _hit_chance(run, reading, span.hit_logit)
         confidence = None if hit is None else float(hit) * (1 if chance is None else chance)
@@ -151,7 +151,7 @@ def score_map(run: Run, question: Question, reading: Reading) -> ScoreMap:
     sure = weigh(run, question, reading, wholes)
     scores, chances, confidence = weights * np.asarray(candidates.scores), None, None
     if run.model.scans:
-        per_spread = 100 * question.video.judge.spread if question.video.judge else 1
+        per_spread = 100 * question.evidence.spread if question.evidence else 1
         scores = per_spread * _GAIN_WEIGHT * np.log(np.maximum(scores, _LEAST_GAIN))
         scores += np.array([verdict.moment.score for verdict in sure])[:, None]
     if sure[0].moment.presence is not None:

@@ -124,6 +124,8 @@ class Model(nnx.Module):
     needs_labels: ClassVar[bool] = True
     needs_video: ClassVar[bool] = True  # False: it also trains where there are no features.
     uses_supports: ClassVar[bool] = False
+    # It has no bank of training labels, but moments that are added to a run turn its sentences.
+    takes_examples: ClassVar[bool] = False
     # The loss of a batch is not the mean of its examples' losses, so it cannot be accumulated.
     couples_examples: ClassVar[bool] = False
     # True: a long video is scanned first, and the model reads only stretches around the likely

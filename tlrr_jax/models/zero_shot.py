@@ -5,6 +5,7 @@ apart from the rest of what is read, and by a broad prior on its length.
 """
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -22,7 +23,7 @@ from tlrr_jax.models.contract import Arrays, Bank, Candidates, Embed, HostArrays
 from tlrr_jax.models.layers import standardize_over_time
 from tlrr_jax.models.proposal_map import Decoding, HitTables, cell_sums
 from tlrr_jax.models.sampling import CLIPS, stretch_means
-from tlrr_jax.records import Rows
+from tlrr_jax.records import Rows, Span
 from tlrr_jax.spans import Cells, coverage
 
 # The mean vector of these is taken from a query's, since what they all share names no event.
@@ -56,6 +57,7 @@ _TEMPERATURE = 0.15  # Of the average over similar clips.
 # What is read is this many times the reach of a boundary, and the blur of its best match.
 _BOUNDARY_PARTS, _PEAK_PARTS = 24, 40
 _MOST_DRIFT = 2.0
+_AROUND_SECONDS = 60.0  # On either side of an example.
 _FLOOR = 1e-6  # Keeps a still or instant video finite.
 
 
@@ -71,6 +73,7 @@ class ZeroShot(contract.Model):
     settings: ZeroShotSettings
     settings_type = ZeroShotSettings
     needs_labels = False
+    takes_examples = True
     scans = True
 
     def build_layers(self, text_width: contract.TextWidth, rngs: nnx.Rngs) -> None:
@@ -109,6 +112,9 @@ class ZeroShot(contract.Model):
 
     def prepare_text(self, sentences: Sequence[str], embed: Embed) -> HostArrays:
         return text_directions(self.features.space, sentences, embed)
+
+    def prepare_support(self, rows: Rows, duration: float, span: Span) -> HostArrays:
+        return describe_moment(rows, duration, span)
 
     def precompute(self, bank: Bank | None, batch_size: int) -> HitTables:
         return proposal_map.hit_tables(self.cells)
@@ -175,6 +181,18 @@ def text_directions(space: str, sentences: Sequence[str], embed: Embed) -> HostA
     generic = embed(space, [prompt_opening(space) + s for s in _GENERIC_SENTENCES]).mean(axis=0)
     sentence = unit_length(vectors - _GENERIC_SHARE * generic)
     return {"sentence": sentence, "specific": unit_length(vectors - generic)}
+
+
+def describe_moment(rows: Rows, duration: float, span: Span) -> HostArrays:
+    """The mean unit row "inside" it, and that of the footage "around" it, or zero if there is none."""
+    rate = len(rows) / duration
+    first = min(math.floor(span[0] * rate + 0.25), len(rows) - 1)
+    stop, reach = max(math.ceil(span[1] * rate - 0.25), first + 1), math.ceil(_AROUND_SECONDS * rate)
+    around = np.concatenate([rows[max(first - reach, 0) : first], rows[stop : stop + reach]])
+    return {
+        name: unit_length(part.astype(np.float32)).sum(axis=0) / max(len(part), 1)
+        for name, part in (("inside", rows[first:stop]), ("around", around))
+    }
 
 
 def _inverse(ridge: Float[Array, "batch clips clips"]) -> Float[Array, "batch clips clips"]:

@@ -35,8 +35,10 @@ class Supports:
         rows: VideoRows,
         embed: Embed,
         scale: Scale | None = None,
+        *,
+        are_added: bool = False,
     ) -> "Supports":
-        if not model.uses_supports:
+        if not (model.uses_supports or are_added):
             return cls(tuple(queries))
         cropped = crop(queries, rows, scale)
         moments: list[HostArrays] = [{}] * len(queries)
@@ -63,7 +65,13 @@ class Supports:
 
     def __add__(self, other: "Supports") -> "Supports":
         def join(first: HostArrays, second: HostArrays) -> HostArrays:
-            return {name: np.concatenate([first[name], second[name]]) for name in first}
+            # Of its training labels, a model that only takes examples keeps no arrays.
+            return {
+                name: np.concatenate([first[name], rows])
+                if first
+                else np.pad(rows, ((len(self.queries), 0), (0, 0)))
+                for name, rows in second.items()
+            }
 
         return Supports(
             self.queries + other.queries,

@@ -135,7 +135,7 @@ class Run:
 
     def with_supports(self, queries: Sequence[Query], rows: VideoRows) -> "Run":
         """Adds labelled moments to the bank, without training. Those it holds are skipped."""
-        if not self.model.uses_supports:
+        if not (self.model.uses_supports or self.model.takes_examples):
             raise InputError(f"The model {self.config.model['name']!r} does not use supports.")
         held = {
             (query.recording, query.sentence, query.spans[0]) for query in self.supports.queries
@@ -144,7 +144,7 @@ class Run:
         if not new:
             return self
         supports = self.supports + Supports.build(
-            self.model, new, rows, self.embed, self.data.scale
+            self.model, new, rows, self.embed, self.data.scale, are_added=True
         )
         # The validation scores were measured with the smaller bank.
         outcome = dataclasses.replace(self.outcome, validation=None)

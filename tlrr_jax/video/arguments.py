@@ -37,8 +37,8 @@ def check_sentence(word: str) -> None:
         return
     if _PICTURE.fullmatch(word):
         raise InputError(
-            f"{word!r} is a picture's name, not a sentence. Videos cannot be searched by a "
-            "picture: describe what it shows."
+            f"{word!r} is a picture's name, not a sentence. To search by a picture, put --like "
+            "before it."
         )
     if is_video(Path(word)) and not os.path.isfile(word):  # noqa: PTH113
         raise InputError(f"{word!r} is a video's name, not a sentence, and there is no such file.")
@@ -48,6 +48,20 @@ def check_sentence(word: str) -> None:
             f"{word!r} is a file's name, not a sentence. Sentences in a file go after "
             "--queries, and `--json > FILE` writes JSON."
         )
+
+
+def example(word: str) -> tuple[Path, tuple[float, float] | None]:
+    """The file, and the seconds of it, that `clip.mp4@0:05-0:09` or a plain name means."""
+    from tlrr_jax.readers import cells  # It imports NumPy, which `--help` can do without.
+
+    name, at, times = word.rpartition("@")
+    if not at or os.path.exists(word) or is_video(Path(word)) or _PICTURE.fullmatch(word):  # noqa: PTH110
+        return Path(word).expanduser(), None
+    start, dash, end = times.replace("\N{EN DASH}", "-").partition("-")
+    if not dash:
+        raise InputError(f"{word}: give a start and an end after the @, as in {name}@0:05-0:09.")
+    span = cells.seconds(start.strip(), word, "the start"), cells.seconds(end.strip(), word, "the end")
+    return Path(name).expanduser(), span
 
 
 def _is_video_file(word: str) -> bool:

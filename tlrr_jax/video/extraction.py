@@ -7,7 +7,7 @@ import logging
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -17,8 +17,8 @@ import tqdm
 from tlrr_jax import digests, files, limits
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError
-from tlrr_jax.records import FeatureDescription
-from tlrr_jax.video import row_cache
+from tlrr_jax.records import FeatureDescription, Rows
+from tlrr_jax.video import row_cache, stills
 from tlrr_jax.video.disk_space import needing_room
 from tlrr_jax.video.row_cache import Extracted
 
@@ -114,6 +114,17 @@ class Extractor:
                 stopped.set()
                 pool.shutdown(cancel_futures=True)
 
+    def still(self, path: Path) -> Rows:
+        """A picture's one row, as if it were a frame."""
+        image = stills.read(path)
+        preprocessing, tower = self._load()
+        return np.concatenate(list(tower(map(preprocessing, [image])))).astype(np.float16)
+
+    def warn_of(self, path: Path, flaws: Sequence[str]) -> None:
+        if flaws and path not in self._warned_of:
+            self._warned_of.add(path)
+            _log.warning("%s %s.", path, "; it also ".join(flaws))
+
     @property
     def _settings(self) -> tuple[object, ...]:
         return self.encoder.name, self.encoder.revision, self.fps
@@ -125,9 +136,7 @@ class Extractor:
                 video = self._encode(path, bar, stopped)
                 row_cache.store(entry, video)
                 self.encoded.add(path)
-        if video.flaws and path not in self._warned_of:
-            self._warned_of.add(path)
-            _log.warning("%s %s.", path, "; it also ".join(video.flaws))
+        self.warn_of(path, video.flaws)
         return video
 
     def _encode(self, path: Path, bar: tqdm.tqdm, stopped: Callable[[], bool]) -> Extracted:

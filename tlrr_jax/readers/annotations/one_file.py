@@ -19,7 +19,7 @@ from tlrr_jax.readers.tables import Row, Table
 from tlrr_jax.records import TEST, TRAIN, VAL, Query
 
 _log = logging.getLogger(__name__)
-_OPTIONAL = ("duration", "split", "correct", "found", "subset", "observationid")
+_OPTIONAL = ("duration", "split", "correct", "found", "fingerprint", "subset", "observationid")
 _OF_A_MOMENT = (*own_rows.REQUIRED, "duration", "split")
 _SUBSETS = {TRAIN, VAL, TEST, "testing", *own_rows.SPLIT_NAMES}
 _LANGUAGE = re.compile(r"\.[a-z]{2,3}(-[A-Za-z]{2,4})?$")  # As in kitchen.en-GB.srt.

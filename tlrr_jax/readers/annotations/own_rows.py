@@ -144,6 +144,7 @@ def _query(row: Row, video: str, number: Numbering, marks: set[str], table: Tabl
         duration=times.get("duration"),
         split=_split(values["split"], where) if "split" in values else None,
         correct=is_correct(values, where),
+        fingerprint=str(values.get("fingerprint") or "").strip(),
         where=where,
         time_warning=warning or values.get(timecode.WARNING, ""),
     )

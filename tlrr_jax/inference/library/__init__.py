@@ -1,0 +1,1 @@
+"""Many videos at once: their sketches, the index on disk, and what a command searches."""

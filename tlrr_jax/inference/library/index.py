@@ -1,0 +1,163 @@
+"""`Index`: the videos of some files and folders, encoded once and kept ready to be searched."""
+
+import contextlib
+import glob
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from tlrr_jax.errors import InputError
+from tlrr_jax.inference.answers import Video
+from tlrr_jax.inference.library.collection import Collection
+from tlrr_jax.inference.library.listing import Listing
+from tlrr_jax.inference.library.progress import Progress
+from tlrr_jax.inference.library.sketch_store import SketchStore
+from tlrr_jax.readers import names
+from tlrr_jax.video import finding
+from tlrr_jax.video.extraction import Extractor
+
+_log = logging.getLogger(__name__)
+
+# Each video's rows are cached as soon as it is encoded, so a kill between saves loses little.
+_SAVE_SECONDS = 120.0
+
+
+class Index:
+    """Opening one encodes nothing. One thread may `update` it while others search its `videos`.
+
+    Args:
+        places: files and folders, or a listing of them that is narrowed as it should be.
+    """
+
+    def __init__(self, extractor: Extractor, places: Sequence[Path] | Listing) -> None:
+        self._extractor, self._stopped = extractor, threading.Event()
+        self._places = None if isinstance(places, Listing) else places
+        self.listing = places if isinstance(places, Listing) else Listing(places)
+        self._store = SketchStore(self.listing.key, extractor.recipe)
+        self._changing = threading.RLock()
+        self._videos: Collection | None = None
+        self._names: tuple[Collection, dict[str, str], names.Finder, names.Finder] | None = None
+        self.progress = Progress()
+
+    @property
+    def paths(self) -> dict[str, Path]:
+        return self.listing.listed
+
+    @property
+    def skipped(self) -> dict[str, list[str]]:
+        """The files that are left out, by the reason."""
+        return self.listing.skipped
+
+    @property
+    def videos(self) -> Collection:
+        """Those that can be searched now."""
+        with self._changing:
+            if self._videos is None:
+                self._videos = self._collection()
+            return self._videos
+
+    def fingerprint(self, id_: str) -> str:
+        return self.listing.fingerprint(id_)
+
+    def find(self, name: str, fingerprint: str, folder: Path) -> Video | None:
+        """The video that a file in `folder` means by this name and, if it gives one, fingerprint.
+
+        The video may have been renamed, be a copy of one that is searched, or lie elsewhere.
+        """
+        with self._changing:
+            videos, listing = self.videos, self.listing
+            if self._names is None or self._names[0] is not videos:
+                by_content = {content: id_ for id_, content in self._ready().items()}
+                finders = names.Finder(listing.listed), names.Finder(listing.former)
+                self._names = videos, by_content, *finders
+            _, by_content, current, former = self._names
+        if (id_ := current(name)) in videos.positions and fingerprint not in by_content:
+            return videos.named(id_)
+        if fingerprint not in by_content:
+            old = None if id_ else former(name)
+            fingerprint = listing.known_fingerprint(id_) if id_ else listing.former.get(old or "", "")
+        if fingerprint in by_content:
+            return videos.named(by_content[fingerprint])
+        place = folder / name
+        beside = place.parent.glob(f"{glob.escape(place.name)}*") if id_ is None else ()
+        for path in sorted(filter(finding.is_video, beside)):
+            if place.name in (path.stem, path.name):
+                rows, duration, _ = self._extractor(path)
+                return Video(str(path.absolute()), rows, duration, self._extractor.encoder.name, path)
+        return None
+
+    def stop(self) -> None:
+        """Ends an `update` in another thread, after the video that it is encoding."""
+        self._stopped.set()
+
+    def update(self) -> None:
+        """Follows the files and encodes what is new. It names and skips what cannot be read."""
+        self._stopped.clear()
+        if self._places is not None:
+            listing = Listing(self._places)
+            listing.tidy()
+            with self._changing:
+                self.listing, self._videos = listing, None
+        ready = self._ready()
+        for id_, fingerprint in ready.items():
+            self._extractor.warn_of(self.paths[id_], self._store.entries[fingerprint].flaws)
+        new = {id_: path for id_, path in self.listing.paths.items() if id_ not in ready}
+        try:
+            self._add(new, len(ready))
+        finally:
+            self._save()
+        if not self.listing.paths:
+            summary = self.listing.summary("Searched", ())
+            raise InputError(f"None of the videos can be read. {summary}")
+
+    def _add(self, new: dict[str, Path], ready: int) -> None:
+        saved = time.monotonic()
+        with (
+            Progress(ready, new.values()).shown() as self.progress,
+            contextlib.closing(self._extractor.each(new.values())) as results,
+        ):
+            for (id_, path), result in zip(new.items(), results, strict=True):
+                if not isinstance(result, InputError):
+                    fingerprint = self.fingerprint(id_)
+                    with self._changing:
+                        self._store.add(fingerprint, *result)
+                        self._videos = None
+                elif not self.listing.is_several:
+                    raise result
+                else:
+                    _log.error("%s", result)
+                    with self._changing:
+                        self.listing.skip_unreadable(id_)
+                self.progress.advance(path, was_encoded=path in self._extractor.encoded)
+                if self._stopped.is_set():
+                    return
+                if time.monotonic() - saved > _SAVE_SECONDS:
+                    self._save()
+                    saved = time.monotonic()
+
+    def _save(self) -> None:
+        with self._changing:
+            searched = list(self._ready().values())
+            others = set(map(self.listing.known_fingerprint, self.paths)).difference(searched)
+            self._store.save(searched, others & self._store.entries.keys())
+            self.listing.save()
+            self._videos = None
+
+    def _ready(self) -> dict[str, str]:
+        """The fingerprints of the videos that have a sketch, by id."""
+        known = ((id_, self.listing.known_fingerprint(id_)) for id_ in self.listing.paths)
+        return {id_: fingerprint for id_, fingerprint in known if fingerprint in self._store.entries}
+
+    def _collection(self) -> Collection:
+        ready, paths, extractor = self._ready(), self.paths, self._extractor
+        ids, fingerprints = list(ready), list(ready.values())
+
+        def load(position: int) -> Video:
+            path = paths[ids[position]]
+            rows, duration, _ = extractor.cached(fingerprints[position]) or extractor(path)
+            return Video(ids[position], rows, duration, extractor.encoder.name, path)
+
+        seconds = [self._store.entries[fingerprint].duration for fingerprint in fingerprints]
+        return Collection(ids, seconds, load, self._store.sketched(fingerprints))

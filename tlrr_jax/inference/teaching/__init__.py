@@ -1,0 +1,1 @@
+"""What users teach a search with no training: examples, and moments marked right or wrong."""
