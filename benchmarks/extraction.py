@@ -1,13 +1,15 @@
-"""Frames a second of SigLIP 2's frame tower, against `transformers` on PyTorch.
+"""Frames a second of SigLIP 2's frame tower, against OpenVINO or `transformers` on PyTorch.
 
-  python benchmarks/extraction.py --videos FOLDER   real weights; decoding and resizing included
-  python benchmarks/extraction.py                   random weights, frames in memory; no network
+  python -m benchmarks.extraction --videos FOLDER   real weights; decoding and resizing included
+  python -m benchmarks.extraction                   random weights, frames in memory; no network
 
-Both sides get the same decoder, weights and frames, and take turns. The peer's default is float32.
+Both sides get the same decoder, weights and frames, and take turns. `benchmarks.openvino_peer` says
+how to install OpenVINO, which is the default peer on a CPU.
 `benchmarks.accelerator` calls `time_random_frames`, whose peer is plain PyTorch.
 """
 
 import argparse
+import collections
 import functools
 import itertools
 import json
@@ -29,13 +31,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tlrr_jax.encoders import catalog
+from tlrr_jax.encoders import catalog, int8
 from tlrr_jax.encoders.frame_tower import FrameTower
 
 NAME = catalog.DEFAULT_FRAME_ENCODER
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 PEER_BATCH = 128 if DEVICE == "cuda" else 8
 DEFAULT_FRAMES = 1024 if DEVICE == "cuda" else 24
+DEFAULT_PEER = "transformers" if DEVICE == "cuda" else "openvino"
 DTYPES = ("float32", "bfloat16")
 # SigLIP's base model. Sizes are in pixels, and WIDTH is that of a token.
 WIDTH, HEADS, LAYERS, PATCH, SIDE = 768, 12, 12, 16, 224
@@ -82,43 +85,42 @@ def random_frames(count: int, side: int = SIDE) -> Frames:
 
 
 def decoded(folder: Path, count: int) -> Iterable[Any]:
-    from tlrr_jax.video import container, decoding, finding
-
-    def frames(path: Path) -> Iterable[Any]:
-        timeline = container.read_timeline(path)
-        packets, _ = decoding.frames_for(timeline, np.arange(0.5, timeline.duration))
-        return decoding.decode(path, timeline, packets)
+    from benchmarks import footage
+    from tlrr_jax.video import finding
 
     paths = finding.find_videos([folder]).values()
-    return itertools.islice(itertools.chain.from_iterable(map(frames, paths)), count)
+    return itertools.islice(itertools.chain.from_iterable(map(footage.each_second, paths)), count)
 
 
-def ours(source: catalog.EncoderVersion, dtype: str, frames: Frames, resize: bool) -> Encode:
-    tower = FrameTower(source, np.dtype(dtype))
-    if not resize:
-        return lambda: np.concatenate(list(tower(frames())))
+def resized(source: catalog.EncoderVersion, frames: Frames) -> Frames:
     from tlrr_jax.encoders.preprocessing import Preprocessing
 
     preprocessing = Preprocessing.read(source)
-    return lambda: np.concatenate(list(tower(map(preprocessing, frames()))))
+    return lambda: map(preprocessing, frames())
 
 
-def transformers_peer(
-    source: catalog.EncoderVersion, dtype: str, frames: Frames, resize: bool
-) -> Encode:
+def ours(source: catalog.EncoderVersion, dtype: str, frames: Frames) -> Encode:
+    tower = FrameTower(source, np.dtype(dtype))
+    return lambda: np.concatenate(list(tower(frames())))
+
+
+def openvino_peer(source: catalog.EncoderVersion, keep: Path, frames: Frames) -> Encode:
+    from benchmarks.openvino_peer import Tower
+
+    tower = Tower(source, keep)
+    return lambda: tower(frames())
+
+
+def transformers_peer(source: catalog.EncoderVersion, dtype: str, frames: Frames) -> Encode:
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     folder = source.file(catalog.WEIGHTS).parent
     model = transformers.SiglipVisionModel.from_pretrained(folder, dtype=dtype).to(DEVICE)
-    processor = transformers.SiglipImageProcessorPil.from_pretrained(folder)
 
-    def encode_batch(batch: list[Any]) -> Tensor:
-        if resize:
-            pixels = processor(batch, return_tensors="pt").pixel_values.to(DEVICE)
-        else:
-            pixels = _normalised(torch.from_numpy(np.stack(batch)).to(DEVICE))
+    def encode_batch(batch: list[np.ndarray]) -> Tensor:
+        pixels = _normalised(torch.from_numpy(np.stack(batch)).to(DEVICE))
         return model(pixels.to(model.dtype)).pooler_output
 
     return functools.partial(_in_batches, encode_batch, frames)
@@ -197,17 +199,22 @@ def _in_batches(encode_batch: Callable[[list[Any]], Tensor], frames: Frames) -> 
 
 
 def take_turns(encoders: Mapping[Any, Encode], repeats: int) -> dict[Any, dict[str, Any]]:
-    """Each encoder's `vectors`, `first_pass` in seconds, and later passes' `seconds` a frame."""
-    vectors, seconds = {}, {key: list[float]() for key in encoders}
+    """Each encoder's `vectors`, `first_pass` in seconds, and later passes' `seconds` a frame.
+
+    `cpu_seconds` is the median of those passes, which other jobs disturb less.
+    """
+    vectors, seconds, cpu = {}, collections.defaultdict(list), collections.defaultdict(list)
     for _, (key, encode) in itertools.product(range(1 + repeats), encoders.items()):
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         vectors[key] = encode()
         seconds[key].append(time.perf_counter() - start)
+        cpu[key].append(time.process_time() - cpu_start)
     return {
         key: {
             "vectors": vectors[key],
             "first_pass": first_pass,
             "seconds": [duration / len(vectors[key]) for duration in later_passes],
+            "cpu_seconds": statistics.median(cpu[key][1:]),
         }
         for key, (first_pass, *later_passes) in seconds.items()
     }
@@ -222,7 +229,7 @@ def time_random_frames(small: bool) -> dict[tuple[str, str], dict[str, Any]]:
         source, frames = random_model(folder, layers, side), random_frames(count, side)
         encoders = {}
         for dtype in DTYPES:
-            encoders["ours", dtype] = ours(source, dtype, frames, resize=False)
+            encoders["ours", dtype] = ours(source, dtype, frames)
             encoders["eager", dtype] = plain_peer(source, dtype, frames, compiled=False)
             if DEVICE == "cuda":
                 encoders["compiled", dtype] = plain_peer(source, dtype, frames, compiled=True)
@@ -233,9 +240,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--videos", type=Path)
-    parser.add_argument("--frames", type=int, default=DEFAULT_FRAMES)
-    parser.add_argument("--repeats", type=int, default=3)
+    add = parser.add_argument
+    add("--videos", type=Path)
+    add("--frames", type=int, default=DEFAULT_FRAMES)
+    add("--repeats", type=int, default=3)
+    add("--peer", choices=("openvino", "transformers"), default=DEFAULT_PEER)
+    add("--keep", type=Path, metavar="FOLDER", help="for OpenVINO's converted model")
     args = parser.parse_args()
     if (DEVICE == "cpu") != (jax.default_backend() == "cpu"):
         parser.error(f"PyTorch runs on {DEVICE}, but JAX on {jax.default_backend()}.")
@@ -244,29 +254,34 @@ def main() -> None:
         os.environ["TLRR_CACHE"] = scratch
         if args.videos:
             source = catalog.resolve(NAME, catalog.FRAME_ENCODERS)
-            frames: Frames = lambda: decoded(args.videos, args.frames)  # noqa: E731
+            frames = resized(source, lambda: decoded(args.videos, args.frames))
         else:
             source, frames = random_model(scratch), random_frames(args.frames)
-        sides = {"ours": ours, "transformers": transformers_peer}
-        encoders = {
-            (side, dtype): sides[side](source, dtype, frames, bool(args.videos))
-            for side, dtype in itertools.product(sides, DTYPES)
-        }
+        if args.peer == "openvino":
+            encoders = {
+                (args.peer, "bfloat16"): openvino_peer(source, args.keep or Path(scratch), frames)
+            }
+        else:
+            encoders = {(args.peer, of): transformers_peer(source, of, frames) for of in DTYPES}
+        for dtype in ["bfloat16"] + ["int8"] * int8.is_fast_here():
+            encoders["ours", dtype] = ours(source, dtype, frames)
         results = take_turns(encoders, args.repeats)
+        expected = ours(source, "float32", frames)()
 
-    default = "transformers", "float32"
-    expected = results[default]["vectors"]
     rates = {key: [1 / seconds for seconds in results[key]["seconds"]] for key in results}
     median = {key: statistics.median(rates[key]) for key in rates}
-    device = jax.devices()[0].device_kind
+    peer, device = (args.peer, "bfloat16"), jax.devices()[0].device_kind
     print(f"{len(expected)} frames on {device}, median of {args.repeats} passes")
-    print("| | frames/s | range | x default | x same dtype | least cosine | first pass, s |")
-    for key, rate in median.items():
-        cosine = (results[key]["vectors"] * expected).sum(axis=1).min()
+    print(
+        "| | frames/s | x peer | in CPU seconds | mean, least cosine to float32 | first pass, s |"
+    )
+    for key, result in results.items():
+        cosines = (result["vectors"] * expected).sum(axis=1)
         print(
-            f"| {', '.join(key)} | {rate:.1f} | {min(rates[key]):.1f} to {max(rates[key]):.1f} "
-            f"| {rate / median[default]:.2f} | {rate / median['transformers', key[1]]:.2f} "
-            f"| {cosine:.5f} | {results[key]['first_pass']:.1f} |"
+            f"| {', '.join(key)} | {median[key]:.1f} ({min(rates[key]):.1f} to "
+            f"{max(rates[key]):.1f}) | {median[key] / median[peer]:.2f} "
+            f"| {results[peer]['cpu_seconds'] / result['cpu_seconds']:.2f} "
+            f"| {cosines.mean():.5f}, {cosines.min():.5f} | {result['first_pass']:.1f} |"
         )
 
 

@@ -55,7 +55,7 @@ def compare(name: str, paths: Paths, repeats: int, *sides: Callable[[str], objec
     """Prints a row for our side and the peer's, each of which is called with a sentence."""
     wall, cpu = ([], []), ([], [])
     for _, (side, answer) in itertools.product(range(repeats), enumerate(sides)):
-        for kept in "videos", "libraries":
+        for kept in "videos", "indexes":
             shutil.rmtree(files.cache_folder(kept), ignore_errors=True)
         began = clocks()
         answer(next(SENTENCES))

@@ -14,13 +14,15 @@ from tlrr_jax.video import container, decoding
 RATE = 30
 
 
-def each_second(path: Path) -> Iterator[Image.Image]:
+def each_second(
+    path: Path, timeline: container.Timeline | None = None, side: int | None = None
+) -> Iterator[Image.Image]:
     """The frames that `tlrr extract` encodes."""
-    timeline = container.read_timeline(path)
+    timeline = timeline or container.read_timeline(path)
     count = max(int(timeline.duration + 0.5), 1)
     times = (np.arange(count) + 0.5) * timeline.duration / count
     packets, _ = decoding.frames_for(timeline, times)
-    return decoding.decode(path, timeline, packets)
+    return decoding.decode(path, timeline, packets, None, side)
 
 
 def write_resized(

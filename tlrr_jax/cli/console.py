@@ -1,5 +1,6 @@
 """What a command changes about its process. The library changes none of it."""
 
+import atexit
 import contextlib
 import gc
 import io
@@ -17,6 +18,7 @@ from tlrr_jax import compilation_cache
 def set_up() -> None:
     # Imports and tables make millions of lasting objects, which the default would scan often.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)  # Collecting them on the way out takes half a second.
     sys.unraisablehook = _repeat_interrupt
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a sentence's letters.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -25,7 +25,7 @@ Pixels = UInt8[np.ndarray, "side side 3"]
 
 # The most frames per device in a batch. On a CPU, more fall out of the cache and only add padding.
 _CPU_BATCH, _ACCELERATOR_BATCH = 4, 64
-# Batches under way at once. XLA runs one thread's calls in turn, and not every step fills all cores.
+# Batches under way at once. XLA runs a thread's calls in turn, and some steps leave cores idle.
 _STREAMS = 2
 _MID_GREY = 128
 _BLOCKS = "vision_model.encoder.layers."

@@ -64,7 +64,9 @@ def _rotated(x: Float[Array, "rows channels"], dtype: DTypeLike) -> Float[Array,
     places = np.arange(_group(x.shape[1]))
     hadamard = (-1.0) ** np.bitwise_count(places[:, None] & places)
     groups = x.reshape(-1, len(places)).astype(dtype)
-    return jnp.dot(groups, hadamard.astype(dtype), preferred_element_type="float32").reshape(x.shape)
+    return jnp.dot(groups, hadamard.astype(dtype), preferred_element_type="float32").reshape(
+        x.shape
+    )
 
 
 def _scaled(x: Float[Array, "rows channels"]) -> tuple[Array, Float[Array, "rows 1"]]:
@@ -72,7 +74,9 @@ def _scaled(x: Float[Array, "rows channels"]) -> tuple[Array, Float[Array, "rows
     return x * (1 / scale), scale
 
 
-def _lower(context: mlir.LoweringRuleContext, inputs: ir.Value, weights: ir.Value) -> list[ir.Value]:
+def _lower(
+    context: mlir.LoweringRuleContext, inputs: ir.Value, weights: ir.Value
+) -> list[ir.Value]:
     over_inputs = stablehlo.DotDimensionNumbers.get([], [], [1], [1])
     result = ir.RankedTensorType.get(context.avals_out[0].shape, ir.IntegerType.get_signless(32))
     return [stablehlo.dot_general(result, inputs, weights, over_inputs)]
