@@ -30,8 +30,8 @@ from tlrr_jax.encoders.vectors import unit_length
 from tlrr_jax.records import Rows
 from tlrr_jax.video import finding, thinning
 
-KEPT_SHARE = 0.6  # Of the frames of MSR-VTT's videos. `real` prints it.
-DIRECTIONS = 3
+KEPT_SHARE = 0.66  # Of the frames of MSR-VTT's videos. `real` prints it.
+DIRECTIONS = 5  # With these, stand-ins agree about as well as true thumbnails.
 Thumbnails = Mapping[str, np.ndarray]  # By video, one for each row.
 
 

@@ -77,7 +77,7 @@ def in_a_process(data: Path, keep: Path, repeats: int) -> None:
     for number, (name, paths) in enumerate(libraries(data, keep)):
 
         def ours(sentence: str, paths: Paths = paths) -> None:
-            localizer.locate_all(localizer.encode_each(dict(paths)), [sentence])
+            localizer.locate_all(localizer.index(*paths.values()), [sentence])
 
         def peer(sentence: str, paths: Paths = paths) -> None:
             localizer.locate_all(tower.videos(localizer, paths), [sentence])

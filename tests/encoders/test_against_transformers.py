@@ -69,8 +69,9 @@ def test_siglip_text_and_frames(transformers, images, name, pad):
 
     pixels = real(transformers.SiglipImageProcessorPil, name)(images[:2], return_tensors="pt")
     expected = unit(model.get_image_features(**pixels).pooler_output)
-    (ours,) = FrameTower(source)(map(Preprocessing.read(source), images[:2]))
-    assert (ours * expected).sum(axis=1).min() > 0.999
+    for dtype, least_cosine in (jnp.bfloat16, 0.999), (jnp.int8, 0.99):
+        (ours,) = FrameTower(source, dtype)(map(Preprocessing.read(source), images[:2]))
+        assert (ours * expected).sum(axis=1).min() > least_cosine
 
 
 @pytest.mark.parametrize("name", ["clip-b32", "siglip-base"])

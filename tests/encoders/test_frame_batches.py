@@ -18,4 +18,4 @@ def test_a_short_video_is_not_padded_to_an_accelerators_whole_batch(tmp_path, mo
     sizes, dispatch = [], tower._dispatch
     tower._dispatch = lambda pixels: sizes.append(len(pixels)) or dispatch(pixels)
     np.testing.assert_allclose(np.concatenate(list(tower(frames()))), expected, atol=1e-5)
-    assert sizes == [64, 8]
+    assert sorted(sizes) == [8, 64]

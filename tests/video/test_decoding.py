@@ -8,6 +8,7 @@ from PIL import Image
 from tests.video.frames import noise, thumbnails, told_times
 from tlrr_jax import limits
 from tlrr_jax.errors import InputError
+from tlrr_jax.video import decoding
 from tlrr_jax.video.container import read_timeline
 
 TENTHS = np.arange(100) / 10
@@ -37,6 +38,30 @@ def test_frames_come_from_the_right_times(write_video, tmp_path, name, options):
     np.testing.assert_allclose(told_times(path, times), expected, atol=0.08 + late)
 
 
+def test_times_move_onto_keyframes_only_where_those_are_close(write_video, tmp_path):
+    times = np.array([0.4, 2.5, 3.7, 9.5])
+    for gap, expected in (10, [0, 2, 4, 9.5]), (20, times):
+        options = {"x264-params": f"keyint={gap}:scenecut=0"}
+        timeline = read_timeline(write_video(tmp_path / f"{gap}.mp4", TENTHS, **options))
+        np.testing.assert_allclose(decoding.onto_keyframes(timeline, times), expected)
+
+
+def test_keyframes_are_decoded_without_the_frames_between(write_video, tmp_path):
+    options = {"x264-params": "keyint=10:scenecut=0"}
+    timeline = read_timeline(write_video(tmp_path / "a.mp4", TENTHS, **options))
+    needed = decoding._needed(timeline, timeline.keyframes, lead=0)
+    assert np.flatnonzero(needed).tolist() == list(range(0, 100, 10))
+
+
+def test_only_a_larger_picture_is_shrunk_and_it_keeps_its_shape(write_video, tmp_path):
+    path = write_video(tmp_path / "a.mp4", TENTHS)
+    timeline = read_timeline(path)
+    packets, _ = decoding.frames_for(timeline, np.array([5.0]))
+    for side, size in (24, (32, 24)), (100, (64, 48)):
+        (image,) = decoding.decode(path, timeline, packets, side=side)
+        assert image.size == size and np.mean(image) == pytest.approx(100, abs=2)
+
+
 def test_a_variable_rate_shows_the_frame_on_screen(write_video, tmp_path):
     path = write_video(tmp_path / "phone.mp4", [*np.arange(0, 2, 0.02), 2, 6, 6.5, 9, 9.1])
     np.testing.assert_allclose(told_times(path, [1, 5.5, 6.2, 8]), [1, 2, 6, 6.5], atol=0.11)
@@ -61,7 +86,7 @@ def test_skipping_work_changes_no_pixel(write_video, tmp_path, options):
     path = write_video(tmp_path / "a.mp4", np.arange(400) / 10, noise, **options)
     with av.open(str(path)) as container:
         every = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
-    for chosen in range(5, 400, 10), [3, 148, 149, 273, 399], [124, 250, 374]:
+    for chosen in range(5, 400, 10), [3, 148, 149, 273, 399], [124, 250, 374], range(0, 400, 25):
         images = thumbnails(path, [index / 10 + 0.05 for index in chosen], height=48)
         assert all(np.array_equal(a, every[k]) for a, k in zip(images, chosen, strict=True))
 

@@ -230,6 +230,7 @@ def test_evaluation_encodes_videos_as_the_runs_were(tlrr, extract, videos, tmp_p
     again = tlrr_jax.evaluate(run, out=tmp_path / "out", overrides={"data.features": videos})
     assert again.data.features == run.results.data.features
     assert (again.data.features.space, again.data.features.fps) == ("clip-b32", 2)
+    assert not tlrr_jax.Localizer.load(tmp_path / "run").extractor.quick
 
 
 def test_an_empty_or_damaged_cache_entry_is_rebuilt(videos, tmp_path):

@@ -24,7 +24,7 @@ from tlrr_jax.encoders.vectors import unit_length
 Pixels = UInt8[np.ndarray, "side side 3"]
 
 # The most frames per device in a batch. On a CPU, more fall out of the cache and only add padding.
-_CPU_BATCH, _ACCELERATOR_BATCH = 4, 64
+_INT8_BATCH, _CPU_BATCH, _ACCELERATOR_BATCH = 2, 4, 64
 # Batches under way at once. XLA runs a thread's calls in turn, and some steps leave cores idle.
 _STREAMS = 2
 _MID_GREY = 128
@@ -50,8 +50,9 @@ class FrameTower:
             (stem, list(blocks), head), devices.replicated(mesh)
         )
         self._sharding, self._device_count = devices.by_example(mesh), mesh.size
+        on_cpu = _INT8_BATCH if dtype == jnp.int8 else _CPU_BATCH
         is_cpu = jax.default_backend() == "cpu"
-        self.batch_size = mesh.size * (_CPU_BATCH if is_cpu else _ACCELERATOR_BATCH)
+        self.batch_size = mesh.size * (on_cpu if is_cpu else _ACCELERATOR_BATCH)
 
     def __call__(self, frames: Iterable[Pixels]) -> Iterator[Float[np.ndarray, "batch width"]]:
         """Batches are encoded in the background while the next is drawn from `frames`."""

@@ -1,6 +1,6 @@
 """The one transformer behind every pretrained tower, built straight from a checkpoint's tensors.
 
-Products run in the weights' dtype and accumulate in float32; all else is float32. A tower calls
+Products run in the weights' dtype and accumulate in 32 bits; all else is float32. A tower calls
 one jitted block per layer, so twelve layers compile as one and no weight is stacked or copied.
 """
 
@@ -25,6 +25,24 @@ ACTIVATIONS: Mapping[str, Callable[[Array], Array]] = {
     "gelu_pytorch_tanh": functools.partial(jax.nn.gelu, approximate=True),
     "quick_gelu": lambda x: x * jax.nn.sigmoid(1.702 * x),
 }
+# GELU's gate less a half, in odd powers of x / 4 from the highest: a minimax fit from -4 to 4.
+_GELU_GATE = (
+    -1.258466,
+    6.565417,
+    -14.880334,
+    19.453884,
+    -16.513692,
+    9.7558349,
+    -4.2166358,
+    1.5939915,
+)
+
+
+def polynomial_gelu(x: Array) -> Array:
+    """`gelu_pytorch_tanh` to about 1e-4, for products that round more. It needs no division."""
+    inside = jnp.clip(x / 4, -1, 1)
+    gate = 0.5 + inside * functools.reduce(lambda sum_, c: sum_ * inside**2 + c, _GELU_GATE, 0.0)
+    return jnp.maximum(x, -4) * gate
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,10 +147,11 @@ class Mlp(nnx.Module):
     ) -> None:
         self.expand = read_linear(tensors, prefix + architecture.layout.expand, dtype)
         self.contract = read_linear(tensors, prefix + architecture.layout.contract, dtype)
-        self.activation = architecture.activation
+        is_rounded = architecture.activation == "gelu_pytorch_tanh" and dtype != jnp.float32
+        self.activation = polynomial_gelu if is_rounded else ACTIVATIONS[architecture.activation]
 
     def __call__(self, x: Float[Array, "... width"]) -> Float[Array, "... width"]:
-        return self.contract(ACTIVATIONS[self.activation](self.expand(x)))
+        return self.contract(self.activation(self.expand(x)))
 
 
 class Block(nnx.Module):

@@ -20,7 +20,7 @@ FORMAT = 1  # Raise it when the same frames start to be thinned in another way.
 _THUMBNAIL_SIDE = 16
 # Differences between thumbnails, in levels of 255.
 _UNCHANGED = 4.0  # The largest, so that something small that moves is a change.
-_ALIKE = 24.0  # The mean.
+_ALIKE = 16.0  # The mean.
 
 Thumbnail = Float[np.ndarray, "..."]
 Frame = TypeVar("Frame")
