@@ -23,17 +23,17 @@ def thin(levels):
         ([0, 50, 100, 150], [0, 1, 2, 3], [0, 1, 2, 3]),
         ([0, 0, 0, 200, 200, 200], [0, 4], [0, 0, 0, 1, 1, 1]),
         ([0, 0, 200, 0, 0], [0, 2, 4], [0, 0, 1, 2, 2]),
-        ([0, 2, 4, 6, 8, 10], [0, 4], [0, 0, 0, 0.75, 1, 1]),
+        ([0, 1, 0, 1, 0], [0, 2, 4], [0, 0.5, 1, 1.5, 2]),
     ],
-    ids=["one", "two", "slow", "fast", "a cut", "a shot of a second", "a creeping change"],
+    ids=["one", "two", "slow", "fast", "a cut", "a shot of a second", "noise"],
 )
 def test_which_frames_are_encoded(levels, encoded, places):
     assert thin(levels) == (encoded, places)
 
 
-def test_something_small_in_a_still_picture_is_a_change():
+def test_something_small_and_faint_in_a_still_picture_is_a_change():
     frames = np.zeros((4, 224, 224, 3), np.uint8)
-    frames[2:, 100:108, 100:104] = 90
+    frames[2:, 100:108, 100:104] = 1
     places = []
     assert len(list(thinning.thinned(frames, thinning.thumbnail, places))) == 2
     assert places == [0, 0, 1, 1]
@@ -56,7 +56,7 @@ def tiny(tiny_encoders, tmp_path, monkeypatch):
 def slide(time):
     """Changes at 5 s and at 8 s."""
     random = np.random.default_rng(int(time >= 5) + int(time >= 8))
-    return random.integers(0, 256, (3, 4, 3), np.uint8).repeat(16, 0).repeat(16, 1)
+    return random.integers(0, 256, (3, 4, 3), np.uint8).repeat(8, 0).repeat(8, 1)
 
 
 @pytest.mark.usefixtures("tiny")

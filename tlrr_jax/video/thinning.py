@@ -1,6 +1,6 @@
 """Encodes about half of the frames at one a second, and fills in the rows of the others.
 
-Thumbnails decide. A frame that has not changed repeats the row before it. Any other is left out if
+Thumbnails decide. A frame that is just the same repeats the row before it. Any other is left out if
 it looks like a neighbour and both neighbours are encoded. So a cut stays where it was, and a shot
 of one second is not lost.
 """
@@ -10,7 +10,6 @@ from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Float, UInt8
-from PIL import Image
 
 from tlrr_jax.encoders.vectors import unit_length
 from tlrr_jax.records import Rows
@@ -18,17 +17,18 @@ from tlrr_jax.records import Rows
 FORMAT = 1  # Raise it when the same frames start to be thinned in another way.
 
 _THUMBNAIL_SIDE = 16
-# Differences between thumbnails, in levels of 255.
-_UNCHANGED = 4.0  # The largest, so that something small that moves is a change.
-_ALIKE = 16.0  # The mean.
+_ALIKE = 16.0  # The mean difference between two thumbnails, in levels of 255.
 
 Thumbnail = Float[np.ndarray, "..."]
 Frame = TypeVar("Frame")
 
 
 def thumbnail(pixels: UInt8[np.ndarray, "side side 3"]) -> Thumbnail:
-    small = Image.fromarray(pixels).resize((_THUMBNAIL_SIDE,) * 2, Image.Resampling.BOX)
-    return np.asarray(small, np.float32)
+    """The mean colours of a grid of cells. They are not rounded, so that any change shows."""
+    cell = max(len(pixels) // _THUMBNAIL_SIDE, 1)
+    edges = np.arange(0, len(pixels), cell)
+    strips = np.add.reduceat(pixels, edges, axis=0, dtype=np.float32)
+    return np.add.reduceat(strips, edges, axis=1) / cell**2
 
 
 def thinned(
@@ -55,7 +55,8 @@ def thinned(
             places.append(given)
             given, last = given + 1, current
             yield frame
-        elif abs(current - last).max() <= _UNCHANGED:
+        # Even a camera's noise is a change: a search measures matches against the rows' flicker.
+        elif np.array_equal(current, last):
             places.append(given - 1)
         else:
             undecided = frame, current
