@@ -19,6 +19,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks import footage, openvino_peer
 from tlrr_jax import Localizer, compilation_cache, files
 from tlrr_jax.video import container, finding
@@ -74,7 +76,8 @@ def compare(name: str, paths: Paths, repeats: int, *sides: Callable[[str], objec
 def in_a_process(data: Path, keep: Path, repeats: int) -> None:
     localizer = Localizer.zero_shot()
     tower = openvino_peer.Tower(localizer.extractor.encoder, keep)
-    for number, (name, paths) in enumerate(libraries(data, keep)):
+    tower(np.zeros((8, openvino_peer.SIDE, openvino_peer.SIDE, 3), np.uint8))
+    for name, paths in libraries(data, keep):
 
         def ours(sentence: str, paths: Paths = paths) -> None:
             localizer.locate_all(localizer.index(*paths.values()), [sentence])
@@ -82,8 +85,7 @@ def in_a_process(data: Path, keep: Path, repeats: int) -> None:
         def peer(sentence: str, paths: Paths = paths) -> None:
             localizer.locate_all(tower.videos(localizer, paths), [sentence])
 
-        for side in (ours, peer) * (number == 0):  # Loads and compiles.
-            side(next(SENTENCES), dict([next(iter(paths.items()))]))
+        ours(next(SENTENCES))  # Loads, and compiles the search of both sides for these lengths.
         compare(name, paths, repeats, ours, peer)
 
 

@@ -83,6 +83,8 @@ def _convert(source: catalog.EncoderVersion) -> openvino.Model:
     import torch
     import transformers
 
+    transformers.logging.set_verbosity_error()
+
     class FromBytes(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()

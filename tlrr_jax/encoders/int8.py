@@ -23,7 +23,7 @@ _LARGEST, _ZERO = 127, 128  # Levels run from -127 to 127. Inputs are stored wit
 
 
 def is_fast_here() -> bool:
-    """Whether XLA has AVX-512 VNNI to work with. Without it, this layer is ten times too slow."""
+    """Whether XLA has AVX-512 VNNI to work with. Without it, XLA has no fast product for this."""
     extensions = np.show_config("dicts")["SIMD Extensions"].get("found", ())
     return "AVX512_ICL" in extensions and jax.default_backend() == "cpu"
 
@@ -64,9 +64,8 @@ def _rotated(x: Float[Array, "rows channels"], dtype: DTypeLike) -> Float[Array,
     places = np.arange(_group(x.shape[1]))
     hadamard = (-1.0) ** np.bitwise_count(places[:, None] & places)
     groups = x.reshape(-1, len(places)).astype(dtype)
-    return jnp.dot(groups, hadamard.astype(dtype), preferred_element_type="float32").reshape(
-        x.shape
-    )
+    rotated = jnp.dot(groups, hadamard.astype(dtype), preferred_element_type=jnp.float32)
+    return rotated.reshape(x.shape)
 
 
 def _scaled(x: Float[Array, "rows channels"]) -> tuple[Array, Float[Array, "rows 1"]]:
