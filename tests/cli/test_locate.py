@@ -59,6 +59,18 @@ def test_a_file_of_sentences_over_a_folder(tlrr, folder, tmp_path):
     assert tlrr(*search, "--min-confidence", 1).out.count("Not found.") == 2
 
 
+def test_answers_go_to_an_editor_at_once_or_by_way_of_a_sheet(tlrr, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    search = ["locate", folder, BLUE, "--top", 1]
+    tlrr(*search, "--out", "a/hits.edl", "--pad", 5, "--csv", "found.csv", "--clips", "clips")
+    tlrr("convert", "found.csv", "--out", "b/hits.edl", "--pad", 5)
+    direct, converted = ((tmp_path / name / "hits.edl").read_text() for name in "ab")
+    assert direct == converted and "00:00:00:00 00:00:08:00" in direct and "blue.mp4" in direct
+    (clip,) = (tmp_path / "clips").iterdir()
+    assert read_timeline(clip).duration == pytest.approx(8, abs=0.15)
+    assert "Add one of them" in tlrr(*search, "--pad", 1).err
+
+
 def test_each_row_is_asked_of_its_own_video_and_scored(tlrr, folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = f"video,start,end,query\nblue.mp4,1,4,{BLUE}\n=red,4,7,{RED}\n"

@@ -1,16 +1,19 @@
 import csv
 import io
 import json
+from collections import defaultdict
 
 import pytest
 
 from tlrr_jax import spans
-from tlrr_jax.exports import answer_formats
+from tlrr_jax.exports import answer_formats, spreadsheets
+from tlrr_jax.exports.hits import VideoFile
 from tlrr_jax.inference.answers import Answer, Moment, Support
 
 
 def csv_rows(*answers):
-    return list(csv.DictReader(io.StringIO(answer_formats.as_csv(answers, calibrated=True))))
+    rows = answer_formats.rows(answers, defaultdict(VideoFile), calibrated=True)
+    return list(csv.DictReader(io.StringIO(spreadsheets.as_csv(answer_formats.COLUMNS, rows))))
 
 
 @pytest.mark.parametrize(
@@ -37,3 +40,12 @@ def test_every_moment_says_whether_it_is_found_and_ranks_by_score():
     sitting, none = json.loads(answer_formats.as_json(answers, calibrated=True))
     assert [moment["found"] for moment in sitting["moments"]] == [False, True, True]
     assert sitting["found"] and not none["found"]
+
+
+def test_an_answer_that_was_said_carries_its_line():
+    answer = Answer("hello", [Moment("a", 0, 1, 1, line="- Hello!"), Moment("a", 5, 6, 0)])
+    cells = [(row["evidence"], row["line"]) for row in csv_rows(answer)]
+    assert cells == [("said", "'- Hello!"), ("seen", "")]
+    (record,) = json.loads(answer_formats.as_json([answer], calibrated=True))
+    fields = [(moment["evidence"], moment["line"]) for moment in record["moments"]]
+    assert fields == [("said", "- Hello!"), ("seen", None)]

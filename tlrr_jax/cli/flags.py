@@ -2,7 +2,8 @@
 
 import argparse
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Any
 
 from tlrr_jax import config
@@ -25,6 +26,12 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
         metavar="OURS=THEIRS,...",
         help="which of the annotations' columns are ours, as in query=Behavior,start=In",
     )
+
+
+def add_export(add: Callable[..., object], *, required: bool = False) -> None:
+    formats = ".csv, .xlsx, .json, .srt, .vtt, .eaf (ELAN), or for editors .xml, .edl, .otio"
+    add("--out", type=Path, required=required, metavar="FILE", help=f"write {formats}")
+    add("--pad", type=float, default=0.0, metavar="SECONDS", help="lengthen moments at each end")
 
 
 def add_force(parser: argparse.ArgumentParser) -> None:

@@ -53,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print JSON")
+    flags.add_export(add)
     add("--csv", type=Path, metavar="FILE", help="write a row per moment")
     add("--html", type=Path, metavar="FILE", help="write a page that shows and plays the moments")
     add("--clips", type=Path, metavar="FOLDER", help="cut each answer out as an .mp4")
@@ -77,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
         answers = request.answer(localizer, source.each(localizer))
         # Files come first, since printing fails once a reader such as `head` has gone.
         try:
-            _write_tables(args, outputs, answers, localizer, source)
+            _write_tables(args, outputs, request, answers, localizer, source)
             _write_media(args, outputs, request, answers, localizer, source)
         finally:
             _print(args, request, answers, localizer, source)
@@ -88,6 +89,8 @@ def run(args: argparse.Namespace) -> int:
 def _check_flags(args: argparse.Namespace) -> None:
     if args.own_video and (args.features or args.sentences or not args.queries):
         raise InputError("--own-video goes with videos or a feature file, and --queries alone.")
+    if args.pad and not (args.out or args.clips):
+        raise InputError("--pad lengthens the moments of --out and --clips. Add one of them.")
     if args.duration is not None and not args.features:
         raise InputError("--duration is that of the one video that --features is read for.")
     if args.all and args.top is not None:
@@ -98,7 +101,7 @@ def _check_flags(args: argparse.Namespace) -> None:
 
 
 def _checked_outputs(args: argparse.Namespace) -> Outputs:
-    from tlrr_jax.exports import spreadsheets
+    from tlrr_jax.exports import spreadsheets, writing
 
     for flag, path in ("--csv", args.csv), ("--totals", args.totals):
         if path:
@@ -110,7 +113,8 @@ def _checked_outputs(args: argparse.Namespace) -> Outputs:
     if args.clips:
         files.check_writable(args.clips / "clip.mp4")
     outputs = Outputs("locate", force=args.force, inputs=[args.queries])
-    outputs.check(*filter(None, (args.csv, args.totals, args.html)))
+    writing.check(args.out, args.pad, others=(args.csv, args.totals))
+    outputs.check(*filter(None, (args.out, args.csv, args.totals, args.html)))
     return outputs
 
 
@@ -127,6 +131,10 @@ def _source_and_sentences(args: argparse.Namespace) -> Iterator[tuple["Source", 
         return
     if args.clips:
         raise InputError("--clips needs the video file, and a feature file holds no pictures.")
+    if args.out:
+        from tlrr_jax.exports import writing
+
+        writing.check_without_files(args.out)
     for sentence in args.sentences:
         arguments.check_sentence(sentence)
     with Features(args.features or args.video) as features:
@@ -178,17 +186,20 @@ def _localizer(args: argparse.Namespace, space: str | None) -> "Localizer":
 def _write_tables(
     args: argparse.Namespace,
     outputs: Outputs,
+    request: "Request",
     answers: Sequence["Answer"],
     localizer: "Localizer",
     source: "Source",
 ) -> None:
-    from tlrr_jax.exports import answer_formats, totals
+    from tlrr_jax.exports import totals, writing
+    from tlrr_jax.inference.sources import VideoFiles
 
+    videos = source.library.paths if isinstance(source, VideoFiles) else dict.fromkeys(source.ids)
+    write = functools.partial(writing.write, outputs=outputs, calibrated=localizer.calibrated)
     if args.csv:
-        table = answer_formats.as_csv(answers, calibrated=localizer.calibrated)
-        outputs.write_text(args.csv, table)
-        count = sum(len(answer.moments) for answer in answers)
-        _log.info("Wrote %d moment%s to %s.", count, "s" * (count != 1), args.csv)
+        write(answers, videos, args.csv)
+    if args.out:
+        write(answers, videos, args.out, pad=args.pad, shown=request.shown)
     if args.totals:
         outputs.write_text(args.totals, totals.as_csv(answers, source.durations))
         _log.info("Wrote %s.", args.totals)
@@ -214,7 +225,7 @@ def _write_media(
         from tlrr_jax.exports import clip_files
 
         shown = [answer._replace(moments=request.shown(answer)) for answer in answers]
-        count = clip_files.cut_all(shown, source.library.paths, args.clips, outputs)
+        count = clip_files.cut_all(shown, source.library.paths, args.clips, outputs, args.pad)
         _log.info("Cut %d clip%s into %s.", count, "s" * (count != 1), args.clips)
 
 

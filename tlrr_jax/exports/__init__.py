@@ -1,1 +1,1 @@
-"""Answers as text, JSON, spreadsheets and video clips."""
+"""Answers as text, spreadsheets, subtitles, editors' timelines and video clips."""

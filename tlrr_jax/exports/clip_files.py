@@ -15,7 +15,11 @@ from tlrr_jax.video.disk_space import needing_room
 
 
 def cut_all(
-    answers: Sequence[Answer], videos: Mapping[str, Path], folder: Path, outputs: Outputs
+    answers: Sequence[Answer],
+    videos: Mapping[str, Path],
+    folder: Path,
+    outputs: Outputs,
+    pad: float = 0.0,
 ) -> int:
     """Writes a file for each moment, and gives their number."""
     moments = {
@@ -30,7 +34,9 @@ def cut_all(
         video = videos[moment.video]
         try:
             with needing_room(path), outputs.writing(path) as scratch:
-                cut(video, timeline_of(video), moment.start, moment.end, scratch)
+                timeline = timeline_of(video)
+                start, end = max(moment.start - pad, 0), min(moment.end + pad, timeline.duration)
+                cut(video, timeline, start, end, scratch)
         except InputError as error:  # The other clips are still worth having.
             failures.append(str(error))
     if failures:

@@ -57,6 +57,7 @@ class Moment:
     presence: float | None = None
     supports: tuple[Support, ...] = ()  # Heaviest first, and only those that are really alike.
     found: bool = True  # Whether the event is judged to be here, given how much was searched.
+    line: str | None = None  # The subtitle line, where the answer was said and not seen.
 
 
 class Answer(NamedTuple):

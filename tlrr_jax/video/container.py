@@ -17,7 +17,7 @@ from tlrr_jax.video import clock, demuxing
 
 # Tracks, and the duration that a file states, may end this far apart and mean nothing by it.
 _SLACK_SECONDS, _SLACK_SHARE = 1.0, 0.02
-_FALLBACK_RATE = 25
+_FALLBACK_RATE, _CLOCK_TICK_RATE = 25, 1000
 _FEWEST_MOVING_FRAMES = 5  # A track with fewer is a poster, if another has more.
 
 
@@ -38,6 +38,17 @@ class Timeline:
         """The packet on screen at each time."""
         order = np.argsort(self.times, kind="stable")
         return order[np.maximum(np.searchsorted(self.times[order], times + 1e-6) - 1, 0)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Header:
+    """What a file states about itself."""
+
+    rate: float | None = None  # Frames a second.
+    timecode: str | None = None  # Of the first frame. Drop-frame has a `;`.
+    duration: float | None = None
+    size: tuple[int, int] | None = None  # Width and height.
+    channels: int = 2  # Of its sound.
 
 
 @dataclasses.dataclass
@@ -166,11 +177,29 @@ def _truncation(container: av.container.InputContainer, scan: _Scan, duration: f
 
 def read_timecode(path: Path) -> timecode.Clock:
     """The frame rate and start timecode, which give an editor's timecode its meaning."""
-    with open_video(path) as (container, stream):
-        rate = stream.guessed_rate or stream.average_rate
+    header = read_header(path)
+    if not header.rate:
+        raise InputError(f"{path} states no frame rate, so timecode cannot be read against it.")
+    return timecode.Clock(header.rate, header.timecode)
+
+
+def read_header(path: Path) -> Header:
+    """Reads the whole file only if it has several picture tracks, or states no duration."""
+    with demuxing.open_file(path) as container:
+        tracks, duration = (
+            _picture_tracks(path, container),
+            (container.duration or 0) / av.time_base,
+        )
+        if len(tracks) > 1 or duration <= 0:
+            timeline = read_timeline(path)
+            tracks, duration = [timeline.track], timeline.duration
+        stream = next(each for each in container.streams.video if each.index == tracks[0])
+        _check_size(path, stream)
+        # Where frames come unevenly, FFmpeg's guess can be the tick of the file's clock.
+        rates = (stream.guessed_rate, stream.average_rate)
+        rate = next((float(rate) for rate in rates if rate and rate < _CLOCK_TICK_RATE), None)
         # QuickTime has it on a track, MXF on the file, and Matroska in capitals.
         tags = [stream.metadata, container.metadata, *(each.metadata for each in container.streams)]
-        starts = [value for of in tags for key, value in of.items() if key.lower() == "timecode"]
-    if not rate:
-        raise InputError(f"{path} states no frame rate, so timecode cannot be read against it.")
-    return timecode.Clock(float(rate), starts[0] if starts else None)
+        starts = (value for of in tags for key, value in of.items() if key.lower() == "timecode")
+        channels = next((sound.channels for sound in demuxing.sound_tracks(container)), 0)
+        return Header(rate, next(starts, None), duration, (stream.width, stream.height), channels)
