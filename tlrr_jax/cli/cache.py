@@ -15,6 +15,7 @@ from tlrr_jax import files
 # keeps `videos/` or `features/` too, so a folder's name alone proves nothing.
 _KINDS = {
     "video features": ("videos", r"[0-9a-f]{24}\.npz"),
+    "library indexes": ("indexes", r"[0-9a-f]{24}\.npz"),
     "feature files": ("features", r"(generated-)?[0-9a-f]{24}\.(h5|digest)"),
     "TFDS datasets": ("tfds", r"tlrr_(videos|queries)"),
     "sentence vectors": ("sentences", r"[0-9a-f]{24}\.sqlite(-journal)?"),

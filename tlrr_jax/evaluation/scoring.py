@@ -40,8 +40,7 @@ def score(
     run, search, started = predictor.run, search_for(predictor), time.monotonic()
 
     def ask(asked: Sequence[Query], of: VideoRows) -> tuple[list[AnsweredQuery], list[Moment]]:
-        with asking.one_thread():
-            located = asking.own_video_moments(search, asked, of, run.config.eval.top, novel=novel)
+        located = asking.own_video_moments(search, asked, of, run.config.eval.top, novel=novel)
         answers = [_answered(run, query, *pair) for query, pair in zip(asked, located, strict=True)]
         return answers, [moments[0] for moments, _ in located]
 
@@ -75,9 +74,8 @@ def _detection_scores(
     """Asks each of the set's sentences of all its videos."""
     sentences = list(dict.fromkeys(query.sentence for query in queries))
     videos = (asking.video_of(search, q, rows) for q in {q.video: q for q in queries}.values())
-    with asking.one_thread():
-        asked = asking.Asked(search, videos, sentences)
-        by_sentence = occurrences.every_occurrence(asked, min_confidence=0, join=0)
+    asked = asking.Asked(search, videos, sentences)
+    by_sentence = occurrences.every_occurrence(asked, min_confidence=0, join=0)
     detections = (
         detection.Detection(moment.video, sentence, moment.start, moment.end, moment.score)
         for sentence, moments in zip(sentences, by_sentence, strict=True)

@@ -158,9 +158,8 @@ class Localizer:
             marks: moments judged right or wrong. The right ones come first, beside the `top`.
         """
         check_request(sentences, top, min_confidence, has_examples=bool(like))
-        with asking.one_thread():
-            asked = self._asked(videos, sentences, like, marks)
-            return asking.best_moments(asked, top, min_confidence, per_video=per_video)
+        asked = self._asked(videos, sentences, like, marks)
+        return asking.best_moments(asked, top, min_confidence, per_video=per_video)
 
     def find_all(
         self,
@@ -197,12 +196,16 @@ class Localizer:
         if not join >= 0:
             raise InputError(f"join must be 0 seconds or more, not {join}.")
         videos = [videos] if isinstance(videos, Video) else videos
-        with asking.one_thread():
-            asked = self._asked(videos, sentences, like, marks)
-            return occurrences.every_occurrence(asked, min_confidence, join)
+        asked = self._asked(videos, sentences, like, marks)
+        return occurrences.every_occurrence(asked, min_confidence, join)
 
     def score_map(
-        self, video: Video, sentence: str, *, like: Sequence[Example] = (), marks: Sequence[Mark] = ()
+        self,
+        video: Video,
+        sentence: str,
+        *,
+        like: Sequence[Example] = (),
+        marks: Sequence[Mark] = (),
     ) -> ScoreMap:
         """All the candidates that the model offered `locate`."""
         check_request([sentence], 1, 0, has_examples=bool(like))
@@ -248,7 +251,7 @@ class Localizer:
         marks: Sequence[Mark],
     ) -> asking.Asked:
         like = [Example(self._checked(video), *span).checked() for video, *span in like]
-        marks = [Mark(self._checked(video), *rest).checked() for video, *rest in marks]
+        marks = [Mark(self._checked(mark[0]), *mark[1:]).checked() for mark in marks]
         if isinstance(videos, Collection | Sequence):
             # The videos of a collection are all alike, and loading each would take long.
             for video in itertools.islice(videos, 1 if isinstance(videos, Collection) else None):
@@ -257,7 +260,9 @@ class Localizer:
             videos = map(self._checked, videos)
         # A run has learned what sentences mean, so it is of no use where there is none.
         is_wordless = not any(sentences) and self.run.model.needs_labels
-        return asking.Asked(self._wordless if is_wordless else self._search, videos, sentences, like, marks)
+        return asking.Asked(
+            self._wordless if is_wordless else self._search, videos, sentences, like, marks
+        )
 
     @functools.cached_property
     def _wordless(self) -> Search:

@@ -22,6 +22,7 @@ from tlrr_jax.run.calibration import logit
 _BEST_ROWS, _MATCH_WEIGHT, _PRESENCE_WEIGHT = 0.05, 0.5, 0.15
 
 
+@asking.one_thread()
 def every_occurrence(
     asked: asking.Asked, min_confidence: float | None, join: float
 ) -> list[list[Moment]]:

@@ -26,7 +26,7 @@ _VALUES_HELD = 2**25  # Of videos that come one by one, beside those on a shortl
 class Shortlisted(NamedTuple):
     videos: Collection
     asked: dict[int, list[int]]  # By position in `videos`, the sentences. The likeliest are first.
-    count: int  # Of all the videos that were searched,
+    searched: int  # How many videos there were in all,
     seconds: float  # and their length together.
 
 

@@ -1,4 +1,4 @@
-"""What marks settle outright: a confirmed moment always comes back, and a rejected one never does."""
+"""What marks settle outright: a confirmed moment always comes back, and a rejected one never."""
 
 import dataclasses
 import math

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 from jaxtyping import Float
 
 from tlrr_jax.encoders.vectors import unit_length
@@ -25,9 +24,12 @@ _SAME_THING, _MOST_SAME = 0.6, 0.9
 _WEIGHT, _WEIGHT_GROWTH = 0.3, 0.12
 _LEAST_TRUST = 0.1  # In a sentence that says nothing about its examples, such as a pet's name.
 _REJECTION = 0.5  # The share of one rejected moment's match that it, and its like, lose.
-_EVEN_SPREADS = 1.0  # Over the background sentences, where a sentence may or may not describe a row.
+_EVEN_SPREADS = (
+    1.0  # Over the background sentences, where a sentence may or may not describe a row.
+)
 
 Vector = Float[np.ndarray, " width"]
+Whiten = Callable[[Float[np.ndarray, "vectors width"]], Float[np.ndarray, "vectors width"]]
 
 
 class Lesson(NamedTuple):
@@ -84,7 +86,7 @@ class Scenery:
         chance = float(sigmoid(presence.SLOPE * (spreads.max() - _EVEN_SPREADS)))
         return _LEAST_TRUST + (1 - _LEAST_TRUST) * chance
 
-    def _whitening(self, right: Sequence[Lesson]) -> "Whiten":
+    def _whitening(self, right: Sequence[Lesson]) -> Whiten:
         """Leaves out rows like the examples: an event is no less itself for being common."""
         rows = self._rows
         if right:
@@ -94,11 +96,7 @@ class Scenery:
             rows = rows[closeness <= max(_SAME_THING, np.quantile(closeness, 1 - _MOST_SAME))]
         width = rows.shape[1]
         moments = rows.T @ rows / len(rows) + np.eye(width, dtype=np.float32) * (_RIDGE / width)
-        factor = scipy.linalg.cho_factor(moments, check_finite=False)
-        return lambda vectors: scipy.linalg.cho_solve(factor, vectors.T, check_finite=False).T
-
-
-Whiten = Callable[[Float[np.ndarray, "vectors width"]], Float[np.ndarray, "vectors width"]]
+        return lambda vectors: np.linalg.solve(moments, vectors.T.astype(np.float32)).T
 
 
 def _rejecting(
