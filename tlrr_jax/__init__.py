@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tlrr_jax.errors import InputError
+    from tlrr_jax.inference.answers import Example, Mark
     from tlrr_jax.inference.localizer import Localizer
     from tlrr_jax.training.api import evaluate, train
 
-__all__ = ["InputError", "Localizer", "evaluate", "train"]
+__all__ = ["Example", "InputError", "Localizer", "Mark", "evaluate", "train"]
 __version__ = "0.3.0"
 _MODULES = {
+    "Example": "inference.answers",
     "InputError": "errors",
+    "Mark": "inference.answers",
     "Localizer": "inference.localizer",
     "evaluate": "training.api",
     "train": "training.api",

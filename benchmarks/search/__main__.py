@@ -14,7 +14,17 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.search import confidence, cost, figures, found, occurrences, ranking, trained
+from benchmarks.search import (
+    confidence,
+    cost,
+    figures,
+    first_pass,
+    found,
+    occurrences,
+    ranking,
+    teaching,
+    trained,
+)
 from benchmarks.search.sets import Bench
 from tlrr_jax import compilation_cache
 
@@ -22,7 +32,10 @@ PARTS = {
     "own": ranking.own_video,
     "library": ranking.library,
     "clips": ranking.clips,
+    "first-pass": first_pass.agreement,
     "occurrences": occurrences.thumos,
+    "examples": teaching.examples,
+    "marks": teaching.marks,
     "found": found.in_one_video,
     "found-clips": found.in_many_clips,
     "confidence": confidence.zero_shot,

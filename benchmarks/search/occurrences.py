@@ -25,13 +25,13 @@ def thumos(bench: Bench) -> Iterator[Figure]:
         "THUMOS14, every occurrence: mAP",
         len(labelled.queries),
         "9",
-        _precision(labelled, _detections(names, candidates)),
+        _precision(labelled, detections(names, candidates)),
         "runs of plain cosine",
         _precision(labelled, _plain_detections(labelled, names)),
     )
 
     truth = _totals({Detection(q.video, q.sentence, *q.spans[0], 0) for q in labelled.queries})
-    counted = _totals(_detections(names, localizer.find_all_of(videos, names)))
+    counted = _totals(detections(names, localizer.find_all_of(videos, names)))
     yield Figure(
         "THUMOS14, videos with the event: median error of the count / total time",
         len(truth),
@@ -54,7 +54,7 @@ def thumos(bench: Bench) -> Iterator[Figure]:
     )
 
 
-def _detections(names: Sequence[str], events: Sequence[Sequence[Moment]]) -> list[Detection]:
+def detections(names: Sequence[str], events: Sequence[Sequence[Moment]]) -> list[Detection]:
     return [
         Detection(moment.video, name, moment.start, moment.end, moment.score)
         for name, moments in zip(names, events, strict=True)
@@ -64,24 +64,24 @@ def _detections(names: Sequence[str], events: Sequence[Sequence[Moment]]) -> lis
 
 def _plain_detections(labelled: Labelled, names: Sequence[str]) -> list[Detection]:
     """Each unbroken run of a class's best rows, scored by its mean cosine."""
-    vectors, detections = plain.embed(labelled.space, names), []
+    vectors, runs = plain.embed(labelled.space, names), []
     cosines = {video: plain.cosines(labelled.rows[video], vectors) for video in labelled.durations}
     cuts = np.quantile(np.hstack(list(cosines.values())), 1 - _PLAIN_SHARE, axis=1)
     for video, curves in cosines.items():
         step = labelled.durations[video] / curves.shape[1]
         for name, curve, cut in zip(names, curves, cuts, strict=True):
             edges = np.flatnonzero(np.diff(curve > cut, prepend=False, append=False))
-            detections += [
+            runs += [
                 Detection(video, name, start * step, end * step, curve[start:end].mean())
                 for start, end in edges.reshape(-1, 2)
             ]
-    return detections
+    return runs
 
 
-def _precision(labelled: Labelled, detections: Sequence[Detection]) -> Values:
+def _precision(labelled: Labelled, events: Sequence[Detection]) -> Values:
     def measure(keep: Keep) -> list[float]:
         truth = [query for query in labelled.queries if keep(query.video)]
-        kept = [detection for detection in detections if keep(detection.video)]
+        kept = [detection for detection in events if keep(detection.video)]
         return [mean_average_precision(truth, kept)[METRIC]] if truth else []
 
     return by_half(measure)

@@ -103,6 +103,7 @@ class Asked:
             seconds=self._seconds,
             videos=self._count,
             unusualness=sentences.unusualness[sentences.row(number)],
+            has_examples=sentences.row(number) in sentences.seconds,
         )
         return self.marked[number].confirmed(moments) + moments
 

@@ -98,6 +98,7 @@ def conclude(
     seconds: float,
     videos: int,
     unusualness: float,
+    has_examples: bool = False,
 ) -> list[Moment]:
     """Says which of a sentence's moments are found, in a search of so many videos and seconds."""
     logits = [verdict.local_logit for verdict in verdicts if verdict.local_logit is not None]
@@ -109,6 +110,8 @@ def conclude(
             calibrated = bar, run.data.video_seconds or presence.PART_SECONDS
         unusualness *= min(presence_weights(run, has_text=True)[0], 1)
         least = presence.least_logit(seconds, videos, unusualness, calibrated)
+    # An example's own footage matches it far better than any other showing of the event can.
+    if logits and run.model.scans and not has_examples:
         best = max(verdicts, key=lambda verdict: verdict.local_logit or 0)
         rivalled, best_video = presence.look_alike_logit(max(logits)), best.moment.video
 

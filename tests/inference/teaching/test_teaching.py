@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from tests.inference.footage import SENTENCE, footage, overlap
-from tlrr_jax import Localizer
+from tlrr_jax import Example, Localizer, Mark
 from tlrr_jax.errors import InputError
-from tlrr_jax.inference.answers import Example, Mark
 
 COCO, TOY = np.random.default_rng(1).standard_normal((2, 64)) / 8
 PETS = {"v0": (10, 18), "v1": (50, 58), "v2": (70, 78)}
@@ -59,7 +58,7 @@ def test_a_confirmed_moment_comes_back_as_given_and_leaves_room(localizer, video
     [moments] = localizer.locate_all(videos.values(), ["Coco"], 2, marks=marks)
     assert (moments[0].video, moments[0].start, moments[0].end) == ("v0", 10.25, 17.5)
     assert [m.confirmed for m in moments] == [True, False, False]
-    assert moments[0].score > moments[1].score and pets_in(moments[1:2]) <= {"v1", "v2"} != set()
+    assert moments[0].score > moments[1].score and pets_in(moments[1:2]) in ({"v1"}, {"v2"})
     events = localizer.find_all(videos.values(), "Coco", marks=marks, join=100)
     assert [event.video for event in events] == list(PETS)
     assert (events[0].start, events[0].end) == (10.25, 17.5)

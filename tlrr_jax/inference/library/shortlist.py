@@ -15,7 +15,7 @@ from tlrr_jax.inference.library import sketches
 from tlrr_jax.inference.library.collection import Collection, Sketched
 
 # A sentence's shortlist holds this much work, in units of judging one part of a video.
-_BUDGET = 48.0
+BUDGET = 48.0
 # The work of opening a video, and the seconds of it that take one unit to load.
 _OPENING, _SECONDS_A_UNIT = 0.5, 500.0
 _SPREAD = 1.4  # About that of any encoder, in units of a random direction's.
@@ -87,7 +87,7 @@ def _choose(
     """With `keep_next`, also the video that ends a list, as it may end a later one too."""
     parts = np.minimum(videos.seconds / presence.PART_SECONDS * 2, presence.JUDGED_PARTS)
     work = _OPENING + parts / 2 + videos.seconds / _SECONDS_A_UNIT
-    budget, numbers = depth * _BUDGET, list(range(len(directions)))
+    budget, numbers = depth * BUDGET, list(range(len(directions)))
     if len(videos) <= top + 1 or work.sum() <= budget:
         return dict.fromkeys(range(len(videos)), numbers)
     lists = []
