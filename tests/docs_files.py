@@ -4,6 +4,7 @@ import functools
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from benchmarks import made_up
 from tlrr_jax import cli
@@ -76,6 +77,8 @@ def write_2dtan(_):
 MAKERS = {
     **dict.fromkeys(["videos", "videos/"], write_videos),
     "kitchen.mp4": lambda path: made_up.write_video(path, 4, seed=0),
+    "still.jpg": lambda path: Image.new("RGB", (64, 48), "red").save(path),
+    "marks.csv": lambda path: path.write_text("video,start,end,query\nhall,1,2,a dog jumps\n"),
     "sentences.txt": lambda path: path.write_text("a dog jumps\nsomeone sits down\n"),
     **dict.fromkeys(["moments.csv", "moments.xlsx", "TRUTH"], write_moments),
     "more.csv": functools.partial(write_moments, seed=1),

@@ -108,7 +108,11 @@ def test_python_runs(programs, request):
         else:
             exec(program, names := {})
             made = Path("NEW_RUN/weights.safetensors").exists() or Path("bars.pdf").exists()
-            assert made or names["state"]["params"]["network"]["stem"]["kernel"].ndim == 2
+            assert (
+                made
+                or "moment" in names
+                or names["state"]["params"]["network"]["stem"]["kernel"].ndim == 2
+            )
 
 
 @pytest.mark.parametrize("lines", pages_with(lambda page: commands(page, "launch/")))
