@@ -1,10 +1,12 @@
 import dataclasses
+import re
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import expect
 
 from tlrr_jax.data_prep import generated
 from tlrr_jax.inference.answers import Answer, Moment, ScoreMap
@@ -40,36 +42,68 @@ def filmed(localizer, path, seconds, event, name=None):
     return dataclasses.replace(localizer.encode(rows, seconds, name=name), path=path)
 
 
+@pytest.fixture
+def page_of(localizer, visit, tmp_path):
+    def page_of(request, answers, videos, summary=""):
+        by_id, searched = {v.id: v for v in videos}, {v.id: v.duration for v in videos}
+        text = answer_page.render(localizer, request, answers, by_id.get, searched, summary)
+        assert len(text) < 600_000
+        for video in videos:
+            video.path.unlink()
+        (tmp_path / "page.html").write_text(text, encoding="utf-8")
+        return visit(tmp_path / "page.html")
+
+    return page_of
+
+
 def test_a_click_plays_the_moment_of_an_hour_long_video_that_is_gone(
-    localizer, visit, hostile, tmp_path
+    localizer, page_of, hostile, tmp_path
 ):
     video = filmed(localizer, tmp_path / "film.mkv", 3600, (3400, 3408), hostile)
     request = Request([SENTENCE], own_videos=[hostile], top=3)
     [answer] = request.answer(localizer, [video])
-    moments = answer.moments
-    assert 3395 < moments[0].start < moments[0].end < 3413
-    text = answer_page.render(localizer, request, [answer], lambda _: video)
-    assert len(text) < 400_000
-    video.path.unlink()
-    (tmp_path / "page.html").write_text(text, encoding="utf-8")
-
-    page = visit(tmp_path / "page.html")
+    assert 3395 < answer.moments[0].start < answer.moments[0].end < 3413
+    page = page_of(request, [answer], [video])
     assert page.locator("h1").inner_text() == hostile
     assert page.locator(".strip:visible").count() == 2  # The hour, and the close-up.
     for rank in 2, 1:
         page.locator(".moment").nth(rank - 1).click()
         assert page.locator(".detail:visible").get_attribute("data-rank") == str(rank)
         page.locator(".playhead:visible").first.wait_for()
-    player = page.locator("video:visible")
-    player.evaluate("video => { video.currentTime = 3404 - video.dataset.origin; }")
-    page.wait_for_function("v => !v.seeking && v.readyState > 1", arg=player.element_handle())
-    assert player.evaluate(BRIGHTNESS) > 200
-    player.evaluate("video => { video.playbackRate = 8; }")
-    page.wait_for_function("video => video.paused", arg=player.element_handle())
+    expect(page.locator(".player-clock:visible")).to_have_text(re.compile(r"56:4[1-7].* 1:00:00.0"))
+    assert page.locator("video:visible").evaluate(BRIGHTNESS) > 200
+
+
+def test_moments_that_share_a_clip_each_play_their_own_span_and_never_together(
+    localizer, page_of, tmp_path
+):
+    video = filmed(localizer, tmp_path / "film.mkv", 30, (9, 15), "film")
+    spans = {"early": (5, 20), "late": (19, 20)}
+    answers = [Answer(name, [Moment("film", *span, 1.0)]) for name, span in spans.items()]
+    page = page_of(Request(list(spans)), answers, [video])
+    early, late = page.locator("section").all()
+    early.locator(".moment").click()
+    expect(early.locator(".player-clock")).to_have_text(re.compile("0:05.[1-9]|0:0[6-9]"))
+    page.keyboard.press("Space")  # It pauses, and keeps its place.
+    assert not page.locator(".is-playing").count()
+    assert not early.locator(".player-clock").inner_text().startswith("0:05.0")
+
+    page.keyboard.press("Space")
+    page.evaluate("times = []; addEventListener('player:time', e => times.push(e.detail.time))")
+    for _ in range(2):
+        late.locator(".player-play").click()
+        assert early.locator("video").evaluate("video => video.paused")
+        page.evaluate("times.length = 0")
+        expect(page.locator(".is-playing")).to_have_count(0)
+        assert late.locator(".player-clock").inner_text() == "0:20.0 / 0:30.0"
+        assert all(19 <= time <= 20 for time in page.evaluate("times"))
+    page.keyboard.press("Tab")
+    page.keyboard.press("Shift+Tab")
+    assert late.locator(".player-play").evaluate("b => getComputedStyle(b).outlineStyle") == "solid"
 
 
 def test_a_folder_headlines_its_best_moment_and_plays_down_what_is_absent(
-    localizer, visit, tmp_path
+    localizer, page_of, tmp_path
 ):
     events = {"empty": (0, 0), "a": (9, 15), "b": (9, 15)}
     videos = {
@@ -78,26 +112,39 @@ def test_a_folder_headlines_its_best_moment_and_plays_down_what_is_absent(
     }
     request = Request([SENTENCE, "a person paints the jar"], top=21, per_video=True)
     answers = request.answer(localizer, videos.values())
-    text = answer_page.render(localizer, request, answers, videos.get)
-    (tmp_path / "page.html").write_text(text, encoding="utf-8")
-    present, absent = visit(tmp_path / "page.html").locator("section").all()
+    page = page_of(request, answers, videos.values(), "1 unreadable (broken.mp4).")
+    assert page.locator("h1").inner_text() == "Search of 3 videos"
+    assert "broken.mp4" in page.locator("header").inner_text()
+    present, absent = page.locator("section").all()
     assert sorted(present.locator("h3").all_inner_texts()) == ["a", "b"]
     assert "0:09.0" in present.locator(".verdict").inner_text()
     assert not present.locator(".missed").count()
-    assert "Not found" in absent.locator(".verdict").inner_text()
+    assert "Not found in any video" in absent.locator(".verdict").inner_text()
+    assert absent.locator("h3").inner_text().startswith("Closest: ")
+    heights = [each.locator("polygon").first.bounding_box()["height"] for each in (absent, present)]
+    assert heights[0] < heights[1] / 3
     assert absent.locator(".strength").all_inner_texts() == ["not found"]
     assert not absent.locator(".detail:visible").count()
 
 
+def test_each_sentence_names_its_own_video_and_a_said_answer_its_line(
+    localizer, page_of, hostile, tmp_path
+):
+    videos = [filmed(localizer, tmp_path / f"{name}.mkv", 20, (9, 15), name) for name in "ab"]
+    answers = [Answer("hello", [Moment("a", 2, 4, 1.0, line=hostile)], "a"), Answer("bye", [], "b")]
+    page = page_of(Request(["hello", "bye"], own_videos=["a", "b"]), answers, videos)
+    said, absent = page.locator(".verdict").all_inner_texts()
+    assert said.startswith("0:02.0 \N{EN DASH} 0:04.0 in a") and said.endswith(f"said: {hostile}")
+    assert absent == "Not found in b." and page.locator(".line q").inner_text() == hostile
+
+
 def test_every_occurrence_is_drawn_and_the_best_are_listed_in_time_order(
-    localizer, visit, tmp_path
+    localizer, page_of, tmp_path
 ):
     video = filmed(localizer, tmp_path / "film.mkv", 900, (9, 15), "film")
     events = [Moment("film", 30 * k, 30 * k + 2, k, confidence=0.5, found=True) for k in range(25)]
     request = Request([SENTENCE], every_occurrence=True)
-    text = answer_page.render(localizer, request, [Answer(SENTENCE, events)], lambda _: video)
-    (tmp_path / "page.html").write_text(text, encoding="utf-8")
-    page = visit(tmp_path / "page.html")
+    page = page_of(request, [Answer(SENTENCE, events)], [video])
     assert page.locator(".verdict").inner_text() == "25 events, 0:50.0 in all"
     assert page.locator(".events i").count() == 25
     assert page.locator(".moment b").all_inner_texts() == [str(k) for k in range(6, 26)]

@@ -219,7 +219,9 @@ def _write_media(
         from tlrr_jax.report import answer_page
 
         video_of = functools.lru_cache(maxsize=8)(functools.partial(source.video, localizer))
-        outputs.write_text(args.html, answer_page.render(localizer, request, answers, video_of))
+        searched = source.durations, source.summary(localizer) if source.is_several else ""
+        page = answer_page.render(localizer, request, answers, video_of, *searched)
+        outputs.write_text(args.html, page)
         _log.info("Wrote %s.", args.html)
     if args.clips and isinstance(source, VideoFiles):
         from tlrr_jax.exports import clip_files

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -61,6 +61,7 @@ class Shown:
 @dataclasses.dataclass(frozen=True)
 class Drawn:
     sentence: str
+    video: str | None  # If it was asked of this one alone.
     listed: Sequence[Moment]  # All of the answer, or else the closest moment.
     moments: list[Shown]  # As many of those as there is room for.
     videos: dict[str, Stretch]  # By id, in the order of `moments`.
@@ -86,13 +87,21 @@ def render(
     request: Request,
     answers: Sequence[Answer],
     video_of: Callable[[str], Video],
+    searched: Mapping[str, float],
+    summary: str = "",
 ) -> str:
-    """The page as one file's text. `video_of` gives the encoded video for a moment's `video`."""
+    """The page as one file's text.
+
+    Args:
+        video_of: gives the encoded video for a moment's `video`.
+        searched: the seconds of every video that was searched.
+        summary: says what was skipped.
+    """
     check_size([answer.sentence for answer in answers])
     media = Media()
     most = min(_MOST_FOR_A_SENTENCE, _MOST_MOMENTS // len(answers))
     drawn = [
-        _draw(localizer, answer.sentence, _listed(request, answer), most, video_of, media)
+        _draw(localizer, answer, _listed(request, answer), most, video_of, media)
         for answer in answers
     ]
     # Every sentence's best moment gets its clip before any sentence's second.
@@ -100,10 +109,12 @@ def render(
         if shown.path:
             shown.playable = media.play(shown.path, shown.moment.start, shown.moment.end)
     return pages.render(
+        "player",
         "answers",
         answers=drawn,
         every_occurrence=request.every_occurrence,
-        videos={name: each.span[1] for answer in drawn for name, each in answer.videos.items()},
+        searched=searched,
+        summary=summary,
         run=localizer.run,
         calibrated=localizer.calibrated,
         media=media,
@@ -121,7 +132,7 @@ def _listed(request: Request, answer: Answer) -> Sequence[Moment]:
 
 def _draw(
     localizer: "Localizer",
-    sentence: str,
+    answer: Answer,
     moments: Sequence[Moment],
     most: int,
     video_of: Callable[[str], Video],
@@ -132,7 +143,7 @@ def _draw(
     shown, overviews = [], {}
     for name in dict.fromkeys(moments[index].video for index in kept):
         video = video_of(name)
-        scored, whole = localizer.score_map(video, sentence), (0.0, video.duration)
+        scored, whole = localizer.score_map(video, answer.sentence), (0.0, video.duration)
         overviews[name] = Stretch(
             whole, _strip(video, whole, media), score_maps.curve(scored, whole)
         )
@@ -141,7 +152,7 @@ def _draw(
             for index in kept
             if moments[index].video == name
         ]
-    return Drawn(sentence, moments, shown, overviews)
+    return Drawn(answer.sentence, answer.video, moments, shown, overviews)
 
 
 def _show(
@@ -150,7 +161,7 @@ def _show(
     middle = (moment.start + moment.end) / 2
     poster = media.still(video.path, middle, _POSTER_PIXELS) if video.path else None
     shown = Shown(rank, number, moment, video.path, poster)
-    if (window := score_maps.window_of(scored, moment)) is not None:
+    if moment.line is None and (window := score_maps.window_of(scored, moment)) is not None:
         start, end = scored.windows[window].tolist()
         shown.window, shown.proposals = (start, end), score_maps.proposal_map(scored, window)
         if end - start < _CLOSE_UP_SHARE * video.duration:

@@ -15,10 +15,10 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def render(name: str, **values: Any) -> str:
-    """`NAME.html`, with `NAME.css` and `NAME.js` inside it."""
-    script = _TEMPLATES.get_template(f"{name}.js").render()
+def render(*parts: str, **values: Any) -> str:
+    """The last part's `.html`, with the `.css` and `.js` of every part inside it."""
+    script = "".join(_TEMPLATES.get_template(f"{part}.js").render() + "\n" for part in parts)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    template = _TEMPLATES.get_template(f"{name}.html")
-    page = template.render(page=name, script=script, script_digest=digest, **values)
+    template = _TEMPLATES.get_template(f"{parts[-1]}.html")
+    page = template.render(parts=parts, script=script, script_digest=digest, **values)
     return page.encode(errors="replace").decode()  # File names need not be valid Unicode.

@@ -1,4 +1,5 @@
 const urls = new Map();
+const players = new Map(); // By the `.detail` that each is in.
 
 // Safari seeks only in a video that it has as a file or a blob.
 function urlOf(clip) {
@@ -10,47 +11,42 @@ function urlOf(clip) {
   return urls.get(clip);
 }
 
-// Moves the playheads along with the clip, and pauses it at the moment's end.
-function follow(video) {
-  const time = Number(video.dataset.origin) + video.currentTime;
-  for (const timeline of video.closest(".video").querySelectorAll(".timeline")) {
-    const share = (time - timeline.dataset.start) / (timeline.dataset.end - timeline.dataset.start);
+for (const element of document.querySelectorAll("[data-play]")) {
+  const { clip, holds, ...span } = JSON.parse(element.dataset.play);
+  const [start, end] = holds;
+  const player = new Player(element);
+  player.show({ ...span, clipAt: () => ({ url: urlOf(clip), start, end }) });
+  players.set(element.closest(".detail"), player);
+  player.video.classList.add("still", element.dataset.still);
+}
+
+// The playheads on a video's timelines follow its player.
+document.addEventListener("player:time", ({ target, detail }) => {
+  for (const timeline of target.closest(".video").querySelectorAll(".timeline")) {
+    const { start, end } = timeline.dataset;
+    const share = (detail.time - start) / (end - start);
     const playhead = timeline.querySelector(".playhead");
     playhead.style.left = `${100 * share}%`;
-    playhead.hidden = video.paused || share < 0 || share > 1;
+    playhead.hidden = !detail.playing || share < 0 || share > 1;
   }
-  if (video.paused) return;
-  if (time >= video.dataset.end) video.pause();
-  requestAnimationFrame(() => follow(video));
-}
+});
 
-function rewind(video) {
-  video.currentTime = video.dataset.start - video.dataset.origin;
-}
-
-function choose(section, rank) {
-  for (const video of document.querySelectorAll("video")) video.pause();
-  for (const element of section.querySelectorAll("[data-rank]")) {
-    const chosen = element.dataset.rank === rank;
-    if (element.matches(".moment")) element.setAttribute("aria-pressed", chosen);
-    else element.hidden = !chosen;
-  }
-  const video = section.querySelector(`.detail[data-rank="${rank}"] video`);
-  if (!video) return;
-  if (!video.src) video.src = urlOf(video.dataset.clip);
-  video.hidden = false;
-  rewind(video);
-  video.scrollIntoView({ block: "nearest", behavior: "smooth" });
-  video.play().catch(() => {}); // Rejected if another moment is chosen before this one starts.
-}
-
-for (const button of document.querySelectorAll(".moment, .play")) {
-  const { rank } = button.closest("[data-rank]").dataset;
-  button.addEventListener("click", () => choose(button.closest("section"), rank));
-}
-for (const video of document.querySelectorAll("video")) {
-  video.addEventListener("play", () => {
-    if (Number(video.dataset.origin) + video.currentTime >= video.dataset.end) rewind(video);
-    follow(video);
+for (const button of document.querySelectorAll(".moment")) {
+  const section = button.closest("section");
+  const detail = section.querySelector(`.detail[data-rank="${button.dataset.rank}"]`);
+  const player = players.get(detail);
+  button.addEventListener("keydown", (event) => detail.hidden || player?.press(event));
+  button.addEventListener("click", () => {
+    const wasChosen = !detail.hidden;
+    for (const element of section.querySelectorAll("[data-rank]")) {
+      const chosen = element.dataset.rank === button.dataset.rank;
+      if (element.matches(".moment")) element.setAttribute("aria-pressed", chosen);
+      else element.hidden = !chosen;
+      if (!chosen) players.get(element)?.pause();
+    }
+    if (!player) return;
+    if (!wasChosen) player.seek(player.start);
+    player.toggle();
+    player.element.scrollIntoView({ block: "nearest", behavior: "smooth" });
   });
 }
