@@ -2,12 +2,13 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
-from tlrr_jax.evaluation.table import Table
 from tlrr_jax.records import Query
 from tlrr_jax.report import breakdowns, examples, figures, run_page, runs
 from tlrr_jax.run.results import ConfidenceBin, ConfidenceResult
@@ -58,6 +59,22 @@ def test_the_page_shows_the_stored_scores_and_users_text_as_text(
     assert page.locator("svg text", has_text="</style></script>").count() == 2
     assert not page.locator(".warning").count()
 
+    verdict = page.locator(".verdict").last.inner_text()
+    assert verdict.startswith(f"On unseen, {hostile} leads tlrr in R1@0.5 by {perfect[-1]}")
+    assert verdict.endswith(
+        "within noise." if "[+0" in verdict or "[-" in verdict else "beyond noise."
+    )
+    assert all(
+        text.startswith("100.0") for text in page.locator(".results .bold").all_inner_texts()
+    )
+    paired = page.locator(".differences tbody").last.locator("td").last
+    assert paired.inner_text().startswith(f"{100 - stored['mIoU']:+.1f}")
+    assert paired.get_attribute("class") == "bold"
+    page.get_by_text("As LaTeX").first.click()
+    (button := page.locator(".copy:visible")).press("Enter")
+    expect(button).to_have_text("Copied")
+    expect(button).to_have_text("Copy")
+
 
 def test_a_report_imports_no_jax(small_run, tmp_path):
     words = ["report", str(small_run), f"--out={tmp_path / 'page.html'}"]
@@ -68,10 +85,8 @@ def test_a_report_imports_no_jax(small_run, tmp_path):
 def test_generated_data_is_labelled_and_kept_apart(tlrr, small_run, variant, tmp_path):
     made_up = variant("a", data={"generated": True, "fingerprint": "other"})
     real, generated = run_page.sections(runs.find([made_up, str(small_run)]))
-    for form in Table.as_markdown, Table.as_latex:
-        assert "Generated" in form(generated.results, "") and "Generated" not in form(
-            real.results, ""
-        )
+    for form, text in generated.forms["results"].items():
+        assert "Generated" in text and "Generated" not in real.forms["results"][form]
     figure = figures.seen_against_unseen({"A": real.summary, "B": generated.summary})
     assert [axes.get_title("left") for axes in figure.axes] == ["A", "B, generated data"]
     refused = tlrr("report", made_up, small_run, "--folds", "--out", tmp_path / "t.md")
@@ -100,6 +115,84 @@ def test_seeds_share_a_row_and_settings_name_it(variant):
     assert both in [bar.get_width() for bar in bars]
 
 
+def test_rows_with_unequal_numbers_of_seeds_are_paired(variant):
+    paths = [variant("a"), variant("b", seed=1, perfect=True), variant("c", model={"name": "lgi"})]
+    paths += [
+        variant(f"d{seed}", seed=seed, model={"name": "same"}, perfect=seed % 2)
+        for seed in range(4)
+    ]
+    (section,) = run_page.sections(runs.find(paths))
+    two, one, four = section.summary.splits["unseen"].values()
+    assert one.difference["mIoU"] == pytest.approx(one["mIoU"] - two["mIoU"], abs=1e-3)
+    assert four.difference.intervals["mIoU"] == [0, 0]
+    assert section.verdicts[-1] == "On unseen, tlrr and same tie for the best R1@0.5."
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "names"),
+    [
+        ("train", {"validations": 3}, ["tlrr, train.validations=2", "tlrr, train.validations=3"]),
+        (
+            "data",
+            {"annotations": "b.csv"},
+            ["tlrr, trained on=moments.jsonl", "tlrr, trained on=b.csv"],
+        ),
+        ("train", {"checkpoint_seconds": 5}, ["tlrr"]),
+    ],
+)
+def test_only_runs_that_learn_alike_count_as_seeds(variant, part, change, names):
+    paths = [variant("a"), variant("b", seed=1)]
+    stored = json.loads((file := Path(paths[1], "config.json")).read_text())
+    stored.get("config", stored)[part] |= change
+    file.write_text(json.dumps(stored))
+    assert list(run_page.sections(runs.find(paths))[0].rows) == names
+
+
+def test_runs_are_found_at_any_depth_and_counted(tlrr, variant, tmp_path):
+    for seed, name in enumerate(["alone", "sweep/a", "sweep/b", "old/sweep/c"]):
+        variant(name, seed=seed)
+    (tmp_path / "runs" / "old" / "again").symlink_to(tmp_path / "runs")
+    assert tlrr("report", tmp_path / "runs", "--out", tmp_path / "t.md").err == "Found 4 runs.\n"
+
+
+def test_an_evaluation_is_named_after_its_annotations(variant, small_run):
+    folder = Path(variant("evaluation", run=str(small_run)))
+    (folder / "config.json").unlink()
+    assert run_page.sections(runs.find([str(folder)]))[0].title.startswith("moments")
+
+
+def test_other_systems_files_are_rows_on_the_runs_own_queries(tlrr, small_run, variant, tmp_path):
+    perfect = Path(variant("perfect", perfect=True), "predictions")
+    rows = [json.loads(row) for row in (perfect / "unseen.jsonl").read_text().splitlines()]
+    rows.append({"video": "elsewhere", "query": "not asked", "spans": [[0, 1]]})
+    theirs = [
+        {
+            "qid": k,
+            "vid": row["video"],
+            "query": row["query"],
+            "pred_relevant_windows": row["spans"],
+        }
+        for k, row in enumerate(reversed(rows))
+    ]
+    (file := tmp_path / "detr.jsonl").write_text("\n".join(map(json.dumps, theirs)))
+    given = [str(file), *(f"Oracle={perfect / name}.jsonl" for name in ("seen", "unseen"))]
+    (section,) = run_page.sections(runs.find([str(small_run)]), predictions=given)
+    seen, unseen = (section.summary.splits[split] for split in ("seen", "unseen"))
+    assert list(seen) == ["tlrr", "Oracle"] and list(unseen) == ["tlrr", "detr", "Oracle"]
+    gain = unseen["detr"].difference["mIoU"]
+    assert gain == pytest.approx(100 - unseen["tlrr"]["mIoU"], abs=1e-3)
+
+    words = ["report", small_run, "--predictions", file, "--out", tmp_path / "page.html"]
+    assert tlrr(*words, "--metrics", "mAP").code == 0
+    assert "<th>mAP</th>" in (tmp_path / "page.html").read_text()
+    assert "R1@0.5" in tlrr(*words, "--metrics", "R1@.5").err
+    file.write_text("\n".join(map(json.dumps, theirs[:-1])))
+    refused = tlrr(*words)
+    assert (
+        refused.code == 2 and f"answers {len(rows) - 2} of {len(rows) - 1} queries" in refused.err
+    )
+
+
 def test_folds_are_averaged_only_when_asked_and_complete(tlrr, variant, tmp_path):
     variant("a")
     variant("b", data={"fingerprint": "second"}, perfect=True)
@@ -109,7 +202,7 @@ def test_folds_are_averaged_only_when_asked_and_complete(tlrr, variant, tmp_path
     row = section.summary.splits["seen"]["tlrr"]
     assert row.n == 2 * apart[0].n
     assert row["R1@0.5"] == pytest.approx(np.mean([each["R1@0.5"] for each in apart]), abs=1e-3)
-    assert "2 folds" in run_page.render(folders, folds=True)
+    assert "2 folds" in run_page.render(folders, [section])
     variant("c", seed=1)
     assert "as many seeds" in tlrr("report", tmp_path / "runs", "--folds").err
 

@@ -58,6 +58,7 @@ def test_models_and_seeds_meet_the_same_tests_and_are_paired(
     assert tlrr("report", folders[0], folders[2], "--out", tmp_path / "page.html").code == 0
     page = visit(tmp_path / "page.html")
     assert "prior on unseen hardly vary: 100%" in page.locator(".warning").last.inner_text()
+    assert "rotated & tlrr & " in page.locator("pre", has_text="stress tests").last.text_content()
     row = page.locator(".stress tbody", has_text="rotated").last.locator("tr").last
     shown = row.locator("td").last.text_content()
     assert shown == table.figures(second.effect_difference, ["R1@0.5"], "+.1f")[0]

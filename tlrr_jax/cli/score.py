@@ -44,12 +44,6 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps({"n": n, **scores.to_json(), **counts}, indent=2))
         return
-    metrics = (
-        *table.METRICS,
-        "mAP",
-        "mAP@0.5",
-        "mAP@0.75",
-        *{detection.METRIC} & scores.means.keys(),
-    )
+    metrics = (*table.EVERY_METRIC, *{detection.METRIC} & scores.means.keys())
     print(table.markdown(["n", *metrics], [[n, *table.figures(scores, metrics, ".2f")]]))
     print(table.BRACKETS)

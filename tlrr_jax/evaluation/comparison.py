@@ -20,6 +20,7 @@ from tlrr_jax.run.results import (
 )
 
 BLINDING_KEYS = ("use_text", "use_video")  # A run that turns one off is always named so.
+LEAD_METRIC = "R1@0.5"
 _FirstStressed = dict[str, tuple[Pooled, Pooled]]  # By test: the scores under it, and its effect.
 
 
@@ -66,9 +67,19 @@ class Row(Scores):
 
 
 @dataclasses.dataclass(frozen=True)
+class Lead:
+    """A split's best row against its second best, by `LEAD_METRIC`."""
+
+    best: str
+    second: str
+    difference: Scores
+
+
+@dataclasses.dataclass(frozen=True)
 class Comparison:
     generated: bool  # Whether any of the data is.
     splits: dict[str, dict[str, Row]]  # Rows by split and name.
+    leads: dict[str, Lead] = dataclasses.field(default_factory=dict)  # By split.
 
     @classmethod
     def of_run(cls, results: Results) -> Self:
@@ -89,13 +100,24 @@ class Comparison:
         return {"generated": self.generated, "splits": splits}
 
 
-def compare(runs: Mapping[str, Sequence[Sequence[epath.Path]]]) -> Comparison:
+def compare(
+    runs: Mapping[str, Sequence[Sequence[epath.Path]]],
+    others: Mapping[str, Mapping[str, Runs]] | None = None,
+) -> Comparison:
     """Summarises run folders given by row name, fold and seed. Rows are paired with the first.
 
+    `others` are more rows: answers that no run folder holds, by row name, split and fold.
     Intervals resample recordings, each with all its folds and seeds.
     """
-    generated, splits, first = False, dict[str, dict[str, Row]](), dict[str, Pooled]()
+    generated, splits = False, defaultdict[str, dict[str, Row]](dict)
+    pools = defaultdict[str, dict[str, Pooled]](dict)
     first_stressed = defaultdict[str, _FirstStressed](dict)
+
+    def add(split: str, name: str, pooled: Pooled, row: Row) -> None:
+        pools[split][name] = pooled
+        difference = pooled.difference_from(next(iter(pools[split].values())))
+        splits[split][name] = dataclasses.replace(row, difference=difference)
+
     for name, folds in runs.items():
         folders = [folder for seeds in folds for folder in seeds]
         results = list(map(Results.read, folders))
@@ -105,12 +127,35 @@ def compare(runs: Mapping[str, Sequence[Sequence[epath.Path]]]) -> Comparison:
                 continue
             answers, seeds = [read_answers(folder, split) for folder in folders], len(folds[0])
             pooled, parts = Pooled.of(answers), [of_run.splits[split] for of_run in results]
-            splits.setdefault(split, {})[name] = dataclasses.replace(
-                _row(pooled.scores(), results, split, list(map(str, folders)), seeds),
-                difference=pooled.difference_from(first.setdefault(split, pooled)),
-                stress=_stress_rows(answers, parts, seeds, first_stressed[split]),
-            )
-    return Comparison(generated, splits)
+            row = _row(pooled.scores(), results, split, list(map(str, folders)), seeds)
+            stress = _stress_rows(answers, parts, seeds, first_stressed[split])
+            add(split, name, pooled, dataclasses.replace(row, stress=stress))
+    for name, by_split in (others or {}).items():
+        for split, by_fold in by_split.items():
+            pooled = Pooled.of(by_fold)
+            add(split, name, pooled, _row_without_a_run(pooled))
+    leads = {split: lead for split, rows in splits.items() if (lead := _lead(rows, pools[split]))}
+    return Comparison(generated, dict(splits), leads)
+
+
+def _lead(rows: Mapping[str, Row], pools: Mapping[str, Pooled]) -> Lead | None:
+    if len(rows) < 2:
+        return None
+    best, second, *_ = sorted(rows, key=lambda name: -rows[name][LEAD_METRIC])
+    difference = pools[best].difference_from(pools[second])
+    return Lead(best, second, difference) if difference else None
+
+
+def _row_without_a_run(pooled: Pooled) -> Row:
+    return Row(
+        **vars(pooled.scores()),
+        model="",
+        n=len(pooled.ids),
+        by_seed=[],
+        training_seconds=0,
+        seconds_per_query=0,
+        runs=[],
+    )
 
 
 def _stress_rows(

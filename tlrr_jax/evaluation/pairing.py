@@ -42,6 +42,16 @@ def match(truth: Sequence[Query], predictions: Sequence[Prediction]) -> dict[str
     return matched
 
 
+def match_within(
+    truth: Sequence[Query], predictions: Sequence[Prediction]
+) -> dict[str, Prediction]:
+    """As `match`, for predictions that may be of other queries too. So order tells nothing."""
+    ids = {query.id for query in truth}
+    if own := [prediction for prediction in predictions if prediction.id in ids]:
+        return match(truth, own)
+    return {query.id: prediction for query, prediction in _by_sentence(truth, predictions)}
+
+
 def video_finder(truth: Sequence[Query], predictions: Sequence[Prediction]) -> names.Finder:
     """Finds the truth's name for a predicted video. An answer in `A.mp4` is none in `A.MOV`."""
     predicted = {prediction.video for prediction in predictions if prediction.video}

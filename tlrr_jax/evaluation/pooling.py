@@ -58,8 +58,25 @@ class Pooled:
         return Scores(means, intervals)
 
     def difference_from(self, other: Self) -> Scores | None:
-        """None unless `other` is another row on the same queries."""
-        return (self - other).scores() if other is not self and other.ids == self.ids else None
+        """None unless `other` is another row on the same queries, with any number of seeds."""
+        ours, theirs = self._by_query(), other._by_query()
+        if other is self or ours.ids != theirs.ids or not np.allclose(ours.weights, theirs.weights):
+            return None
+        return (ours - theirs).scores()
+
+    def _by_query(self) -> Self:
+        """Each query once, with its mean over the runs. The weights average 1."""
+        ids, first, groups = np.unique(self.ids, return_index=True, return_inverse=True)
+        weights = np.bincount(groups, self.weights)
+        values = {
+            # Rounded, so that two rows that agree on a query differ there by exactly 0.
+            name: (np.bincount(groups, self.weights * value) / weights).round(9)
+            for name, value in self.values.items()
+        }
+        recordings = [self.recordings[k] for k in first]
+        return type(self)(
+            ids.tolist(), recordings, weights / weights.mean(), values, self.is_difference
+        )
 
 
 def stress_result(answers: Sequence[AnsweredQuery], test: str) -> StressResult:

@@ -5,10 +5,11 @@ import functools
 import logging
 from collections.abc import Mapping, Sequence
 
+from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.errors import InputError
 from tlrr_jax.evaluation import comparison, table
 from tlrr_jax.records import SEEN, UNSEEN
-from tlrr_jax.report import breakdowns, examples, figures, pages, runs
+from tlrr_jax.report import breakdowns, examples, figures, latex, other_systems, pages, runs
 from tlrr_jax.report.runs import RunFolder, RunsByRow
 from tlrr_jax.run import storage
 from tlrr_jax.run.results import test_sets
@@ -25,6 +26,8 @@ class Section:
     """The runs on one dataset, or on the folds of one."""
 
     rows: RunsByRow
+    others: other_systems.Answers = dataclasses.field(default_factory=dict)
+    chosen_metrics: Sequence[str] = ()
 
     @functools.cached_property
     def summary(self) -> comparison.Comparison:
@@ -32,7 +35,8 @@ class Section:
             {
                 name: [[folder.path for folder in seeds] for seeds in folds]
                 for name, folds in self.rows.items()
-            }
+            },
+            self.others,
         )
 
     @functools.cached_property
@@ -64,26 +68,45 @@ class Section:
         name = self.first.results.data.dataset
         if self.fold_count > 1:
             return f"{name}, {self.fold_count} folds"
-        if self.first.run != self.first.path:
+        if self.first.run == self.first.path:
+            return runs.data_name(storage.read_config(self.first.path).data)
+        if name != DataConfig.dataset:
             return name
-        data = storage.read_config(self.first.path).data
-        if name == "custom" and data.annotations:
-            name = data.annotations.rstrip("/").rpartition("/")[2]
-        return name if data.fold is None else f"{name}, fold {data.fold}"
+        # An evaluation keeps no config, but a query's id starts with the name of its file.
+        return ", ".join(dict.fromkeys(a.query.id.partition("/")[0] for a in self.first.answers))
 
     @functools.cached_property
     def results(self) -> table.Table:
-        return table.of_comparison(self.summary, _METRICS)
+        return table.of_comparison(self.summary, self.chosen_metrics or _METRICS)
+
+    @functools.cached_property
+    def differences(self) -> table.Table | None:
+        return table.of_differences(self.summary, self.chosen_metrics or _METRICS)
 
     @functools.cached_property
     def stress(self) -> table.Table | None:
         return table.of_stress(self.summary)
 
+    @functools.cached_property
+    def forms(self) -> dict[str, dict[str, str]]:
+        """Each table that there is, as Markdown and as LaTeX."""
+        summary, metrics = self.summary, self.chosen_metrics or latex.METRICS
+        title = f"{self.title}."
+        forms = {
+            "results": (self.results.as_markdown(title), latex.of_scores(summary, metrics, title))
+        }
+        if self.differences:
+            title = f"{self.title}, paired differences."
+            as_latex = latex.of_differences(summary, metrics, title)
+            forms["differences"] = self.differences.as_markdown(title), as_latex
+        if self.stress:
+            title = f"{self.title}, stress tests."
+            forms["stress"] = self.stress.as_markdown(title), latex.of_stress(summary, title)
+        return {kind: {"Markdown": pair[0], "LaTeX": pair[1]} for kind, pair in forms.items()}
+
     @property
-    def tables(self) -> list[tuple[table.Table, str]]:
-        """With their captions."""
-        stress = [(self.stress, f"{self.title}, stress tests.")] if self.stress else []
-        return [(self.results, f"{self.title}."), *stress]
+    def verdicts(self) -> list[str]:
+        return table.verdicts(self.summary)
 
     @property
     def warnings(self) -> list[str]:
@@ -138,16 +161,24 @@ class Section:
         return {split: examples.best_and_worst(self.runs[name][0], split) for split in splits}
 
 
-def sections(folders: Sequence[RunFolder], *, folds: bool = False) -> list[Section]:
-    scored = [folder for folder in folders if folder.is_scored]
-    return [Section(rows) for rows in runs.sections(scored, folds=folds)]
+def sections(
+    folders: Sequence[RunFolder],
+    *,
+    folds: bool = False,
+    predictions: Sequence[str] = (),
+    metrics: Sequence[str] = (),
+) -> list[Section]:
+    """`predictions` are other systems' files, as `NAME=FILE`. `metrics` replace the usual ones."""
+    by_data = runs.sections([folder for folder in folders if folder.is_scored], folds=folds)
+    others = other_systems.answers(predictions, by_data)
+    return [Section(*pair, metrics) for pair in zip(by_data, others, strict=True)]
 
 
-def render(folders: Sequence[RunFolder], *, folds: bool = False) -> str:
+def render(folders: Sequence[RunFolder], scored: Sequence[Section]) -> str:
     unscored = {str(run.path): [run] for run in folders if not run.is_scored}
     return pages.render(
         "runs",
-        sections=sections(folders, folds=folds),
+        sections=scored,
         count=len(folders),
         unscored={name: figures.colours(unscored)[name] for name in unscored},
         unscored_curves=_curves(unscored),

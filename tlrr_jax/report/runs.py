@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -10,13 +11,15 @@ from typing import Any
 from etils import epath
 
 from tlrr_jax import config
+from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.errors import InputError
 from tlrr_jax.evaluation.comparison import BLINDING_KEYS
 from tlrr_jax.records import Query
 from tlrr_jax.run import storage
 from tlrr_jax.run.results import AnsweredQuery, Results, read_answers, test_sets
 
-_RECIPE = ("train.steps", "train.batch_size", "train.learning_rate", "train.refit")
+# They change how training is carried out, and not what it learns.
+_MECHANICS = ("train.checkpoint_seconds", "train.parameter_shards", "train.resident_gib")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,8 +44,11 @@ class RunFolder:
     def settings(self) -> dict[str, Any]:
         """What tells this run from another of the same model and data, apart from the seed."""
         stored = config.flatten(storage.read_config(self.run)) if self.run else {}
-        recipe = {key: stored[key] for key in _RECIPE if key in stored}
-        return self.results.model | recipe | {"labelled moments": self.results.supports}
+        recipe = {k: v for k, v in stored.items() if k.startswith("train.") and k not in _MECHANICS}
+        if self.run:  # Runs that are scored on the same data may have learnt from different data.
+            recipe["trained on"] = data_name(storage.read_config(self.run).data)
+        recipe["labelled moments"] = self.results.supports
+        return self.results.model | recipe
 
     @functools.cached_property
     def tests(self) -> dict[str, list[AnsweredQuery]]:
@@ -71,13 +77,21 @@ class RunFolder:
 RunsByRow = dict[str, list[list[RunFolder]]]
 
 
+def data_name(data: DataConfig) -> str:
+    """The dataset, or the user's annotations, and the fold."""
+    name = data.dataset
+    if name == DataConfig.dataset and data.annotations:
+        name = data.annotations.rstrip("/").rpartition("/")[2]
+    return name if data.fold is None else f"{name}, fold {data.fold}"
+
+
 def find(paths: Sequence[str]) -> list[RunFolder]:
-    """Each path is a run, or a folder of runs such as a sweep's."""
+    """Each path is a run, or a folder with runs at any depth."""
     folders: list[epath.Path] = []
     for path in map(storage.folder_at, paths):
         if not path.is_dir():
             raise InputError(f"{path} is not a folder.")
-        inside = [path] if _is_run(path) else _runs_in(path)
+        inside = [path] if _is_run(path) else _runs_in(path, set())
         if not inside:
             raise InputError(f"{path} is neither a run nor a folder of runs: no config.json there.")
         folders += inside
@@ -107,14 +121,20 @@ def sections(folders: Sequence[RunFolder], *, folds: bool = False) -> list[RunsB
     return [{name: [rows[name] for rows in named] for name in named[0]}]
 
 
-def _runs_in(folder: epath.Path) -> list[epath.Path]:
+def _runs_in(folder: epath.Path, entered: set[str]) -> list[epath.Path]:
     """In the order that they were started, so that a sweep's first setting stays first."""
 
     def started(path: epath.Path) -> tuple[float, str]:
         file = path / storage.CONFIG
         return file.stat().mtime if file.exists() else math.inf, path.name
 
-    return sorted(filter(_is_run, folder.iterdir()), key=started)
+    found = []
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or not path.is_dir() or os.path.realpath(path) in entered:
+            continue
+        entered.add(os.path.realpath(path))  # Links may lead to one folder twice, or in a circle.
+        found += [path] if _is_run(path) else _runs_in(path, entered)
+    return sorted(found, key=started)
 
 
 def _is_run(path: epath.Path) -> bool:
