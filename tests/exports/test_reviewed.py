@@ -9,6 +9,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from tests.video.recordings import join
 from tlrr_jax.exports import reviewed, writing
 from tlrr_jax.inference.answers import Answer, Moment
 from tlrr_jax.outputs import Outputs
@@ -123,6 +124,14 @@ def test_videos_on_an_unplugged_drive_or_in_a_new_place(tlrr):
     warning, offline = convert()
     assert "pal.mov is not there" in warning and offline == before
     assert convert("--videos", "moved")[1] == before.replace("/drive/", "/moved/")
+
+
+def test_a_file_that_states_too_short_a_length_keeps_its_late_moments(tlrr):
+    join(Path("joined.ts"), [{"span": (0, 2)}, {"span": (2, 4)}])
+    Path("m.csv").write_text("video,start,end,query\njoined.ts,1,2.6,a\njoined.ts,3,3.6,b\n")
+    assert tlrr("convert", "m.csv", "--out", "m.xlsx").code == 0
+    Path("joined.ts").unlink()
+    assert [row[2:] for row in kept("m.xlsx")] == [(1, 2.6), (3, 3.6)]
 
 
 def test_marks_or_any_table_with_a_folder_of_videos(tlrr):

@@ -142,8 +142,18 @@ def _lead(rows: Mapping[str, Row], pools: Mapping[str, Pooled]) -> Lead | None:
     if len(rows) < 2:
         return None
     best, second, *_ = sorted(rows, key=lambda name: -rows[name][LEAD_METRIC])
-    difference = pools[best].difference_from(pools[second])
-    return Lead(best, second, difference) if difference else None
+    # In the table's order: the other way round, the resampling would give slightly other bounds.
+    earlier, later = (name for name in rows if name in (best, second))
+    if (difference := pools[later].difference_from(pools[earlier])) is None:
+        return None
+    return Lead(best, second, difference if best == later else _negated(difference))
+
+
+def _negated(scores: Scores) -> Scores:
+    return Scores(
+        {name: 0 - mean for name, mean in scores.means.items()},
+        {name: [0 - high, 0 - low] for name, (low, high) in scores.intervals.items()},
+    )
 
 
 def _row_without_a_run(pooled: Pooled) -> Row:

@@ -33,6 +33,12 @@ class VideoFile:
             _log.warning("%s Its frame rate and timecode are not known.", error)
             return cls(path.absolute())
 
+    def reaching(self, time: float) -> "VideoFile":
+        """Recordings that were joined into one file state the length of only one of them."""
+        if (self.header.duration or math.inf) >= time:
+            return self
+        return VideoFile(self.path, dataclasses.replace(self.header, duration=time))
+
     @property
     def frames(self) -> "Frames | None":
         return Frames.of(self.header.rate, self.header.timecode) if self.header.rate else None
@@ -80,7 +86,7 @@ class Hit(NamedTuple):
     @classmethod
     def of(cls, sentence: str, moment: Moment, file: VideoFile, pad: float = 0.0) -> "Hit":
         """`pad` stops at the video's ends. A moment keeps at least one frame."""
-        last = max(file.header.duration or math.inf, moment.end)
+        last = file.header.duration or math.inf
         start, end = max(moment.start - pad, 0.0), min(moment.end + pad, last)
         if frames := file.frames:
             after = max(frames.at(end), 1)
@@ -108,4 +114,4 @@ class Cut(NamedTuple):
 
     @property
     def file_length(self) -> int:
-        return max(self.frames.at(self.header.duration or 0), self.end)
+        return self.frames.at(self.header.duration) if self.header.duration else self.end

@@ -22,7 +22,7 @@ _OPTIONAL = (
     *("correct", "found", "score", "confidence", "presence", "calibrated", "line"),
     *("time", "timecode", "path", "fps", "filetimecode", "fileseconds"),
 )
-_SLACK_SECONDS = 1.0
+_ROUNDING_SECONDS, _SLACK_SECONDS = 0.05, 1.0
 
 
 class Sheet(NamedTuple):
@@ -164,7 +164,7 @@ def _moment(row: Row, videos: _Videos, marks: set[str]) -> Moment:
 def _within_video(row: Row, start: float, end: float, file: VideoFile) -> float:
     """The row's end, cut to its video's if it is only just past that."""
     duration = file.header.duration or math.inf
-    if end > duration + _SLACK_SECONDS and file.path and file.path.is_file():
+    if end > duration + _ROUNDING_SECONDS and file.path and file.path.is_file():
         duration = read_timeline(file.path).duration  # Some files state a wrong one.
     if end > duration + _SLACK_SECONDS:
         times = {"start": start, "end": end}

@@ -52,8 +52,9 @@ def write(
     check(path.with_suffix(suffix), pad)
     if suffix not in TABLES:
         answers = [each._replace(moments=[m for m in shown(each) if m.found]) for each in answers]
-    used = dict.fromkeys(moment.video for answer in answers for moment in answer.moments)
-    files = {name: _file(videos.get(name)) for name in used}
+    ends = sorted((moment.end, moment.video) for answer in answers for moment in answer.moments)
+    last_ends = {video: end for end, video in ends}
+    files = {video: _file(videos.get(video)).reaching(end) for video, end in last_ends.items()}
     by_answer = [
         [Hit.of(answer.sentence, moment, files[moment.video], pad) for moment in answer.moments]
         for answer in answers
@@ -66,7 +67,7 @@ def write(
         answers = [each._replace(moments=own) for each, own in zip(answers, moments, strict=True)]
         contents = {path: _table(suffix, answers, files, calibrated)}
     elif suffix in TRACKS:
-        is_several = len({*videos, *used}) > 1
+        is_several = len({*videos, *files}) > 1
         contents = _tracks(suffix, hits, path, is_several=is_several)
         parts = f"{stem}/**/*" if is_several else None
     else:

@@ -105,7 +105,7 @@ def _tables(
         "% Needs \\usepackage{booktabs,graphicx}.\n"
         "\\begin{table}\n\\centering\n"
         f"\\caption{{{escaped(text)}}}\n"
-        "\\small\n\\setlength{\\tabcolsep}{3pt}\n"
+        "\\medskip\n\\small\n\\setlength{\\tabcolsep}{3pt}\n"
         # Shrunk only if it is too wide, as in one column of two.
         "\\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%\n"
         f"{part}}}\n\\end{{table}}\n"

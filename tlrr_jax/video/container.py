@@ -202,4 +202,5 @@ def read_header(path: Path) -> Header:
         tags = [stream.metadata, container.metadata, *(each.metadata for each in container.streams)]
         starts = (value for of in tags for key, value in of.items() if key.lower() == "timecode")
         channels = next((sound.channels for sound in demuxing.sound_tracks(container)), 0)
-        return Header(rate, next(starts, None), duration, (stream.width, stream.height), channels)
+        size = (stream.width, stream.height) if stream.width else None
+        return Header(rate, next(starts, None), duration, size, channels)
