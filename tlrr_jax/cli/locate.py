@@ -2,6 +2,8 @@
 
   tlrr locate kitchen.mp4 "a person opens the fridge" [--run RUN]
   tlrr locate videos/ "a dog jumps" --all --totals totals.csv
+  tlrr locate videos/ --like still.jpg --like clip.mp4@0:05-0:09
+  tlrr locate videos/ "a dog jumps" --marks marks.csv
   tlrr locate videos/ --queries sentences.txt --csv found.csv --min-confidence 0.3
   tlrr locate videos/ --queries rows.xlsx --own-video --csv found.csv
   tlrr locate features.h5 "a person opens the fridge"
@@ -13,6 +15,7 @@ and skipped, and the exit status is then 1.
 
 import argparse
 import contextlib
+import dataclasses
 import functools
 import logging
 from collections.abc import Iterator, Sequence
@@ -20,7 +23,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tlrr_jax import files
-from tlrr_jax.cli import flags
+from tlrr_jax.cli import flags, searching
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError
 from tlrr_jax.outputs import Outputs
@@ -28,9 +31,10 @@ from tlrr_jax.video import arguments
 
 if TYPE_CHECKING:
     from tlrr_jax.inference.answers import Answer
+    from tlrr_jax.inference.library.collection import Collection
+    from tlrr_jax.inference.library.sources import Source
     from tlrr_jax.inference.localizer import Localizer
     from tlrr_jax.inference.request import Request
-    from tlrr_jax.inference.sources import Source
 
 _log = logging.getLogger(__name__)
 
@@ -45,6 +49,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--top", type=int, metavar="K", help="the most moments a sentence (default: 5)")
     add("--per-video", action="store_true", help="in a folder, the best K of each video")
     add("--min-confidence", type=float, metavar="P", help="drop moments below it")
+
+    add = parser.add_argument_group("examples").add_argument
+    add("--like", action="append", default=[], metavar="FILE[@START-END]", help="a still or a clip")
+    add("--marks", type=Path, metavar="FILE", help="moments marked right or wrong")
+    flags.add_columns(parser)
 
     add = parser.add_argument_group("every occurrence").add_argument
     add("--all", action="store_true", help="every time that it happens, in time order")
@@ -68,18 +77,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from tlrr_jax.inference.library import marks
+
     args.all = args.all or args.join is not None or args.totals is not None
     _check_flags(args)
     outputs = _checked_outputs(args)
     with _source_and_sentences(args) as (source, sentences):
         request = _request(args, source, sentences)
         source.choose(request.own_videos)
-        localizer = _localizer(args, source.space(args.encoder, has_run=bool(args.run)))
-        answers = request.answer(localizer, source.each(localizer))
+        space = source.space(args.encoder, has_run=bool(args.run))
+        localizer = searching.localizer(args.run, space, args.fps, args.window)
+        like = [localizer.example(place) for place in args.like]
+        rows = marks.read_rows(args.marks, source.ids, args.columns) if args.marks else []
+        index = source.indexed(localizer)
+        marked = marks.on_videos(rows, index, args.marks)
+        request, videos = dataclasses.replace(request, like=like, marks=marked), index.videos
+        answers = request.answer(localizer, videos)
         # Files come first, since printing fails once a reader such as `head` has gone.
         try:
-            _write_tables(args, outputs, request, answers, localizer, source)
-            _write_media(args, outputs, request, answers, localizer, source)
+            _write_tables(args, outputs, request, answers, localizer, source, videos)
+            _write_media(args, outputs, request, answers, localizer, source, videos)
         finally:
             _print(args, request, answers, localizer, source)
         _log.info("%s", source.summary(localizer))
@@ -91,6 +108,8 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise InputError("--own-video goes with videos or a feature file, and --queries alone.")
     if args.pad and not (args.out or args.clips):
         raise InputError("--pad lengthens the moments of --out and --clips. Add one of them.")
+    if args.columns and not args.marks:
+        raise InputError("--columns names the columns of --marks.")
     if args.duration is not None and not args.features:
         raise InputError("--duration is that of the one video that --features is read for.")
     if args.all and args.top is not None:
@@ -112,7 +131,7 @@ def _checked_outputs(args: argparse.Namespace) -> Outputs:
         raise InputError(f"--html must name a .html file, not {args.html}.")
     if args.clips:
         files.check_writable(args.clips / "clip.mp4")
-    outputs = Outputs("locate", force=args.force, inputs=[args.queries])
+    outputs = Outputs("locate", force=args.force, inputs=[args.queries, args.marks])
     writing.check(args.out, args.pad, others=(args.csv, args.totals))
     outputs.check(*filter(None, (args.out, args.csv, args.totals, args.html)))
     return outputs
@@ -120,12 +139,12 @@ def _checked_outputs(args: argparse.Namespace) -> Outputs:
 
 @contextlib.contextmanager
 def _source_and_sentences(args: argparse.Namespace) -> Iterator[tuple["Source", list[str]]]:
-    from tlrr_jax.inference.sources import FeatureFile, VideoFiles, holds_features
+    from tlrr_jax.inference.library.sources import FeatureFile, VideoFiles, holds_features
     from tlrr_jax.readers.features import Features
 
     if not (args.features or holds_features(args.video)):
         places, sentences = arguments.places_and_sentences(
-            args.video, args.sentences, has_other_sentences=bool(args.queries)
+            args.video, args.sentences, has_other_sentences=bool(args.queries or args.like)
         )
         yield VideoFiles(places), sentences
         return
@@ -153,6 +172,8 @@ def _request(args: argparse.Namespace, source: "Source", sentences: list[str]) -
         sentences = [sentence for _, sentence in pairs]
     elif args.queries:
         sentences = [*sentences, *questions.read_sentences(args.queries)]
+    title = "" if sentences or not args.like else f"like {', '.join(args.like)}"
+    sentences = [title] if title else sentences
     if args.html:
         from tlrr_jax.report import answer_page
 
@@ -165,22 +186,8 @@ def _request(args: argparse.Namespace, source: "Source", sentences: list[str]) -
         min_confidence=args.min_confidence,
         every_occurrence=args.all,
         join=args.join or 0.0,
+        title=title,
     )
-
-
-def _localizer(args: argparse.Namespace, space: str | None) -> "Localizer":
-    from tlrr_jax.inference.localizer import Localizer
-
-    if not args.run:
-        encoder = space or catalog.DEFAULT_FRAME_ENCODER
-        return Localizer.zero_shot(encoder, fps=args.fps, window=args.window)
-    localizer = Localizer.load(args.run, fps=args.fps, window=args.window)
-    if space not in (None, trained := localizer.run.model.features.space):
-        raise InputError(
-            f"The video's features are in space {space!r}, but {args.run} was trained on "
-            f"{trained!r}."
-        )
-    return localizer
 
 
 def _write_tables(
@@ -190,18 +197,19 @@ def _write_tables(
     answers: Sequence["Answer"],
     localizer: "Localizer",
     source: "Source",
+    videos: "Collection",
 ) -> None:
     from tlrr_jax.exports import totals, writing
-    from tlrr_jax.inference.sources import VideoFiles
+    from tlrr_jax.inference.library.sources import VideoFiles
 
-    videos = source.library.paths if isinstance(source, VideoFiles) else dict.fromkeys(source.ids)
+    paths = source.library.paths if isinstance(source, VideoFiles) else dict.fromkeys(source.ids)
     write = functools.partial(writing.write, outputs=outputs, calibrated=localizer.calibrated)
     if args.csv:
-        write(answers, videos, args.csv)
+        write(answers, paths, args.csv)
     if args.out:
-        write(answers, videos, args.out, pad=args.pad, shown=request.shown)
+        write(answers, paths, args.out, pad=args.pad, shown=request.shown)
     if args.totals:
-        outputs.write_text(args.totals, totals.as_csv(answers, source.durations))
+        outputs.write_text(args.totals, totals.as_csv(answers, videos.durations))
         _log.info("Wrote %s.", args.totals)
 
 
@@ -212,15 +220,15 @@ def _write_media(
     answers: Sequence["Answer"],
     localizer: "Localizer",
     source: "Source",
+    videos: "Collection",
 ) -> None:
-    from tlrr_jax.inference.sources import VideoFiles
+    from tlrr_jax.inference.library.sources import VideoFiles
 
     if args.html:
         from tlrr_jax.report import answer_page
 
-        video_of = functools.lru_cache(maxsize=8)(functools.partial(source.video, localizer))
-        searched = source.durations, source.summary(localizer) if source.is_several else ""
-        page = answer_page.render(localizer, request, answers, video_of, *searched)
+        searched = videos.durations, source.summary(localizer) if source.is_several else ""
+        page = answer_page.render(localizer, request, answers, videos.named, *searched)
         outputs.write_text(args.html, page)
         _log.info("Wrote %s.", args.html)
     if args.clips and isinstance(source, VideoFiles):

@@ -120,7 +120,7 @@ class _Videos:
         return self._sheet.absolute().parent / _text(row, "path").replace("\\", "/")
 
     def _file(self, name: str, stated: Path | None, row: Row) -> VideoFile:
-        if self._folders:
+        if self._folders and not (stated and stated.is_file()):
             id_ = self._find(str(stated)) if stated else None
             if (id_ := id_ or self._find(name)) is not None:
                 return VideoFile.at(self._present[id_])

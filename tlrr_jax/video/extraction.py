@@ -7,7 +7,7 @@ import logging
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -17,8 +17,8 @@ import tqdm
 from tlrr_jax import digests, files, limits
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError
-from tlrr_jax.records import FeatureDescription
-from tlrr_jax.video import row_cache
+from tlrr_jax.records import FeatureDescription, Rows
+from tlrr_jax.video import row_cache, stills
 from tlrr_jax.video.disk_space import needing_room
 from tlrr_jax.video.row_cache import Extracted
 
@@ -82,11 +82,20 @@ class Extractor:
         catalog.check_features(FeatureDescription(*made), features, "A video file")
         return extractor
 
+    @property
+    def recipe(self) -> str:
+        """Changes whenever the same video would give other rows. It is safe as a file's name."""
+        return digests.of_value([row_cache.FORMAT, *self._settings])
+
+    def cached(self, content_digest: str) -> Extracted | None:
+        """The rows of the video with this `stamp`, if the cache has them. Its file is not read."""
+        return row_cache.load(row_cache.entry_for(content_digest, *self._settings))
+
     def __call__(self, path: Path) -> Extracted:
         with _frame_counter(path.name) as bar:
-            return self._cached(path, bar, lambda: False)
+            return self._extract(path, bar, lambda: False)
 
-    def each(self, paths: Iterable[Path]) -> Iterator[Extracted | InputError]:
+    def each(self, paths: Iterable[Path]) -> Generator[Extracted | InputError, None, None]:
         """For each video in order its rows, or why it cannot be read."""
         paths, stopped = list(paths), threading.Event()
         pending: collections.deque[concurrent.futures.Future[Extracted]] = collections.deque()
@@ -96,7 +105,7 @@ class Extractor:
                 for done in range(len(paths)):
                     bar.set_description_str(f"video {done + 1}/{len(paths)}", refresh=False)
                     for path in paths[done + len(pending) : done + 2 * _WORKERS]:
-                        pending.append(pool.submit(self._cached, path, bar, stopped.is_set))
+                        pending.append(pool.submit(self._extract, path, bar, stopped.is_set))
                     try:
                         yield pending.popleft().result()
                     except UnreadableError as error:
@@ -105,16 +114,29 @@ class Extractor:
                 stopped.set()
                 pool.shutdown(cancel_futures=True)
 
-    def _cached(self, path: Path, bar: tqdm.tqdm, stopped: Callable[[], bool]) -> Extracted:
-        entry = row_cache.entry_for(stamp(path), self.encoder.name, self.encoder.revision, self.fps)
+    def still(self, path: Path) -> Rows:
+        """A picture's one row, as if it were a frame."""
+        image = stills.read(path)
+        preprocessing, tower = self._load()
+        return np.concatenate(list(tower(map(preprocessing, [image])))).astype(np.float16)
+
+    def warn_of(self, path: Path, flaws: Sequence[str]) -> None:
+        if flaws and path not in self._warned_of:
+            self._warned_of.add(path)
+            _log.warning("%s %s.", path, "; it also ".join(flaws))
+
+    @property
+    def _settings(self) -> tuple[object, ...]:
+        return self.encoder.name, self.encoder.revision, self.fps
+
+    def _extract(self, path: Path, bar: tqdm.tqdm, stopped: Callable[[], bool]) -> Extracted:
+        entry = row_cache.entry_for(stamp(path), *self._settings)
         with self._entry_locks.setdefault(entry, threading.Lock()):  # Copies are encoded once.
             if (video := row_cache.load(entry)) is None:
                 video = self._encode(path, bar, stopped)
                 row_cache.store(entry, video)
                 self.encoded.add(path)
-        if video.flaws and path not in self._warned_of:
-            self._warned_of.add(path)
-            _log.warning("%s %s.", path, "; it also ".join(video.flaws))
+        self.warn_of(path, video.flaws)
         return video
 
     def _encode(self, path: Path, bar: tqdm.tqdm, stopped: Callable[[], bool]) -> Extracted:
