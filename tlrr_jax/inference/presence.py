@@ -72,13 +72,13 @@ class Evidence(NamedTuple):
 
 class _Part:
     def __init__(self, rows: Rows, rate: float, background: Background) -> None:
-        self.rows, gram, index = rows, rows @ rows.T, np.arange(len(rows))
-        self._pools = []  # For each time scale, weights that add rows up to unit vectors.
-        for seconds in _POOL_SECONDS:
-            starts, length = _half_overlapping(len(rows), seconds * rate)
-            inside = ((index >= starts[:, None]) & (index < starts[:, None] + length)).astype("f4")
-            squares = np.maximum(((inside @ gram) * inside).sum(axis=1, keepdims=True), 1e-12)
-            self._pools.append(inside / np.sqrt(squares))
+        self.rows, gram = rows, rows @ rows.T
+        # For each time scale, weights that add rows up to unit vectors.
+        self._pools = [
+            inside
+            / np.sqrt(np.maximum(((inside @ gram) * inside).sum(axis=1, keepdims=True), 1e-12))
+            for inside in (_members(len(rows), round(seconds * rate)) for seconds in _POOL_SECONDS)
+        ]
         self._inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(rows), dtype="f4"))
         # The ridge regression's degrees of freedom count the distinct pictures.
         self._views = max(len(rows) - _RIDGE * np.trace(self._inverse), 1)
@@ -203,6 +203,14 @@ def _half_overlapping(count: int, rows: float) -> tuple[np.ndarray, int]:
     length = min(max(round(rows), 1), count)
     steps = math.ceil((count - length) / max(length / 2, 1))
     return np.linspace(0, count - length, steps + 1).round().astype(int), length
+
+
+@functools.lru_cache(256)
+def _members(count: int, rows: int) -> Float[np.ndarray, "windows count"]:
+    """1 where a row lies in one of those windows."""
+    starts, length = _half_overlapping(count, rows)
+    places = np.arange(count) - starts[:, None]
+    return ((places >= 0) & (places < length)).astype(np.float32)
 
 
 def _filled(

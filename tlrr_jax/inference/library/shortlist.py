@@ -19,6 +19,7 @@ BUDGET = 48.0
 # The work of opening a video, and the seconds of it that take one unit to load.
 _OPENING, _SECONDS_A_UNIT = 0.5, 500.0
 _SPREAD = 1.4  # About that of any encoder, in units of a random direction's.
+_OUT_OF_REACH = 2.5  # Spreads behind the best sketch, from which judging will not make up for it.
 _SENTENCES_AT_ONCE = 32
 _VALUES_HELD = 2**25  # Of videos that come one by one, beside those on a shortlist so far.
 
@@ -90,12 +91,13 @@ def _choose(
     budget, numbers = depth * BUDGET, list(range(len(directions)))
     if len(videos) <= top + 1 or work.sum() <= budget:
         return dict.fromkeys(range(len(videos)), numbers)
-    lists = []
+    lists, reach = [], depth * _OUT_OF_REACH * _SPREAD / directions.shape[1] ** 0.5
     for first in range(0, len(directions), _SENTENCES_AT_ONCE):
         for estimates in _estimates(videos.sketched(), directions[first:][:_SENTENCES_AT_ONCE]).T:
             order = np.argsort(-estimates, kind="stable")
             affordable = int(np.searchsorted(np.cumsum(work[order]), budget, "right"))
-            lists.append(order[: max(affordable, top + 1) + keep_next].tolist())
+            in_reach = np.count_nonzero(estimates >= estimates[order[0]] - reach)
+            lists.append(order[: max(min(affordable, in_reach), top + 1) + keep_next].tolist())
     asked = defaultdict(list)
     for places in itertools.zip_longest(*lists):
         for number, position in enumerate(places):
