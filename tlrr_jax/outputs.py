@@ -43,7 +43,7 @@ class Outputs:
                 continue
             if not path.is_file():
                 raise InputError(f"{path} is a folder or a device. Name a file.")
-            if not (self._force or self._is_ours(path)):
+            if not (self._force or self.is_ours(path)):
                 raise InputError(
                     f"This would replace {path}, which `tlrr {self._command}` did not write or "
                     "which has been changed since. Name another output, or add --force."
@@ -67,10 +67,10 @@ class Outputs:
     ) -> None:
         """Removes what an earlier call wrote and this one did not, so that two sets never mix."""
         for path in set(folder.glob(pattern)).difference(kept):
-            if path.is_file() and self._is_ours(path):
+            if path.is_file() and self.is_ours(path):
                 path.unlink()
 
-    def _is_ours(self, path: "Path | epath.Path") -> bool:
+    def is_ours(self, path: "Path | epath.Path") -> bool:
         """An empty file, such as `mktemp` makes, holds nothing to lose."""
         digest = digests.of_file(path)
         return digest == digests.of_bytes(b"") or self._receipt(path, digest).exists()

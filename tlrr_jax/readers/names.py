@@ -13,6 +13,7 @@ _EXTENSIONS = (
     "mod mov mp4 mpeg mpg mts mxf ogm ogv qt rm rmvb tod ts vob vro webm wmv wtv y4m"
 )
 VIDEO_SUFFIXES = frozenset(f".{extension}" for extension in _EXTENSIONS.split())
+SUBTITLE_SUFFIXES = (".ass", ".srt", ".ssa", ".vtt")
 ARRAY_SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".pkl")
 _MOST_FOLDERS = 64
 

@@ -22,6 +22,7 @@ _SYSTEM_FOLDER = re.compile(
     r"|__MACOSX|Network Trash Folder|Temporary Items",
     re.IGNORECASE,
 )
+_TRACK_TAG = re.compile(r"\.[^\W\d]+([-_]\w+)*$")  # As in talk.pt-BR.forced.srt.
 
 
 @dataclasses.dataclass
@@ -29,6 +30,8 @@ class Found:
     """The videos by id, and all else that the folders hold."""
 
     videos: dict[str, Path] = dataclasses.field(default_factory=dict)
+    subtitles: dict[Path, list[Path]] = dataclasses.field(default_factory=dict)  # By their video.
+    stray_subtitles: list[Path] = dataclasses.field(default_factory=list)
     hidden_videos: list[Path] = dataclasses.field(default_factory=list)
     closed_folders: dict[Path, str] = dataclasses.field(default_factory=dict)  # With the reason.
     other_suffixes: collections.Counter[str] = dataclasses.field(
@@ -38,6 +41,38 @@ class Found:
 
 def is_video(file: Path) -> bool:
     return file.suffix.lower() in names.VIDEO_SUFFIXES
+
+
+def _is_subtitles(name: str) -> bool:
+    return name.lower().endswith(names.SUBTITLE_SUFFIXES) and not name.startswith("._")
+
+
+def subtitles_beside(videos: Iterable[Path]) -> dict[Path, list[Path]]:
+    """The subtitle files of the videos that have any. Each goes with the longest name that fits."""
+    by_folder = collections.defaultdict(list)
+    for video in videos:
+        by_folder[video.parent].append(video)
+    beside = collections.defaultdict(list)
+    for folder, asked in by_folder.items():
+        try:
+            files = sorted(os.listdir(folder))  # noqa: PTH208
+        except OSError:  # A folder may let its files be read, and not be listed.
+            continue
+        if not (subtitles := list(filter(_is_subtitles, files))):
+            continue
+        owners = collections.defaultdict(set)
+        for video in {*asked, *filter(is_video, (folder / name for name in files))}:
+            for name in video.name, video.stem:
+                owners[_as_text(name).casefold()].add(video)
+        for file in subtitles:
+            name = _as_text(Path(file).stem).casefold()
+            while name not in owners and (tag := _TRACK_TAG.search(name)):
+                name = name[: tag.start()]
+            for video in owners.get(name, ()):
+                beside[video].append(folder / file)
+    return {
+        video: beside[video] for asked in by_folder.values() for video in asked if video in beside
+    }
 
 
 def is_video_folder(path: str | Path) -> bool:
@@ -64,7 +99,8 @@ def search(places: Iterable[Path]) -> Found:
         if place.is_dir():
             listed = list(itertools.chain.from_iterable(_listings(place, found)))
             videos = [(file, str(file.relative_to(place))) for file in listed if is_video(file)]
-            others = itertools.filterfalse(is_video, listed)
+            found.stray_subtitles += (file for file in listed if _is_subtitles(file.name))
+            others = (file for file in listed if not (is_video(file) or _is_subtitles(file.name)))
             found.other_suffixes.update(file.suffix.lower() or "without suffix" for file in others)
         elif place.exists():
             videos = [(place, place.name)]
@@ -77,6 +113,9 @@ def search(places: Iterable[Path]) -> Found:
             named.setdefault(file.parent.resolve() / file.name, (file, name))
     files = list(named.values())
     found.videos = dict(zip(_ids(files), (file for file, _ in files), strict=True))
+    found.subtitles = subtitles_beside(found.videos.values())
+    owned = set(itertools.chain.from_iterable(found.subtitles.values()))
+    found.stray_subtitles = [file for file in found.stray_subtitles if file not in owned]
     return found
 
 

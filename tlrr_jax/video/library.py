@@ -15,12 +15,14 @@ class Library:
 
     Attributes:
         paths: the files that have not been skipped, by id.
+        subtitles: the subtitle files beside each video file that has any.
         is_several: whether a folder or more than one file was given.
     """
 
     def __init__(self, places: Sequence[Path]) -> None:
         self._found = self._search(places)
         self.paths = dict(self._found.videos)
+        self.subtitles = self._found.subtitles
         self.is_several = len(places) > 1 or any(place.is_dir() for place in places)
         self.skipped: dict[str, list[str]] = collections.defaultdict(list)
         for path in self._found.hidden_videos:
@@ -44,14 +46,18 @@ class Library:
     def skip_unreadable(self, id_: str) -> None:
         self.skip(id_, _UNREADABLE)
 
-    def summary(self, verb: str, encoded: Collection[Path]) -> str:
+    def summary(self, verb: str, encoded: Collection[Path], subtitled: int = 0) -> str:
         """The closing line. `encoded` are the files that were not in the cache."""
         new = sum(path in encoded for path in self.paths.values())
         line = closing_line(verb, len(self.paths), new, sum(map(len, self.skipped.values())))
         reasons = [f"{len(names)} {why} ({_some(names)})" for why, names in self.skipped.items()]
         parts = [f"{line[:-1]}: {', '.join(reasons)}." if reasons else line]
+        if subtitled:
+            parts.append(f"{subtitled} with subtitles.")
         if folders := self._found.closed_folders:
             parts.append(f"Folders left out: {_some([f'{k} ({v})' for k, v in folders.items()])}.")
+        if strays := self._found.stray_subtitles:
+            parts.append(f"Subtitles that match no video: {_some(list(map(str, strays)))}.")
         if suffixes := self._found.other_suffixes:
             counts = [f"{count} {suffix}" for suffix, count in suffixes.most_common()]
             parts.append(f"Not taken for videos: {_some(counts)}.")

@@ -11,12 +11,13 @@ from pathlib import Path
 from tlrr_jax import limits
 from tlrr_jax.errors import InputError
 from tlrr_jax.readers import cells, columns, tables, text_files
-from tlrr_jax.readers.annotations import benchmark_formats, elan, own_rows, tracks
+from tlrr_jax.readers.annotations import benchmark_formats, elan, own_rows
 from tlrr_jax.readers.annotations.one_file import Reader
+from tlrr_jax.readers.names import SUBTITLE_SUFFIXES
 from tlrr_jax.records import TEST, TRAIN, VAL, Query
 
 _log = logging.getLogger(__name__)
-_TRACKS = (*tracks.SUBTITLE_SUFFIXES, elan.SUFFIX)
+_TRACKS = (*SUBTITLE_SUFFIXES, elan.SUFFIX)
 _SUFFIXES = (*tables.SUFFIXES, ".txt", *_TRACKS)
 _NOT_ANNOTATIONS = (
     *(".*", "~$*", "README*"),

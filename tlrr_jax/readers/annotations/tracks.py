@@ -9,7 +9,6 @@ from tlrr_jax.errors import InputError
 from tlrr_jax.readers import cells
 from tlrr_jax.readers.tables import Row
 
-SUBTITLE_SUFFIXES = (".ass", ".srt", ".ssa", ".vtt")
 _OPENINGS = {
     "vtt": re.compile(r"\s*WEBVTT"),
     "ass": re.compile(r"\s*\[Script Info\]"),
