@@ -2,6 +2,7 @@
 
   tlrr locate kitchen.mp4 "a person opens the fridge" [--run RUN]
   tlrr locate videos/ "a dog jumps" --all --totals totals.csv
+  tlrr locate talks/ '"the exact words"' "cutting the budget" --only said
   tlrr locate videos/ --like still.jpg --like clip.mp4@0:05-0:09
   tlrr locate videos/ "a dog jumps" --marks marks.csv
   tlrr locate videos/ --queries sentences.txt --csv found.csv --min-confidence 0.3
@@ -49,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--top", type=int, metavar="K", help="the most moments a sentence (default: 5)")
     add("--per-video", action="store_true", help="in a folder, the best K of each video")
     add("--min-confidence", type=float, metavar="P", help="drop moments below it")
+    add("--only", choices=("seen", "said"), help="search just the pictures, or just the subtitles")
 
     add = parser.add_argument_group("examples").add_argument
     add("--like", action="append", default=[], metavar="FILE[@START-END]", help="a still or a clip")
@@ -92,13 +94,18 @@ def run(args: argparse.Namespace) -> int:
         index = source.indexed(localizer)
         marked = marks.on_videos(rows, index, args.marks)
         request, videos = dataclasses.replace(request, like=like, marks=marked), index.videos
+        if args.only == "said" and not videos.transcripts.ids:
+            raise InputError(
+                "None of the videos has subtitles that can be read, so --only said finds nothing. "
+                "Put talk.srt beside talk.mp4: a speech recogniser can write it."
+            )
         answers = request.answer(localizer, videos)
         # Files come first, since printing fails once a reader such as `head` has gone.
         try:
             _write_tables(args, outputs, request, answers, localizer, source, videos)
             _write_media(args, outputs, request, answers, localizer, source, videos)
         finally:
-            _print(args, request, answers, localizer, source)
+            _print(args, request, answers, localizer, source, videos)
         _log.info("%s", source.summary(localizer))
         return 1 if source.has_unreadable else 0
 
@@ -108,6 +115,10 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise InputError("--own-video goes with videos or a feature file, and --queries alone.")
     if args.pad and not (args.out or args.clips):
         raise InputError("--pad lengthens the moments of --out and --clips. Add one of them.")
+    if args.like and args.only == "said":
+        raise InputError(
+            "--like shows what the event looks like, so --only said does not go with it."
+        )
     if args.columns and not args.marks:
         raise InputError("--columns names the columns of --marks.")
     if args.duration is not None and not args.features:
@@ -186,6 +197,7 @@ def _request(args: argparse.Namespace, source: "Source", sentences: list[str]) -
         min_confidence=args.min_confidence,
         every_occurrence=args.all,
         join=args.join or 0.0,
+        only=args.only,
         title=title,
     )
 
@@ -209,7 +221,8 @@ def _write_tables(
     if args.out:
         write(answers, paths, args.out, pad=args.pad, shown=request.shown)
     if args.totals:
-        outputs.write_text(args.totals, totals.as_csv(answers, videos.durations))
+        subtitled = None if args.only == "seen" else videos.transcripts.of
+        outputs.write_text(args.totals, totals.as_csv(answers, videos.durations, subtitled))
         _log.info("Wrote %s.", args.totals)
 
 
@@ -243,12 +256,18 @@ def _print(
     answers: Sequence["Answer"],
     localizer: "Localizer",
     source: "Source",
+    videos: "Collection",
 ) -> None:
     from tlrr_jax.exports import answer_formats, terminal
 
     if args.json:
         print(answer_formats.as_json(answers, calibrated=localizer.calibrated))
     elif not args.csv:
-        print(terminal.as_text(request, answers, name_videos=source.is_several))
+        has_subtitles = bool(videos.transcripts.ids)
+        print(
+            terminal.as_text(
+                request, answers, name_videos=source.is_several, say_seen=has_subtitles
+            )
+        )
     if args.run and not localizer.calibrated:
         _log.info("The run had too few labels to fit its confidence to: read it as a guide.")

@@ -8,27 +8,36 @@ from tlrr_jax.inference.worth_showing import closest
 from tlrr_jax.spans import clock
 
 
-def as_text(request: Request, answers: Sequence[Answer], *, name_videos: bool) -> str:
-    return "\n\n".join("\n".join(_lines(request, answer, name_videos)) for answer in answers)
+def as_text(
+    request: Request, answers: Sequence[Answer], *, name_videos: bool, say_seen: bool = False
+) -> str:
+    """`say_seen` is for a search with subtitles. In any other, every answer was seen."""
+    return "\n\n".join(
+        "\n".join(_lines(request, answer, name_videos, say_seen)) for answer in answers
+    )
 
 
-def _lines(request: Request, answer: Answer, name_videos: bool) -> Iterator[str]:
+def _lines(request: Request, answer: Answer, name_videos: bool, say_seen: bool) -> Iterator[str]:
     yield _printable(f"{answer.video}: {answer.sentence}" if answer.video else answer.sentence)
     name_videos = name_videos and not answer.video
     if shown := request.shown(answer):
         if not is_found(shown):
             yield "  Not found. The closest moments:"
-        yield from _rows(shown, name_videos)
+        yield from _rows(shown, name_videos, say_seen)
         if request.every_occurrence:
-            yield f"  {_total(shown, name_videos)}"
+            if seen := [moment for moment in shown if moment.line is None]:
+                yield f"  {_total(seen, name_videos)}"
+            if said := sum(moment.found for moment in shown if moment.line is not None):
+                yield f"  Said {_counted(said, 'time')}."
     elif near := closest(answer.moments):
         place = f" in {_printable(near.video)}" if name_videos else ""
-        yield f"  Not found. The closest moment is {_times(near)}{place}."
+        line = "" if near.line is None else f", at {_quote(near.line)}"
+        yield f"  Not found. The closest moment is {_times(near)}{place}{line}."
     else:
         yield "  Not found."
 
 
-def _rows(moments: Sequence[Moment], name_videos: bool) -> Iterator[str]:
+def _rows(moments: Sequence[Moment], name_videos: bool, say_seen: bool) -> Iterator[str]:
     videos = [_printable(moment.video) for moment in moments]
     times = list(map(_times, moments))
     video_width, time_width = max(map(len, videos)), max(map(len, times))
@@ -41,6 +50,10 @@ def _rows(moments: Sequence[Moment], name_videos: bool) -> Iterator[str]:
             cells.append(f"score {moment.score:.3f}")
         else:
             cells.append(f"confidence {moment.confidence:.2f}")
+        if moment.line is not None:
+            cells.append(f"said {_quote(moment.line)}")
+        elif say_seen:
+            cells.append("seen")
         if moment.found:
             cells += [f'like "{_printable(support.sentence)}"' for support in moment.supports[:1]]
         else:
@@ -61,6 +74,10 @@ def _counted(count: int, noun: str) -> str:
 
 def _times(moment: Moment) -> str:
     return f"{clock(moment.start)} - {clock(moment.end)}"
+
+
+def _quote(line: str) -> str:
+    return f'"{_printable(line)}"'
 
 
 def _printable(text: str) -> str:

@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -15,7 +15,11 @@ from tlrr_jax.encoders.text import check_sentences
 from tlrr_jax.errors import InputError
 from tlrr_jax.records import Rows
 
+if TYPE_CHECKING:
+    from tlrr_jax.inference.speech.transcript import Transcript
+
 MOST_MOMENTS = 10_000
+KINDS = ("seen", "said")  # Of answers: from the pictures, or from the subtitles.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,6 +32,7 @@ class Video:
     space: str
     path: Path | None = None  # The video file, if it came from one.
     recording: str | None = None  # Unset: the run tells it by `id` and content.
+    transcript: "Transcript | None" = dataclasses.field(default=None, repr=False)  # Its subtitles.
 
     @functools.cached_property
     def content(self) -> str:
@@ -58,6 +63,7 @@ class Mark(NamedTuple):
     start: float
     end: float
     correct: bool = True
+    line: str | None = None  # As `Moment.line`. A search finds it out, if it is unset.
 
     def checked(self, where: str = "") -> "Mark":
         _, start, end = Example(self.video, self.start, self.end).checked(where)

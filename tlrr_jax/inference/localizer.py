@@ -1,5 +1,6 @@
 """`Localizer`: encode a video once, then ask it about any number of sentences."""
 
+import dataclasses
 import functools
 import hashlib
 import itertools
@@ -7,7 +8,7 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -24,12 +25,14 @@ from tlrr_jax.inference.library.feature_index import FeatureIndex
 from tlrr_jax.inference.library.index import Index
 from tlrr_jax.inference.library.sources import holds_features
 from tlrr_jax.inference.search import Search
+from tlrr_jax.inference.speech.listening import Listening
+from tlrr_jax.inference.speech.store import Transcriber
 from tlrr_jax.models import building
 from tlrr_jax.readers import arrays
 from tlrr_jax.readers.features import Features
 from tlrr_jax.records import FeatureDescription, Query, Rows
 from tlrr_jax.run.trained import Run
-from tlrr_jax.video import arguments, stills
+from tlrr_jax.video import arguments, finding, stills
 from tlrr_jax.video.extraction import Extractor
 
 PathLike = str | os.PathLike[str]
@@ -53,7 +56,7 @@ class Localizer:
         for name, value in ("fps", fps), ("window", window):
             if value is not None and not value > 0:
                 raise InputError(f"{name} must be above 0, not {value}.")
-        self._fps = fps
+        self._fps, self._transcribe = fps, Transcriber()
         self._search = Search(run, window)
 
     @classmethod
@@ -94,11 +97,13 @@ class Localizer:
 
         `name` is the id in answers. A training video of that id or content gives no supports.
         `space` states the rows' feature space, to be checked against the run's.
+        A file's subtitles, beside it or inside it, are read as they are now.
         """
         if isinstance(video, str | os.PathLike):
             path = Path(video).expanduser()
-            extracted = self.extractor(path)
-            return self._video(name or path.stem, extracted.rows, extracted.duration, None, path)
+            seen, beside = self._file(path, name), finding.subtitles_beside([path]).get(path, ())
+            self._transcribe.warn_of(said := self._transcribe(path, seen.duration, beside))
+            return dataclasses.replace(seen, transcript=said.transcript)
         rows = arrays.as_rows(np.array(video), name or "The array")
         if duration is None or not 0 < duration < math.inf:
             raise InputError(f"Features need their video's duration in seconds, not {duration}.")
@@ -122,7 +127,7 @@ class Localizer:
         path, span = arguments.example(os.fspath(place))
         if stills.is_still(path) and not span:
             return Example(self._video(path.name, self.extractor.still(path), 1, None, path), 0, 1)
-        video = self.encode(path)
+        video = self._file(path)
         return Example(video, *span or (0, video.duration)).checked(os.fspath(place))
 
     def locate(
@@ -134,10 +139,17 @@ class Localizer:
         min_confidence: float = 0.0,
         like: Sequence[Example] = (),
         marks: Sequence[Mark] = (),
+        only: str | None = None,
     ) -> list[Moment]:
-        """The best moments, best first. Empty only if none reaches `min_confidence`."""
+        """The best moments, best first. `min_confidence` or a search of subtitles may leave none."""
         return self.locate_all(
-            [video], [sentence], top, min_confidence=min_confidence, like=like, marks=marks
+            [video],
+            [sentence],
+            top,
+            min_confidence=min_confidence,
+            like=like,
+            marks=marks,
+            only=only,
         )[0]
 
     def locate_all(
@@ -150,16 +162,20 @@ class Localizer:
         per_video: bool = False,
         like: Sequence[Example] = (),
         marks: Sequence[Mark] = (),
+        only: str | None = None,
     ) -> list[list[Moment]]:
         """For each sentence, the best `top` moments of all the videos, or of each one.
 
         Args:
             like: what the event looks like. With it, a lone sentence may be empty.
             marks: moments judged right or wrong. The right ones come first, beside the `top`.
+            only: "seen" to search the pictures alone, or "said" for the subtitles alone.
         """
         check_request(sentences, top, min_confidence, has_examples=bool(like))
-        asked = self._asked(videos, sentences, like, marks)
-        return asking.best_moments(asked, top, min_confidence, per_video=per_video)
+        how: dict[str, Any] = {"top": top, "min_confidence": min_confidence, "per_video": per_video}
+        return self._listening(videos, sentences, marks, only).best(
+            lambda *asked: asking.best_moments(self._asked(like, *asked), **how), **how
+        )
 
     def find_all(
         self,
@@ -170,15 +186,22 @@ class Localizer:
         join: float = 0.0,
         like: Sequence[Example] = (),
         marks: Sequence[Mark] = (),
+        only: str | None = None,
     ) -> list[Moment]:
-        """Every occurrence of the event, by video and then by time. They never overlap.
+        """Every occurrence of the event, by video and then by time. None overlaps its own kind.
 
         Args:
             min_confidence: keep every event that reaches it. Unset: those that are found.
             join: merge events that are at most this many seconds apart.
         """
         return self.find_all_of(
-            videos, [sentence], min_confidence=min_confidence, join=join, like=like, marks=marks
+            videos,
+            [sentence],
+            min_confidence=min_confidence,
+            join=join,
+            like=like,
+            marks=marks,
+            only=only,
         )[0]
 
     def find_all_of(
@@ -190,14 +213,17 @@ class Localizer:
         join: float = 0.0,
         like: Sequence[Example] = (),
         marks: Sequence[Mark] = (),
+        only: str | None = None,
     ) -> list[list[Moment]]:
         """`find_all` for each sentence, in one pass over the videos."""
         check_request(sentences, 1, min_confidence or 0, has_examples=bool(like))
         if not join >= 0:
             raise InputError(f"join must be 0 seconds or more, not {join}.")
         videos = [videos] if isinstance(videos, Video) else videos
-        asked = self._asked(videos, sentences, like, marks)
-        return occurrences.every_occurrence(asked, min_confidence, join)
+        how: dict[str, Any] = {"min_confidence": min_confidence, "join": join}
+        return self._listening(videos, sentences, marks, only).every(
+            lambda *asked: occurrences.every_occurrence(self._asked(like, *asked), **how), **how
+        )
 
     def score_map(
         self,
@@ -209,7 +235,8 @@ class Localizer:
     ) -> ScoreMap:
         """All the candidates that the model offered `locate`."""
         check_request([sentence], 1, 0, has_examples=bool(like))
-        asked = self._asked([video], [sentence], like, marks)
+        marks = self._listening([video], [sentence], marks, "seen").marks
+        asked = self._asked(like, [video], [sentence], marks)
         [question] = asked.search.questions(video, asked.sentences, [0])
         [reading] = asked.search.read([question], asked.sentences, top=1)
         return verdicts.score_map(asked.search.run, question, reading)
@@ -243,14 +270,13 @@ class Localizer:
         """Encodes video files as the run's training videos were encoded."""
         return Extractor.like(self.run.model.features, self.run.embed.revisions, self._fps)
 
-    def _asked(
+    def _listening(
         self,
         videos: Iterable[Video],
         sentences: Sequence[str],
-        like: Sequence[Example],
         marks: Sequence[Mark],
-    ) -> asking.Asked:
-        like = [Example(self._checked(video), *span).checked() for video, *span in like]
+        only: str | None,
+    ) -> Listening:
         marks = [Mark(self._checked(mark[0]), *mark[1:]).checked() for mark in marks]
         if isinstance(videos, Collection | Sequence):
             # The videos of a collection are all alike, and loading each would take long.
@@ -258,6 +284,16 @@ class Localizer:
                 self._checked(video)
         else:
             videos = map(self._checked, videos)
+        return Listening(self._transcribe.embed, videos, sentences, marks, only)
+
+    def _asked(
+        self,
+        like: Sequence[Example],
+        videos: Iterable[Video],
+        sentences: Sequence[str],
+        marks: Sequence[Mark],
+    ) -> asking.Asked:
+        like = [Example(self._checked(video), *span).checked() for video, *span in like]
         # A run has learned what sentences mean, so it is of no use where there is none.
         is_wordless = not any(sentences) and self.run.model.needs_labels
         return asking.Asked(
@@ -269,6 +305,10 @@ class Localizer:
         if not self.run.model.features.has_text_side:
             return self._search
         return Search(_untrained(self.run.model.features, self.run.embed), self._search.window)
+
+    def _file(self, path: Path, name: str | None = None) -> Video:
+        extracted = self.extractor(path)
+        return self._video(name or path.stem, extracted.rows, extracted.duration, None, path)
 
     def _video(
         self, name: str, rows: Rows, duration: float, space: str | None, path: Path | None

@@ -61,7 +61,7 @@ def every_occurrence(
         if marked.videos:
             moments.sort(key=lambda moment: (asked.order[moment.video], moment.start))
         moments = [moment for moment in moments if moment.found or min_confidence is not None]
-        answers.append(_joined(moments, join, marked))
+        answers.append(joined(moments, join, marked))
     return answers
 
 
@@ -92,14 +92,14 @@ def _weigh(
     return results
 
 
-def _joined(moments: Sequence[Moment], seconds: float, marked: Marked) -> list[Moment]:
+def joined(moments: Sequence[Moment], seconds: float, marked: Marked) -> list[Moment]:
     """Merges a video's events that are at most so far apart. The better one gives the figures."""
-    joined: list[Moment] = []
+    merged: list[Moment] = []
     for moment in moments:
-        last = joined[-1] if joined else None
+        last = merged[-1] if merged else None
         is_near = last and last.video == moment.video and 0 <= moment.start - last.end <= seconds
         if last and is_near and not marked.touches(moment.video, last.start, moment.end):
-            better = max(joined.pop(), moment, key=lambda event: event.score)
+            better = max(merged.pop(), moment, key=lambda event: event.score)
             moment = dataclasses.replace(better, start=last.start, end=moment.end)
-        joined.append(moment)
-    return joined
+        merged.append(moment)
+    return merged

@@ -28,6 +28,7 @@ class Request:
     join: float = 0.0
     like: Sequence[Example] = ()
     marks: Sequence[Mark] = ()
+    only: str | None = None  # One of `KINDS`, if not both.
     # What to call a search by example that has no sentence. Marks of that name are its marks.
     title: str = ""
 
@@ -71,7 +72,7 @@ class Request:
         self, localizer: "Localizer", videos: Iterable[Video], sentences: Sequence[str]
     ) -> list[list[Moment]]:
         words, least = list(map(self._words, sentences)), self.min_confidence
-        taught = self._taught
+        taught: dict[str, Any] = self._taught | {"only": self.only}
         if self.every_occurrence:
             return localizer.find_all_of(
                 videos, words, min_confidence=least, join=self.join, **taught

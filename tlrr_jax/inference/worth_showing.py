@@ -12,14 +12,15 @@ _LONG_SHOT_SHARE = 0.1
 
 
 def worth_showing(moments: Sequence[Moment]) -> list[Moment]:
-    """The confirmed ones, then the best found, without long shots and near-repeats."""
+    """The confirmed ones, then the best found, without each kind's long shots and repeats."""
     shown: list[Moment] = []
     for moment in sorted(moments, key=lambda moment: -moment.score):
         if moment.confirmed:
             continue
-        if not moment.found or (shown and _is_less_likely(moment, shown[0], _LONG_SHOT_SHARE)):
+        rivals = [other for other in shown if (other.line is None) == (moment.line is None)]
+        if not moment.found or (rivals and _is_less_likely(moment, rivals[0], _LONG_SHOT_SHARE)):
             continue
-        if not any(_is_poor_repeat(moment, better) for better in shown):
+        if not any(_is_poor_repeat(moment, better) for better in rivals):
             shown.append(moment)
     return [moment for moment in moments if moment.confirmed] + shown
 

@@ -152,7 +152,7 @@ def _show(
     middle = (moment.start + moment.end) / 2
     poster = media.still(video.path, middle, _POSTER_PIXELS) if video.path else None
     shown = Shown(rank, number, moment, video.path, poster)
-    if (window := score_maps.window_of(scored, moment)) is not None:
+    if moment.line is None and (window := score_maps.window_of(scored, moment)) is not None:
         start, end = scored.windows[window].tolist()
         shown.window, shown.proposals = (start, end), score_maps.proposal_map(scored, window)
         if end - start < _CLOSE_UP_SHARE * video.duration:

@@ -13,6 +13,7 @@ from tlrr_jax.errors import InputError
 from tlrr_jax.inference.answers import Video
 from tlrr_jax.inference.library import sketches
 from tlrr_jax.inference.library.sketches import Quantized
+from tlrr_jax.inference.speech.transcript import Transcripts
 from tlrr_jax.readers import names
 from tlrr_jax.records import Rows
 
@@ -43,6 +44,7 @@ class Collection:
     Args:
         load: gives the video at a position.
         sketched: gives all the sketches. It is called once, if they are needed.
+        transcripts: of the videos that have subtitles.
     """
 
     def __init__(
@@ -51,8 +53,9 @@ class Collection:
         seconds: Sequence[float],
         load: Callable[[int], Video],
         sketched: Callable[[], Sketched],
+        transcripts: Transcripts | None = None,
     ) -> None:
-        self.ids = list(ids)
+        self.ids, self.transcripts = list(ids), transcripts or Transcripts({})
         self.seconds: Float[np.ndarray, " videos"] = np.array(seconds, float)
         self._load, self.sketched = load, functools.cache(sketched)
         self._kept, self._keeping = OrderedDict[int, Video](), threading.Lock()

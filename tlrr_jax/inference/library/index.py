@@ -1,5 +1,6 @@
 """`Index`: the videos of some files and folders, encoded once and kept ready to be searched."""
 
+import collections
 import contextlib
 import glob
 import logging
@@ -8,12 +9,15 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+import tqdm
+
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference.answers import Video
 from tlrr_jax.inference.library.collection import Collection
 from tlrr_jax.inference.library.listing import Listing
 from tlrr_jax.inference.library.progress import Progress
 from tlrr_jax.inference.library.sketch_store import SketchStore
+from tlrr_jax.inference.speech.store import TranscriptStore
 from tlrr_jax.readers import names
 from tlrr_jax.video import finding
 from tlrr_jax.video.extraction import Extractor
@@ -36,6 +40,7 @@ class Index:
         self._places = None if isinstance(places, Listing) else places
         self.listing = places if isinstance(places, Listing) else Listing(places)
         self._store = SketchStore(self.listing.key, extractor.recipe)
+        self._speech = TranscriptStore(self.listing.key)
         self._changing = threading.RLock()
         self._videos: Collection | None = None
         self._names: tuple[Collection, dict[str, str], names.Finder, names.Finder] | None = None
@@ -110,6 +115,7 @@ class Index:
         new = {id_: path for id_, path in self.listing.paths.items() if id_ not in ready}
         try:
             self._add(new, len(ready))
+            self._follow_subtitles()
         finally:
             self._save()
         if not self.listing.paths:
@@ -125,6 +131,8 @@ class Index:
             for (id_, path), result in zip(new.items(), results, strict=True):
                 if not isinstance(result, InputError):
                     fingerprint = self.fingerprint(id_)
+                    beside = self.listing.subtitles.get(path, ())
+                    self._speech.follow(fingerprint, path, result.duration, beside)
                     with self._changing:
                         self._store.add(fingerprint, *result)
                         self._videos = None
@@ -141,11 +149,24 @@ class Index:
                     self._save()
                     saved = time.monotonic()
 
+    def _follow_subtitles(self) -> None:
+        listing, beside = self.listing, collections.defaultdict[str, list[Path]](list)
+        for id_, path in listing.listed.items():  # A copy that is skipped may have the subtitles.
+            beside[listing.known_fingerprint(id_)] += listing.subtitles.get(path, ())
+        ready = self._ready().items()
+        with tqdm.tqdm(ready, "subtitles", unit="video", disable=None, delay=2, leave=False) as bar:
+            for id_, key in bar:
+                if not (listing.is_unplugged or self._stopped.is_set()):
+                    duration = self._store.entries[key].duration
+                    self._speech.follow(key, self.paths[id_], duration, beside[key])
+                self._speech.warn_of(key)
+
     def _save(self) -> None:
         with self._changing:
             searched = list(self._ready().values())
             others = set(map(self.listing.known_fingerprint, self.paths)).difference(searched)
             self._store.save(searched, others & self._store.entries.keys())
+            self._speech.save([*searched, *sorted(others)])
             self.listing.save()
             self._videos = None
 
@@ -159,11 +180,13 @@ class Index:
     def _collection(self) -> Collection:
         ready, paths, extractor = self._ready(), self.paths, self._extractor
         ids, fingerprints = list(ready), list(ready.values())
+        transcripts = self._speech.transcripts(ready)
 
         def load(position: int) -> Video:
             path = paths[ids[position]]
             rows, duration, _ = extractor.cached(fingerprints[position]) or extractor(path)
-            return Video(ids[position], rows, duration, extractor.encoder.name, path)
+            said = transcripts.of.get(id_ := ids[position])
+            return Video(id_, rows, duration, extractor.encoder.name, path, transcript=said)
 
         seconds = [self._store.entries[fingerprint].duration for fingerprint in fingerprints]
-        return Collection(ids, seconds, load, self._store.sketched(fingerprints))
+        return Collection(ids, seconds, load, self._store.sketched(fingerprints), transcripts)

@@ -32,7 +32,7 @@ def holds_features(place: str) -> bool:
 class VideoFiles:
     def __init__(self, places: Sequence[Path]) -> None:
         self.library = Listing(places)
-        self.is_several = self.library.is_several
+        self.is_several, self._subtitled = self.library.is_several, 0
 
     @property
     def ids(self) -> list[str]:
@@ -56,10 +56,11 @@ class VideoFiles:
     def indexed(self, localizer: "Localizer") -> Index:
         index = Index(localizer.extractor, self.library)
         index.update()
+        self._subtitled = len(index.videos.transcripts.of)
         return index
 
     def summary(self, localizer: "Localizer", verb: str = "Searched") -> str:
-        return self.library.summary(verb, localizer.extractor.encoded)
+        return self.library.summary(verb, localizer.extractor.encoded, self._subtitled)
 
 
 class FeatureFile:

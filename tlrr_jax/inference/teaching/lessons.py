@@ -50,7 +50,9 @@ def taught_sentences(
         return sentences
     shown = [_lesson(*example) for example in like]
     labelled = _supports(search.run) + [
-        (mark.sentence, functools.cache(functools.partial(_marked, mark))) for mark in marks
+        (mark.sentence, functools.cache(functools.partial(_marked, mark)))
+        for mark in marks
+        if mark.line is None
     ]
     footage = functools.cache(lambda: Scenery(scenery(), background))
     turned = {}

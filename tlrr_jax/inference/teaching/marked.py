@@ -59,7 +59,7 @@ class Marked:
         """With the user's own times, and a score above all of the `others`."""
         score = math.floor(max((moment.score for moment in others), default=0)) + 1.0
         return [
-            Moment(video, mark.start, mark.end, score, 1.0, 1.0, confirmed=True)
+            Moment(video, mark.start, mark.end, score, 1.0, 1.0, line=mark.line, confirmed=True)
             for video, marks in self.videos.items()
             for mark in sorted(marks, key=lambda mark: mark.start)
             if mark.correct

@@ -1,0 +1,1 @@
+"""What is said in videos: their subtitles, searched by phrase and by meaning."""
