@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks import made_up
+from tests.video.subtitled import write_subtitles
 from tlrr_jax import cli
 from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.data_prep import datasets, splitting
@@ -23,6 +24,11 @@ def succeed(*words):
 def write_videos(_):
     for seed, (name, seconds) in enumerate(VIDEOS.items()):
         made_up.write_video(Path(f"videos/{name}.mp4"), seconds, seed)
+
+
+def write_talks(folder):
+    made_up.write_video(folder / "monday.mp4", 4, seed=0)
+    write_subtitles(folder / "monday.srt", (1, 3, "The office will move to Lisbon in March."))
 
 
 def write_moments(path, videos=VIDEOS, seed=0):
@@ -75,6 +81,7 @@ def write_2dtan(_):
 
 MAKERS = {
     **dict.fromkeys(["videos", "videos/"], write_videos),
+    "talks/": write_talks,
     "kitchen.mp4": lambda path: made_up.write_video(path, 4, seed=0),
     "sentences.txt": lambda path: path.write_text("a dog jumps\nsomeone sits down\n"),
     **dict.fromkeys(["moments.csv", "moments.xlsx", "TRUTH"], write_moments),
