@@ -141,7 +141,7 @@ class Localizer:
         marks: Sequence[Mark] = (),
         only: str | None = None,
     ) -> list[Moment]:
-        """The best moments, best first. `min_confidence` or a search of subtitles may leave none."""
+        """The best moments, best first. `min_confidence`, `only` or a phrase may leave none."""
         return self.locate_all(
             [video],
             [sentence],
