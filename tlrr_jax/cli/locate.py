@@ -240,7 +240,9 @@ def _write_media(
     if args.html:
         from tlrr_jax.report import answer_page
 
-        outputs.write_text(args.html, answer_page.render(localizer, request, answers, videos.named))
+        searched = videos.durations, source.summary(localizer) if source.is_several else ""
+        page = answer_page.render(localizer, request, answers, videos.named, *searched)
+        outputs.write_text(args.html, page)
         _log.info("Wrote %s.", args.html)
     if args.clips and isinstance(source, VideoFiles):
         from tlrr_jax.exports import clip_files

@@ -22,7 +22,7 @@ _OPTIONAL = (
     *("correct", "found", "score", "confidence", "presence", "calibrated", "line"),
     *("time", "timecode", "path", "fps", "filetimecode", "fileseconds"),
 )
-_SLACK_SECONDS = 1.0
+_ROUNDING_SECONDS, _SLACK_SECONDS = 0.05, 1.0
 
 
 class Sheet(NamedTuple):
@@ -120,7 +120,7 @@ class _Videos:
         return self._sheet.absolute().parent / _text(row, "path").replace("\\", "/")
 
     def _file(self, name: str, stated: Path | None, row: Row) -> VideoFile:
-        if self._folders:
+        if self._folders and not (stated and stated.is_file()):
             id_ = self._find(str(stated)) if stated else None
             if (id_ := id_ or self._find(name)) is not None:
                 return VideoFile.at(self._present[id_])
@@ -164,7 +164,7 @@ def _moment(row: Row, videos: _Videos, marks: set[str]) -> Moment:
 def _within_video(row: Row, start: float, end: float, file: VideoFile) -> float:
     """The row's end, cut to its video's if it is only just past that."""
     duration = file.header.duration or math.inf
-    if end > duration + _SLACK_SECONDS and file.path and file.path.is_file():
+    if end > duration + _ROUNDING_SECONDS and file.path and file.path.is_file():
         duration = read_timeline(file.path).duration  # Some files state a wrong one.
     if end > duration + _SLACK_SECONDS:
         times = {"start": start, "end": end}
