@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tlrr_jax.errors import InputError
+from tlrr_jax.inference.library.listing import Listing
 from tlrr_jax.video import cutting
 from tlrr_jax.video.arguments import places_and_sentences
 from tlrr_jax.video.container import read_timeline
@@ -54,8 +55,8 @@ def test_what_systems_keep_is_left_out_and_named():
 def test_identical_content_is_kept_once():
     make("lib/a.mp4", "lib/b.mp4")
     shutil.copy("lib/a.mp4", "lib/a copy.mp4")
-    library = Library([Path("lib")])
-    library.skip_copies()
+    library = Listing([Path("lib")])
+    library.tidy()
     assert list(library.paths) == ["a", "b"]
     assert "1 identical to another (lib/a copy.mp4)" in library.summary("Searched", ())
 

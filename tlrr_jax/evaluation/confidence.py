@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float
 from tlrr_jax import spans
 from tlrr_jax.encoders import background
 from tlrr_jax.inference.answers import Moment
-from tlrr_jax.inference.library import own_video_moments
+from tlrr_jax.inference.asking import own_video_moments
 from tlrr_jax.inference.search import Search
 from tlrr_jax.records import Query, VideoRows
 from tlrr_jax.run import calibration

@@ -11,14 +11,14 @@ from tlrr_jax.models.contract import HostArrays
 
 
 class Sentences(NamedTuple):
-    """The arrays have a row for each sentence, and then one for each way that examples turned it."""
+    """The arrays have a row for each sentence, then one for each way that examples turned it."""
 
     words: Sequence[str]
     text: HostArrays  # For the model. The next three need a `text_space`.
     directions: HostArrays  # For the scan.
     specific: Float[np.ndarray, "rows width"] | None  # For presence,
     unusualness: Float[np.ndarray, " rows"]  # and for its bar.
-    turned_rows: Mapping[tuple[int, str], int]  # By sentence and recording; "" stands for any other.
+    turned_rows: Mapping[tuple[int, str], int]  # By sentence and recording, "" for any other.
     seconds: Mapping[int, float]  # By row, the usual length of the event, if it has examples.
 
     def row(self, number: int, recording: str = "") -> int:
@@ -38,7 +38,10 @@ class Sentences(NamedTuple):
         within, level, specific, seconds = zip(*steered.values(), strict=True)
         new = {"sentence": np.stack(within), "specific": np.stack(level)}
         text, directions = (
-            {name: np.concatenate([old, new.get(name, old[numbers])]) for name, old in arrays.items()}
+            {
+                name: np.concatenate([old, new.get(name, old[numbers])])
+                for name, old in arrays.items()
+            }
             for arrays in (self.text, self.directions)
         )
         # A sentence that has been shown is not vague, however odd its words.

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from tlrr_jax.errors import InputError
@@ -9,24 +10,37 @@ from tlrr_jax.inference.answers import Mark
 from tlrr_jax.inference.library.feature_index import FeatureIndex
 from tlrr_jax.inference.library.index import Index
 from tlrr_jax.readers import annotations, names
+from tlrr_jax.readers.annotations.one_file import NoRowsError
+from tlrr_jax.records import Query
 
 _log = logging.getLogger(__name__)
 
 
-def read_marks(path: Path, source: Index | FeatureIndex, columns: str | None = None) -> list[Mark]:
-    """Marks of videos that cannot be found are named and left out. It stops if all are."""
+def read_marks(path: Path, index: Index | FeatureIndex) -> list[Mark]:
+    return on_videos(read_rows(path, index.videos.ids), index, path)
+
+
+def read_rows(path: Path, ids: Collection[str], columns: str | None = None) -> list[Query]:
+    """Needs no encoded video, so that a fault in the file is told before the long work."""
     if not path.exists():
         raise InputError(f"There is no file of marks at {path}.")
-    rows = annotations.read(path, videos=source.videos.ids, columns=columns, keep_wrong=True)
-    video_of = functools.cache(functools.partial(source.find, folder=path.parent))
+    try:
+        return annotations.read(path, videos=ids, columns=columns, keep_wrong=True)
+    except NoRowsError:  # Nothing has been marked yet.
+        return []
+
+
+def on_videos(rows: Sequence[Query], index: Index | FeatureIndex, path: Path) -> list[Mark]:
+    """Marks of videos that cannot be found are named and left out."""
+    if not rows:
+        return []
+    video_of = functools.cache(functools.partial(index.find, folder=path.parent))
     located = [(row, video_of(row.video, row.fingerprint)) for row in rows]
     if lost := [row for row, video in located if video is None]:
         fault = (
             f"{lost[0].where}: the video {lost[0].video!r} is not among those searched."
-            f"{names.suggestion(lost[0].video, source.videos.ids)}"
+            f"{names.suggestion(lost[0].video, index.videos.ids)}"
         )
-        if len(lost) == len(rows):
-            raise InputError(f"{fault} Nor is the video of any other mark.")
         _log.warning("Leaving out %d of %d marks. %s", len(lost), len(rows), fault)
     marks = []
     for row, video in located:

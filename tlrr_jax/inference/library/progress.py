@@ -8,7 +8,7 @@ from typing import Self
 
 
 class Progress:
-    """The time left goes by the files' sizes, since their lengths are not known until they are read.
+    """The time left goes by the files' sizes, as their lengths are not known beforehand.
 
     Attributes:
         done, total: videos, with those that were ready before.
