@@ -92,7 +92,9 @@ def in_a_process(data: Path, keep: Path, repeats: int) -> None:
 def as_commands(videos: Path, keep: Path) -> None:
     def command(*words: object) -> Callable[[str], object]:
         start = [sys.executable, "-m", *map(str, words), str(videos)]
-        return lambda sentence: subprocess.run([*start, sentence], check=True, capture_output=True)
+        return lambda sentence: subprocess.run(
+            [*start, sentence], check=True, stdout=subprocess.PIPE
+        )
 
     sides = command("tlrr_jax", "locate"), command("benchmarks.openvino_peer", keep)
     for compiled in [*keep.glob("*.blob"), *files.cache_folder("xla").iterdir()]:
