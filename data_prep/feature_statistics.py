@@ -36,8 +36,10 @@ def measure(features: Features, videos: Collection[str]) -> FeatureStatistics:
 
 def check_file(place: str, video: str, trained: FeatureStatistics | None) -> None:
     """For one video of a feature file. The file's other videos are evidence too."""
+    if not trained:
+        return
     with Features(place) as features:
-        if trained and not features.recorded_space:
+        if not features.recorded_space:
             others = features.ids[:: math.ceil(len(features.ids) / (4 * _ENOUGH_VIDEOS))]
             videos = {features.find(name): name for name in (video, *others)}
             check(_measure(features, list(videos.values())), trained, place)

@@ -22,11 +22,12 @@ _RIDGE = 1.0  # In units of the mean variance. It keeps rare directions from bei
 _SAME_THING, _MOST_SAME = 0.6, 0.9
 # The examples' weight against a sentence that describes them, and its growth for each e-fold more.
 _WEIGHT, _WEIGHT_GROWTH = 0.3, 0.12
-_LEAST_TRUST = 0.1  # In a sentence that says nothing about its examples, such as a pet's name.
+# To compare videos, only this share of an example's surroundings is taken from it: an event often
+# recurs in the same kind of place.
+_SCENE = 0.5
+_LEAST_TRUST = 0.05  # In a sentence that says nothing about its examples, such as a pet's name.
 _REJECTION = 0.5  # The share of one rejected moment's match that it, and its like, lose.
-_EVEN_SPREADS = (
-    1.0  # Over the background sentences, where a sentence may or may not describe a row.
-)
+_EVEN_SPREADS = 2.0  # A sentence that stands out so far has even odds of describing its examples.
 
 Vector = Float[np.ndarray, " width"]
 Whiten = Callable[[Float[np.ndarray, "vectors width"]], Float[np.ndarray, "vectors width"]]
@@ -64,10 +65,10 @@ class Scenery:
         if right:
             inside, around, lengths, _, weights, _ = map(np.array, zip(*right, strict=True))
             look, count = weights @ inside / weights.sum(), weights.sum()
-            contrast = look - weights @ around / count
-            pull = unit_length(whiten(np.stack([contrast, look, look])))
+            scene = weights @ around / count
+            pull = unit_length(whiten(look - np.outer([1, _SCENE, _SCENE], scene)))
             weight = _WEIGHT * min(count, 1) + _WEIGHT_GROWTH * math.log(max(count, 1))
-            trust = 1 - weights.max() * (1 - self._trust(directions[2], look, look - contrast))
+            trust = 1 - weights.max() * (1 - self._trust(directions[2], look, scene))
             directions = unit_length(trust * directions + weight * pull)
             # The usual length counts as one more example.
             timed = weights * (lengths > 0)
@@ -81,8 +82,12 @@ class Scenery:
     def _trust(self, sentence: Vector, *views: Vector) -> float:
         """How likely the sentence is to describe its examples, or else what is around them."""
         shown = unit_length(np.stack([view for view in views if view.any()] or views))
-        others = shown @ self._background.directions.T
-        spreads = (shown @ sentence - others.mean(axis=1)) / (others.std(axis=1) + 1e-6)
+        # It must fit them better than other sentences do, and better than it fits other footage.
+        match, rivals = (
+            shown @ sentence,
+            (shown @ self._background.directions.T, self._rows @ sentence),
+        )
+        spreads = np.mean([(match - r.mean(axis=-1)) / (r.std(axis=-1) + 1e-6) for r in rivals], 0)
         chance = float(sigmoid(presence.SLOPE * (spreads.max() - _EVEN_SPREADS)))
         return _LEAST_TRUST + (1 - _LEAST_TRUST) * chance
 
