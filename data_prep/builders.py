@@ -89,6 +89,7 @@ class TlrrQueries(_Builder):
 
     Published annotations are split here, by manifest or by rule, and otherwise left as they are: a
     span may reach past its video's end. `duration` is NaN where the annotations give none.
+    Someone's own rows also have `correct`, which is False for a moment that they marked wrong.
     """
 
     BUILDER_CONFIGS = [_named_config(data) for data in datasets.variants()]  # noqa: RUF012
@@ -105,6 +106,8 @@ class TlrrQueries(_Builder):
     def _info(self) -> tfds.core.DatasetInfo:
         texts = dict.fromkeys(("id", "qid", "video", "recording", "sentence", "where"), np.str_)
         numbers = {"spans": _float64((None, 2)), "duration": _float64(()), "position": np.int64}
+        if self.builder_config.dataset == datasets.CUSTOM:
+            numbers["correct"] = np.bool_
         dataset = datasets.DATASETS.get(self.builder_config.dataset)
         homepage, citation = credits.CREDITS[dataset.folder] if dataset else (None, "")
         return _LocalInfo(
@@ -132,7 +135,8 @@ class TlrrQueries(_Builder):
         def examples(split: str) -> Examples:
             for position, query in enumerate(queries):
                 if query.split == split:
-                    yield query.id, _query_example(query, position, folder)
+                    example = _query_example(query, position, folder)
+                    yield query.id, {name: example[name] for name in self.info.features}
 
         return {name: [functools.partial(examples, split)] for name, split in names.items()}
 
@@ -234,6 +238,7 @@ def _query_example(query: Query, position: int, folder: str) -> dict[str, Any]:
         "spans": np.array(query.spans, np.float64),
         "duration": _seconds(query.duration),
         "position": position,
+        "correct": query.correct,
     }
 
 
@@ -247,6 +252,7 @@ def _query(example: Mapping[str, Any], split: str) -> Query:
         duration=None if math.isnan(duration) else duration,
         split=split,
         qid=example["qid"].decode() or None,
+        correct=bool(example.get("correct", True)),
         **texts,
     )
 

@@ -96,7 +96,7 @@ DATASETS = {
 def read(
     data: DataConfig, videos: Collection[str] = (), clock_of: timecode.ClockOf | None = None
 ) -> list[Query]:
-    """The dataset's queries, unclipped. Only a user's own rows can be without a split.
+    """The dataset's queries, unclipped. Only a user's own rows can lack a split, or be wrong.
 
     `videos` are ids known to exist, so that two of them are never taken for one video.
     """
@@ -107,7 +107,10 @@ def read(
         if not data.annotations:
             raise InputError(_OWN_FILES)
         path = Path(data.annotations).expanduser()
-        return annotations.read(path, videos=videos, columns=data.columns, clock_of=clock_of)
+        rows = annotations.read(
+            path, videos=videos, columns=data.columns, clock_of=clock_of, keep_wrong=True
+        )
+        return annotations.true_only(rows, path) + annotations.rejected(rows)
     dataset = _dataset(data)
     paths = _annotation_paths(data, dataset)
     queries = [

@@ -45,6 +45,7 @@ class Labels(NamedTuple):
     """Annotations that have been matched with their features."""
 
     queries: list[Query]  # Clipped to their videos, and with their recordings.
+    rejected: list[Query]  # The same of the rows marked wrong.
     unusable: list[Query]  # Faulty, or without features.
     counts: dict[str, int]  # Of rows clipped, dropped and skipped.
     features: Features
@@ -63,20 +64,22 @@ def load_corpus(
     store = Store(data.cache)
     with open_labels(data, expected) as labels:
         queries = splitting.assign(
-            labels.queries, data, seed, unusable=labels.unusable, trained=trained
+            labels.queries + labels.rejected, data, seed, unusable=labels.unusable, trained=trained
         )
         videos = {query.video for query in queries}
         stored = store.videos(labels.features, videos, labels.description.width)
     if data.dataset == datasets.CUSTOM:
         queries = store.own_queries(queries, stored.name)
+    right, wrong = splitting.right_and_wrong(queries)
     return Corpus(
-        splitting.by_split(queries),
+        splitting.by_split(right),
         stored,
         labels.description,
         _fingerprint(queries, stored.digests, labels.description),
-        labels.counts | _count_leaks(queries),
+        labels.counts | _count_leaks(right) | _count_wrong(wrong),
         data.dataset == generated.NAME or labels.features.generated,
         labels.statistics,
+        tuple(wrong),
     )
 
 
@@ -93,21 +96,23 @@ def load_blank_corpus(
     rows = blank.rows(queries, description)
     if data.dataset == datasets.CUSTOM:
         queries = Store(data.cache).own_queries(queries, videos=None)
+    right, wrong = splitting.right_and_wrong(queries)
     return Corpus(
-        splitting.by_split(queries),
+        splitting.by_split(right),
         rows,
         dataclasses.replace(description, blank=True),
         _fingerprint(queries, [str(description.rows_per_second)], description),
-        counts | _count_leaks(queries),
+        counts | _count_leaks(right) | _count_wrong(wrong),
+        rejected=tuple(wrong),
     )
 
 
 def load_queries(data: DataConfig, seed: int) -> list[Query]:
-    """The queries of `load_corpus`. No features are stored, nor without `data.features` read."""
+    """`load_corpus`'s true queries. No features are stored, nor without `data.features` read."""
     if data.features:
         with open_labels(data) as labels:
             return splitting.assign(labels.queries, data, seed, unusable=labels.unusable)
-    return _split_annotations(data, seed)[0]
+    return [query for query in _split_annotations(data, seed)[0] if query.correct]
 
 
 def read_annotated(
@@ -155,9 +160,11 @@ def open_labels(data: DataConfig, expected: Expected | None = None) -> Iterator[
         skipped = _left_out(annotated, available)
         counts["videos_skipped"] = len({query.video for query in skipped})
         counts["queries_skipped"] = len(skipped)
-        yield Labels(
-            queries, _left_out(annotated, queries), counts, features, description, statistics
-        )
+        right, wrong = splitting.right_and_wrong(queries)
+        if not right:
+            raise InputError(f"Every row of {data.annotations} that fits {place} is marked wrong.")
+        unusable = _left_out(annotated, queries)
+        yield Labels(right, wrong, unusable, counts, features, description, statistics)
 
 
 def _extract(
@@ -203,7 +210,8 @@ def _split_annotations(
 def _fingerprint(queries: Sequence[Query], videos: list[str], features: FeatureDescription) -> str:
     """Stored runs resume only on the same one, so what goes into it must never change."""
     rows = [(q.id, q.video, q.sentence, q.spans, q.duration, q.split) for q in queries]
-    return digests.of_value([rows, videos, features.space])
+    wrong = [query.id for query in queries if not query.correct]
+    return digests.of_value([rows, videos, features.space, *wrong])
 
 
 def _check_rate(rate: float, trained: float, stated: float | None, place: str) -> None:
@@ -220,6 +228,10 @@ def _check_rate(rate: float, trained: float, stated: float | None, place: str) -
 def _left_out(annotated: Sequence[Query], kept: Sequence[Query]) -> list[Query]:
     ids = {query.id for query in kept}
     return [query for query in annotated if query.id not in ids]
+
+
+def _count_wrong(wrong: Sequence[Query]) -> dict[str, int]:
+    return {"rows_marked_wrong": len(wrong)} if wrong else {}
 
 
 def _count_leaks(queries: Sequence[Query]) -> dict[str, int]:

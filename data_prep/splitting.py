@@ -31,11 +31,15 @@ def assign(
 ) -> list[Query]:
     """Gives every query a split, unless the annotations or the dataset's preset have.
 
+    Rows marked wrong come last. They `follow` the others, and move none of them.
+
     Args:
         unusable: rows that were left out. They still count when folds are drawn, so that a missing
             video moves no other.
         trained: the recordings that a run was trained on. If given, all others are `test`.
     """
+    right, wrong = right_and_wrong(queries)
+    queries, unusable = right, right_and_wrong(unusable)[0]
     unsplit = [query for query in queries if not query.split]
     if unsplit and len(unsplit) < len(queries):
         raise InputError(f"{unsplit[0].where}: has no split, though other rows have one.")
@@ -49,7 +53,33 @@ def assign(
     else:
         order = _shuffled_recordings(queries, seed, at_least=2)
         queries = _with_test(queries, order[: max(round(_TEST_SHARE * len(order)), 1)])
-    return _fewer_labels(queries, data.labels, seed) if data.labels else list(queries)
+    kept = _fewer_labels(queries, data.labels, seed) if data.labels else list(queries)
+    return kept + follow(wrong, kept, right)
+
+
+def right_and_wrong(queries: Sequence[Query]) -> tuple[list[Query], list[Query]]:
+    return [q for q in queries if q.correct], [q for q in queries if not q.correct]
+
+
+def follow(wrong: Sequence[Query], split: Sequence[Query], right: Sequence[Query]) -> list[Query]:
+    """Rows marked wrong, each in the split that its recording has among the `right` rows.
+
+    A recording without right rows is never scored, so it is `train` unless its rows say otherwise.
+    A row is left out if all its recording's right rows were, or if it would teach an unseen event.
+    """
+    splits = {query.recording: set[str | None]() for query in right}
+    for query in split:
+        splits[query.recording].add(query.split)
+    sentences = {name: {q.sentence for q in group} for name, group in by_split(split).items()}
+    unseen = sentences.get(UNSEEN, set()) - sentences.get(TRAIN, set())
+    followed = []
+    for query in wrong:
+        choices = splits.get(query.recording, {query.split or TRAIN})
+        scored = sorted(filter(None, choices - {TRAIN}))
+        name = query.split if query.split in choices else next(iter(scored), TRAIN)
+        if choices and not (name == TRAIN and query.sentence in unseen):
+            followed.append(dataclasses.replace(query, split=name))
+    return followed
 
 
 def fold(queries: Sequence[Query], index: int, folds: int, seed: int = 0) -> list[Query]:

@@ -35,6 +35,7 @@ class Query:
     recording: str = ""
     content: str | None = None  # A digest of the video's feature rows, once they have been read.
     correct: bool = True  # False if marked wrong. Readers give such rows only when asked to.
+    unreviewed: bool = False  # Not `correct` only as `locate` did not find it. Nobody marked it.
     fingerprint: str = dataclasses.field(default="", compare=False)  # Of a mark's video file.
     where: str = dataclasses.field(default="", compare=False)  # File and row, for messages.
     # A message on how the times may have been misread, raised if they do not fit the video.
@@ -103,6 +104,7 @@ class Corpus:
     counts: Mapping[str, int]
     generated: bool = False
     statistics: FeatureStatistics | None = None
+    rejected: tuple[Query, ...] = ()  # The rows marked wrong, of any split. `splits` has none.
 
 
 def recording_by_name(video: str) -> str:

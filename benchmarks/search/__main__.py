@@ -24,6 +24,7 @@ from benchmarks.search import (
     ranking,
     teaching,
     trained,
+    wrong_marks,
 )
 from benchmarks.search.sets import Bench
 from tlrr_jax import compilation_cache
@@ -43,6 +44,7 @@ PARTS = {
     "trained-5-minutes": trained.five_minutes,
     "trained-hour": trained.hour,
     "trained-thumos": trained.held_out_classes,
+    "wrong-marks": wrong_marks.thumos,
     "cost": cost.long_videos,
 }
 

@@ -52,6 +52,7 @@ def train_on(bench: Bench, labelled: Labelled, name: str) -> Localizer:
     with (folder / "moments.jsonl").open("w", encoding="utf-8") as file:
         for query in labelled.queries:
             row = {"video": query.video, "query": query.sentence, "duration": query.duration}
+            row["correct"] = query.correct
             for start, end in query.spans:
                 print(json.dumps({**row, "start": start, "end": end, "split": TRAIN}), file=file)
     with h5py.File(folder / "features.h5", "w") as features:

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import pytest
@@ -5,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tlrr_jax import cli
+from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.data_prep import novelty, splitting
 from tlrr_jax.data_prep.ingest import load_corpus
 from tlrr_jax.data_prep.novelty import NOUN, VERB, WordRule
@@ -32,6 +34,26 @@ def tags(queries):
         query.sentence: [(c.lower(), VERB if c.isupper() else NOUN) for c in query.sentence]
         for query in queries
     }
+
+
+@given(corpora, corpora, st.sampled_from([None, 2]))
+def test_wrong_rows_follow_their_recording_and_move_no_other(pairs, wrong_pairs, labels):
+    right, data = make([("x", "u"), ("y", "u"), *pairs]), DataConfig(labels=labels)
+    wrong = [dataclasses.replace(query, correct=False) for query in make(wrong_pairs)]
+    split, followed = splitting.right_and_wrong(splitting.assign(wrong + right, data, 0))
+    assert split == splitting.assign(right, data, 0)
+    expected = dict.fromkeys(query.recording for query in right)
+    expected |= {query.recording: query.split for query in split}
+    assert [(query.id, query.split) for query in followed] == [
+        (query.id, name) for query in wrong if (name := expected.get(query.recording, "train"))
+    ]
+
+
+def test_wrong_rows_never_teach_an_unseen_event():
+    right = make([("a", "u"), ("b", "v")])
+    split = splitting.by_novelty(right, ["seen", "unseen"])
+    wrong = make([("a", "v"), ("c", "v"), ("c", "u")])
+    assert [(q.video, q.sentence) for q in splitting.follow(wrong, split, right)] == [("c", "u")]
 
 
 @pytest.fixture

@@ -106,3 +106,6 @@ def test_commands_honour_marks_and_mapped_columns(tlrr, tmp_path):
     assert (scores["n"], scores["R1@0.5"]) == (3, 0)
     tlrr("split", marks, "--folds=2", "--columns=correct=ok", "--out", tmp_path / "folds")
     assert len(annotations.read(tmp_path / "folds/fold0.jsonl")) == 3
+    rows = annotations.read(tmp_path / "folds/fold0.jsonl", keep_wrong=True)
+    assert not all(query.correct for query in rows)
+    assert len({(query.video, query.split) for query in rows}) == 2

@@ -35,3 +35,5 @@ def run(args: argparse.Namespace) -> None:
     extended.save(args.workdir)
     before, after = len(trained.supports.queries), len(extended.supports.queries)
     print(f"Added {after - before} supports to the {before} of {args.run}: {args.workdir}")
+    if labels.rejected:
+        print(f"Left out {len(labels.rejected)} rows marked wrong. Only `tlrr train` learns those.")

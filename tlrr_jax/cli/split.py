@@ -14,6 +14,7 @@ Train on the result with --config=custom --config.data.annotations=FILE.
 from __future__ import annotations
 
 import argparse
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -78,8 +79,10 @@ def run(args: argparse.Namespace) -> None:
     annotations.check_distinct(marked)
     queries = annotations.true_only(marked, ", ".join(map(str, args.annotations)))
     splits = dict(zip(paths, _split(queries, args), strict=True))
+    wrong = [dataclasses.replace(query, split=None) for query in annotations.rejected(marked)]
     for path, (split, _) in splits.items():
-        outputs.write_text(path, own_rows.to_json_lines(split))
+        rows = [*split, *splitting.follow(wrong, split, queries)]
+        outputs.write_text(path, own_rows.to_json_lines(rows))
     for path in surplus:
         path.unlink()
     for path, (split, remarks) in splits.items():

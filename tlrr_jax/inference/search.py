@@ -101,7 +101,8 @@ class Search:
         shown = inputs.shown_sentences(model.settings, words)
         vectors = embed(model.text_space, shown)
         directions = zero_shot.text_directions(model.text_space, shown, embed)
-        judged = self.background.specific(vectors), self.background.unusualness(vectors)
+        specific = self.run.rejections.steer(words, self.background.specific(vectors))
+        judged = specific, self.background.unusualness(vectors)
         return Sentences(words, text, directions, *judged, {}, {})
 
     def questions(
@@ -141,6 +142,10 @@ class Search:
         for question, (stretches, plain), stop in zip(questions, plans, stops, strict=True):
             rows = slice(stop - len(stretches), stop)
             part = Candidates._make(None if array is None else array[rows] for array in candidates)
+            if self.run.rejections.queries:
+                words, footage = sentences.words[question.sentence], question.video.footage
+                bounds = np.array([stretch[:2] for stretch in stretches])
+                part = self.run.rejections.discount(words, footage.rows, bounds, part)
             results.append(Reading(stretches, self._comparable(question, part), plain))
         return results
 
@@ -217,15 +222,15 @@ class Search:
         self, question: Question, sentences: Sentences, lead: np.ndarray | None = None
     ) -> Matches:
         footage, level = question.video.footage, None
+        words = sentences.words[question.sentence]
+        along = functools.partial(self.run.rejections.match, words, footage.rows)
         # What a user's own examples show outranks what the run expects.
-        match = None if lead is None or question.row in sentences.seconds else footage.rows @ lead
+        match = None if lead is None or question.row in sentences.seconds else along(lead)
         if match is not None:
             match /= match.std() + 1e-9
         if sentences.directions:
             names, unit = ("sentence", "specific"), footage.rows.shape[1] ** 0.5
-            text, level = (
-                unit * (footage.rows @ sentences.directions[n][question.row]) for n in names
-            )
+            text, level = (unit * along(sentences.directions[n][question.row]) for n in names)
             match = text if match is None else match * text.std()
         assert match is not None, "A model that scans needs a text_space or a lead."
         return Matches(match, level, self._scale(footage.rate).longest * footage.rate)

@@ -25,6 +25,7 @@ CONFIG = "config.json"
 INPUTS = "inputs.json"
 VOCABULARY = "vocabulary.json"
 SUPPORTS = "supports.safetensors"
+REJECTIONS = "rejections.safetensors"  # Only if the run learnt from moments marked wrong.
 WEIGHTS = "weights.safetensors"
 HISTORY = "history.json"
 RESULTS = "results.json"
@@ -74,7 +75,7 @@ def check_unused(folder: epath.Path) -> None:
 def _holds_only_leftovers(folder: epath.Path) -> bool:
     """A bucket has no scratch folder: a save writes our config first, and the weights last."""
     names = {path.name for path in folder.iterdir() if not path.name.startswith(files.INCOMPLETE)}
-    if files.is_remote(folder) and names <= {CONFIG, INPUTS, VOCABULARY, SUPPORTS}:
+    if files.is_remote(folder) and names <= {CONFIG, INPUTS, VOCABULARY, SUPPORTS, REJECTIONS}:
         with contextlib.suppress(InputError):
             read_config(folder)
             return True
@@ -168,19 +169,24 @@ def read_tensors(file: epath.Path) -> tuple[dict[str, np.ndarray], Any]:
 
 
 def write_supports(
-    folder: epath.Path, queries: Sequence[Query], arrays: Mapping[str, np.ndarray]
+    folder: epath.Path,
+    queries: Sequence[Query],
+    arrays: Mapping[str, np.ndarray],
+    name: str = SUPPORTS,
 ) -> None:
     rows = [
         [q.id, q.video, q.sentence, *q.spans[0], q.duration, q.recording, q.content]
         for q in queries
     ]
-    write_tensors(folder / SUPPORTS, arrays, rows)
+    write_tensors(folder / name, arrays, rows)
 
 
-def read_supports(folder: epath.Path) -> tuple[tuple[Query, ...], dict[str, np.ndarray]]:
+def read_supports(
+    folder: epath.Path, name: str = SUPPORTS
+) -> tuple[tuple[Query, ...], dict[str, np.ndarray]]:
     """The run's labelled moments, and the arrays that its model keeps of them."""
-    arrays, rows = read_tensors(folder / SUPPORTS)
-    with naming_damage(folder / SUPPORTS):
+    arrays, rows = read_tensors(folder / name)
+    with naming_damage(folder / name):
         return tuple(_support(*row) for row in rows), arrays
 
 

@@ -11,7 +11,7 @@ from etils import epath
 
 from tlrr_jax import files
 from tlrr_jax.configs.base import Config
-from tlrr_jax.data_prep.recordings import Expected
+from tlrr_jax.data_prep.recordings import Expected, KnownRecordings
 from tlrr_jax.encoders.text import Embedder
 from tlrr_jax.errors import InputError
 from tlrr_jax.fields import build
@@ -21,6 +21,7 @@ from tlrr_jax.models.weights import weights_of, with_weights
 from tlrr_jax.records import Query, VideoRows
 from tlrr_jax.run import storage
 from tlrr_jax.run.calibration import Calibration
+from tlrr_jax.run.rejections import Rejections
 from tlrr_jax.run.results import SplitResult
 from tlrr_jax.run.storage import TrainingData
 from tlrr_jax.run.supports import Supports
@@ -49,6 +50,7 @@ class Run:
     outcome: Outcome = dataclasses.field(default_factory=Outcome)
     # The libraries, devices and model code that training began with. Empty if that is not known.
     trained_with: dict[str, Any] = dataclasses.field(default_factory=dict)
+    rejections: Rejections = dataclasses.field(default_factory=Rejections)
 
     @classmethod
     def load(
@@ -80,7 +82,11 @@ class Run:
                 config.model["name"], settings, stored.features, words, embed.width, seed=None
             )
         supports = _read_supports(folder)
-        return cls(config, model, embed, supports, stored.data, trained_with=stored.trained_with)
+        run = cls(config, model, embed, supports, stored.data, trained_with=stored.trained_with)
+        if not (folder / storage.REJECTIONS).exists():
+            return run
+        rejections = Rejections(*storage.read_supports(folder, storage.REJECTIONS))
+        return dataclasses.replace(run, rejections=rejections)
 
     def with_stored_weights(self, file: epath.Path) -> "Run":
         weights, record = storage.read_tensors(file)
@@ -114,6 +120,8 @@ class Run:
         files.write_json(folder / storage.INPUTS, dataclasses.asdict(storage.Inputs(*stored)))
         files.write_json(folder / storage.VOCABULARY, self.model.vocabulary)
         _write_supports(folder, self.supports)
+        if rejected := self.rejections.queries:
+            storage.write_supports(folder, rejected, self.rejections.arrays, storage.REJECTIONS)
 
     def save_weights(self, file: epath.Path) -> None:
         scores = self.outcome.validation
@@ -124,12 +132,17 @@ class Run:
         storage.write_tensors(file, jax.device_get(weights_of(self.model)), record)
 
     @property
+    def labelled(self) -> tuple[Query, ...]:
+        """Every moment that the run has learnt from, right or wrong."""
+        return self.supports.queries + self.rejections.queries
+
+    @property
     def expects(self) -> Expected:
         """For the ingest, when this run is scored on further data or given further supports."""
         return Expected(
             self.model.features,
             self.embed.revisions,
-            self.supports.recordings,
+            KnownRecordings(self.labelled),
             self.data.statistics,
         )
 

@@ -42,6 +42,12 @@ def train(config: Config, corpus: Corpus, folder: epath.Path | None, parent: str
             plan = make_plan(config, corpus, first_validation_rule=True)
         workdir.check_unused_or_same(folder, plan.config, corpus.fingerprint)
         workdir.check_same_code(folder, config.model["name"])
+        if corpus.rejected and not plan.learns_rejections:
+            _log.warning(
+                "This model cannot learn from the %d rows marked wrong, so they are left out. "
+                "tlrr and zero_shot can, if they see both text and video.",
+                len(corpus.rejected),
+            )
         weights = folder / storage.WEIGHTS
         run = _stored_run(plan, folder, weights) if weights.exists() else None
         if run is None or not run.outcome.finished:
@@ -68,7 +74,7 @@ def evaluate(config: Config, folder: epath.Path, out: epath.Path, *, force: bool
     # Rows without a split are all tested, except those of recordings that the run was trained on.
     # In place, though, the split must be training's own. So it must with `data.labels`, where most
     # videos that the run lacks are not test videos either.
-    trained = {query.recording for query in run.supports.queries}
+    trained = {query.recording for query in run.labelled}
     splits_as_trained = trained and (
         out == folder or (config.data.labels and config.data == stored.data)
     )
@@ -146,7 +152,9 @@ def _score(
         splits[VAL] = run.outcome.validation  # From before the refit, which has seen these rows.
 
     counts = dict(corpus.counts)
-    leaked = {query.recording for query in tested} & {q.recording for q in run.supports.queries}
+    if run.rejections.queries:
+        counts["wrong_rows_learnt"] = len(run.rejections.queries)
+    leaked = {query.recording for query in tested} & {q.recording for q in run.labelled}
     if len(leaked) > counts["videos_in_train_and_test"]:
         _log.warning("The run holds labels of %d scored videos, which flatters it.", len(leaked))
         counts["videos_in_train_and_test"] = len(leaked)

@@ -15,6 +15,7 @@ from tlrr_jax.models import building, inputs, registry
 from tlrr_jax.models.contract import Model
 from tlrr_jax.records import TRAIN, VAL, Corpus, Query
 from tlrr_jax.run import migrations, provenance, stretches
+from tlrr_jax.run.rejections import Rejections
 from tlrr_jax.run.storage import TrainingData
 from tlrr_jax.run.stretches import Cropped, Scale
 from tlrr_jax.run.supports import Supports, true_fractions
@@ -44,6 +45,22 @@ class Plan:
     def is_held_out(self) -> bool:
         """Whether validation comes out of the training set, for want of a `val` split."""
         return bool(self.validation) and VAL not in self.corpus.splits
+
+    @property
+    def learns_rejections(self) -> bool:
+        settings = self.shapes.settings
+        return self.shapes.scans and settings.use_text and settings.use_video
+
+    def rejections(self, held_out: Sequence[Query] = ()) -> Rejections:
+        """What the training rows marked wrong teach, without the recordings of `held_out`."""
+        if not self.learns_rejections:
+            return Rejections()
+        hidden = {query.recording for query in held_out}
+        wrong, right = (
+            [query for query in queries if query.split == TRAIN and query.recording not in hidden]
+            for queries in (self.corpus.rejected, self.train)
+        )
+        return Rejections.fit(wrong, right, self.corpus.rows)
 
 
 def make_plan(config: Config, corpus: Corpus, *, first_validation_rule: bool = False) -> Plan:
@@ -129,6 +146,7 @@ def new_run(plan: Plan) -> Run:
             corpus.statistics,
         ),
         trained_with=provenance.environment() | {"model_source": provenance.model_source(name)},
+        rejections=plan.rejections(),
     )
 
 

@@ -35,7 +35,9 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
     if settings.steps:
         resident_bytes = resident_limit(settings.resident_gib)
         videos = PreparedVideos(start.model, train + validation, plan.cropped.rows, resident_bytes)
-    selecting = dataclasses.replace(start, supports=start.supports.without(held_out))
+    selecting = dataclasses.replace(
+        start, supports=start.supports.without(held_out), rejections=plan.rejections(held_out)
+    )
 
     def predictor(run: Run) -> Predictor:
         return Predictor(run, plan.config.eval.batch_size, mesh)
@@ -97,7 +99,7 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
         )
         seconds = run.outcome.seconds + progress.seconds
         run = _with_weights(run, weights, dataclasses.replace(run.outcome, seconds=seconds))
-    return dataclasses.replace(run, supports=start.supports)
+    return dataclasses.replace(run, supports=start.supports, rejections=start.rejections)
 
 
 def _with_weights(run: Run, weights: Weights, outcome: Outcome | None = None) -> Run:

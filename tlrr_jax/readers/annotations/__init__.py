@@ -71,8 +71,14 @@ def true_only(queries: Sequence[Query], place: object) -> list[Query]:
     if not kept:
         raise InputError(f"{place}: every row is marked as wrong or not found, so none is true.")
     count = f"{len(queries) - len(kept)} of {len(queries)}"
-    _log.info("Leaving out %s rows of %s, marked as wrong or not found.", count, place)
+    _log.info("%s rows of %s are marked as wrong or not found.", count, place)
     return kept
+
+
+def rejected(queries: Sequence[Query]) -> list[Query]:
+    """The rows that a person marked wrong, each with only its own span."""
+    marked = (query for query in queries if not (query.correct or query.unreviewed))
+    return [dataclasses.replace(query, spans=query.spans[:1]) for query in marked]
 
 
 def read_durations(path: Path) -> dict[str, float]:

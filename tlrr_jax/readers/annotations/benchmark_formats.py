@@ -130,6 +130,7 @@ def moment_detr(items: Iterable[tuple[str, Mapping[str, Any]]], path: Path) -> l
                 duration=None if duration is None else cells.duration(duration, where),
                 qid=cells.text(item["qid"], where, "qid") if "qid" in item else None,
                 correct=own_rows.is_correct(item, where),
+                unreviewed=own_rows.is_unreviewed(item, where),
                 where=where,
             )
         )

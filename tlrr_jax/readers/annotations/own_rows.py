@@ -77,6 +77,10 @@ def is_correct(values: Mapping[str, Any], where: str) -> bool:
     return True
 
 
+def is_unreviewed(values: Mapping[str, Any], where: str) -> bool:
+    return values.get("correct") is None and not is_correct(values, where)
+
+
 def decimal_marks(table: Table) -> set[str]:
     """The marks in the table's times. If they show none, `;` between columns means a comma."""
     marks = cells.decimal_marks(row.values.get(name) for row in table.rows for name in _TIMES)
@@ -101,6 +105,7 @@ def to_json_lines(queries: Iterable[Query]) -> str:
             "split": query.split,
             "spans": query.spans,
         }
+        | ({} if query.correct else {"correct": False})
         for query in queries
     )
     return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
@@ -144,6 +149,7 @@ def _query(row: Row, video: str, number: Numbering, marks: set[str], table: Tabl
         duration=times.get("duration"),
         split=_split(values["split"], where) if "split" in values else None,
         correct=is_correct(values, where),
+        unreviewed=is_unreviewed(values, where),
         fingerprint=str(values.get("fingerprint") or "").strip(),
         where=where,
         time_warning=warning or values.get(timecode.WARNING, ""),
