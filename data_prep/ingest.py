@@ -12,7 +12,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -183,7 +183,7 @@ def _extract(
             raise InputError(f"{folder} has no video {video!r}.{names.suggestion(video, videos)}")
         return container.read_timecode(videos[id_])
 
-    annotated = read_annotated(data, videos, clock_of)
+    annotated = _following_renames(read_annotated(data, videos, clock_of), videos, find)
     queries = matching.keep_available(
         annotated, find, videos, folder, skip_missing=data.skip_missing
     )
@@ -195,6 +195,31 @@ def _extract(
     wanted = {id_: path for id_, path in videos.items() if id_ in used}
     file = feature_files.cached_feature_file(wanted, extractor, skip_unreadable=data.skip_missing)
     return annotated, queries, str(file)
+
+
+def _following_renames(
+    queries: list[Query], videos: Mapping[str, Path], find: names.Finder
+) -> list[Query]:
+    """A mark that gives its file's fingerprint goes to that file, whatever it is called now."""
+
+    @functools.cache
+    def fingerprint(id_: str) -> str:
+        with contextlib.suppress(InputError):  # Encoding will say why, if the video is needed.
+            return extraction.stamp(videos[id_])
+        return ""
+
+    @functools.cache
+    def current(video: str, wanted: str) -> str:
+        if not wanted or ((named := find(video)) and fingerprint(named) == wanted):
+            return video
+        return next((id_ for id_ in videos if fingerprint(id_) == wanted), video)
+
+    return [
+        query
+        if (video := current(query.video, query.fingerprint)) == query.video
+        else dataclasses.replace(query, video=video, recording="")
+        for query in queries
+    ]
 
 
 def _split_annotations(

@@ -24,6 +24,7 @@ from tlrr_jax.limits import RANKS
 from tlrr_jax.models import inputs, zero_shot
 from tlrr_jax.models.contract import Candidates, HostArrays
 from tlrr_jax.run.calibration import Scaling, sigmoid
+from tlrr_jax.run.rejections import Rejections
 from tlrr_jax.run.stretches import Scale
 from tlrr_jax.run.trained import Run
 
@@ -96,14 +97,16 @@ class Search:
     def sentences(self, words: Sequence[str]) -> Sentences:
         model, embed = self.run.model, self.run.embed
         text = inputs.prepare_text(model, words, embed)
-        if not (model.text_space and self.background):
-            return Sentences(words, text, {}, None, np.zeros(len(words)), {}, {})
-        shown = inputs.shown_sentences(model.settings, words)
-        vectors = embed(model.text_space, shown)
-        directions = zero_shot.text_directions(model.text_space, shown, embed)
-        specific = self.run.rejections.steer(words, self.background.specific(vectors))
-        judged = specific, self.background.unusualness(vectors)
-        return Sentences(words, text, directions, *judged, {}, {})
+        sentences = Sentences(words, text, {}, None, np.zeros(len(words)), Rejections(), {}, {})
+        if model.text_space and self.background:
+            shown = inputs.shown_sentences(model.settings, words)
+            vectors = embed(model.text_space, shown)
+            sentences = sentences._replace(
+                directions=zero_shot.text_directions(model.text_space, shown, embed),
+                specific=self.background.specific(vectors),
+                unusualness=self.background.unusualness(vectors),
+            )
+        return sentences.rejecting(self.run.rejections)
 
     def questions(
         self, video: Video, sentences: Sentences, numbers: Sequence[int]
@@ -142,10 +145,10 @@ class Search:
         for question, (stretches, plain), stop in zip(questions, plans, stops, strict=True):
             rows = slice(stop - len(stretches), stop)
             part = Candidates._make(None if array is None else array[rows] for array in candidates)
-            if self.run.rejections.queries:
+            if sentences.rejections.queries:
                 words, footage = sentences.words[question.sentence], question.video.footage
                 bounds = np.array([stretch[:2] for stretch in stretches])
-                part = self.run.rejections.discount(words, footage.rows, bounds, part)
+                part = sentences.rejections.discount(words, footage.rows, bounds, part)
             results.append(Reading(stretches, self._comparable(question, part), plain))
         return results
 
@@ -223,7 +226,7 @@ class Search:
     ) -> Matches:
         footage, level = question.video.footage, None
         words = sentences.words[question.sentence]
-        along = functools.partial(self.run.rejections.match, words, footage.rows)
+        along = functools.partial(sentences.rejections.match, words, footage.rows)
         # What a user's own examples show outranks what the run expects.
         match = None if lead is None or question.row in sentences.seconds else along(lead)
         if match is not None:

@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from tlrr_jax.inference.teaching.steering import Steered
 from tlrr_jax.models.contract import HostArrays
+from tlrr_jax.run.rejections import Rejections
 
 
 class Sentences(NamedTuple):
@@ -18,6 +19,7 @@ class Sentences(NamedTuple):
     directions: HostArrays  # For the scan.
     specific: Float[np.ndarray, "rows width"] | None  # For presence,
     unusualness: Float[np.ndarray, " rows"]  # and for its bar.
+    rejections: Rejections  # The run's, and those of the user's marks.
     turned_rows: Mapping[tuple[int, str], int]  # By sentence and recording, "" for any other.
     seconds: Mapping[int, float]  # By row, the usual length of the event, if it has examples.
 
@@ -52,6 +54,15 @@ class Sentences(NamedTuple):
             directions,
             np.concatenate([self.specific, specific]),
             np.concatenate([self.unusualness, unusualness]),
+            self.rejections,
             {key: row for row, key in enumerate(steered, count)},
             {row: usual for row, usual in enumerate(seconds, count) if usual is not None},
         )
+
+    def rejecting(self, rejections: Rejections) -> "Sentences":
+        """Where a sentence has earlier rejections too, the scan and the spans go by these."""
+        specific, words = self.specific, [*self.words]
+        if specific is not None:
+            words += [self.words[number] for number, _ in self.turned_rows]
+            specific = rejections.steer(words, specific)
+        return self._replace(specific=specific, rejections=self.rejections + rejections)

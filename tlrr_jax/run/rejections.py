@@ -1,4 +1,4 @@
-"""What a run learns from moments marked wrong: for each sentence, how its wrong answers look.
+"""What is learnt from moments marked wrong: for each sentence, how its wrong answers look.
 
 `tlrr`'s network never sees features, so no loss could teach it that. A linear detector is fitted
 instead, which gives 1 on a sentence's rejected moments and 0 on its confirmed ones. Where it fires,
@@ -18,7 +18,7 @@ from tlrr_jax.encoders.vectors import unit_length
 from tlrr_jax.models.contract import Candidates
 from tlrr_jax.models.sampling import stretch_means
 from tlrr_jax.records import Query, Rows, VideoRows
-from tlrr_jax.rewording.captions import as_caption
+from tlrr_jax.rewording.gist import Gist, gist
 
 _RIDGE = 0.3  # As a share of a marked moment's squared distance from usual footage.
 _USUAL_VIDEOS = 200  # Usual footage is the mean of at most this many training videos.
@@ -39,27 +39,43 @@ class Rejections:
     arrays: dict[str, Float[np.ndarray, "queries width"]] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def fit(cls, wrong: Sequence[Query], right: Sequence[Query], rows: VideoRows) -> "Rejections":
-        """A rejected span that overlaps a confirmed one only had wrong ends, and is skipped."""
-        confirmed = _by_caption(right) if wrong else {}
-        kept = [q for q in wrong if not _overlaps(q, confirmed.get(as_caption(q.sentence), ()))]
+    def fit(
+        cls,
+        wrong: Sequence[Query],
+        right: Sequence[Query],
+        rows: VideoRows,
+        usual: Vector | None = None,
+    ) -> "Rejections":
+        """A rejected span that overlaps a confirmed one only had wrong ends, and is skipped.
+
+        `usual` is the footage's mean unit row. Unset: that of these moments' videos.
+        """
+        confirmed = _by_gist(right) if wrong else {}
+        kept = [q for q in wrong if not _overlaps(q, confirmed.get(gist(q.sentence), ()))]
         if not kept:
             return cls()
-        rejected = _by_caption(kept)
-        kin = [query for caption in rejected for query in confirmed.get(caption, ())]
-        videos = sorted({query.video for query in (*right, *kept)})
-        sample = videos[:: len(videos) // _USUAL_VIDEOS + 1]
-        usual = np.mean([unit_length(rows(video)).mean(axis=0) for video in sample], axis=0)
+        rejected = _by_gist(kept)
+        kin = [query for key in rejected for query in confirmed.get(key, ())]
+        if usual is None:
+            videos = sorted({query.video for query in (*right, *kept)})
+            sample = videos[:: len(videos) // _USUAL_VIDEOS + 1]
+            usual = np.mean([unit_length(rows(video)).mean(axis=0) for video in sample], axis=0)
         looks, scenes = _mean_rows([*kept, *kin], rows)
         fitted = {}
-        for caption, marked in rejected.items():
-            unwanted, true = [looks[query] for query in marked], confirmed.get(caption, [])
+        for key, marked in rejected.items():
+            unwanted, true = [looks[query] for query in marked], confirmed.get(key, [])
             # The rest of a video with a confirmed moment is wanted too, so its presence stays.
             wanted = [looks[query] for query in true]
             wanted += [scenes[video] for video in dict.fromkeys(query.video for query in true)]
-            fitted[caption] = np.mean(unwanted, axis=0) - usual, _detector(unwanted, wanted, usual)
-        pairs = np.array([fitted[as_caption(query.sentence)] for query in kept], np.float32)
+            fitted[key] = np.mean(unwanted, axis=0) - usual, _detector(unwanted, wanted, usual)
+        pairs = np.array([fitted[gist(query.sentence)] for query in kept], np.float32)
         return cls(tuple(kept), {"look": pairs[:, 0], "detector": pairs[:, 1]})
+
+    def __add__(self, later: "Rejections") -> "Rejections":
+        if not (self.queries and later.queries):
+            return later if later.queries else self
+        arrays = {name: np.concatenate([a, later.arrays[name]]) for name, a in self.arrays.items()}
+        return Rejections(self.queries + later.queries, arrays)
 
     def match(self, sentence: str, rows: Rows, direction: Vector) -> Float[np.ndarray, " rows"]:
         """Unit rows' product with a direction. Look-alikes match no better than usual footage."""
@@ -103,20 +119,19 @@ class Rejections:
         return found._replace(**lowered)
 
     def _of(self, sentence: str) -> tuple[Vector, Vector] | None:
-        if not self.queries or (row := self._rows.get(as_caption(sentence))) is None:
+        if not self.queries or (row := self._rows.get(gist(sentence))) is None:
             return None
         return self.arrays["look"][row], self.arrays["detector"][row]
 
     @functools.cached_property
-    def _rows(self) -> dict[str, int]:
-        return {as_caption(query.sentence): row for row, query in enumerate(self.queries)}
+    def _rows(self) -> dict[Gist, int]:
+        return {gist(query.sentence): row for row, query in enumerate(self.queries)}
 
 
-def _by_caption(queries: Sequence[Query]) -> dict[str, list[Query]]:
-    """Only rewordings share marks: what is wrong for "opens a door" may be "closes a door"."""
+def _by_gist(queries: Sequence[Query]) -> dict[Gist, list[Query]]:
     groups = defaultdict(list)
     for query in queries:
-        groups[as_caption(query.sentence)].append(query)
+        groups[gist(query.sentence)].append(query)
     return groups
 
 

@@ -25,9 +25,10 @@ def read_rows(path: Path, ids: Collection[str], columns: str | None = None) -> l
     if not path.exists():
         raise InputError(f"There is no file of marks at {path}.")
     try:
-        return annotations.read(path, videos=ids, columns=columns, keep_wrong=True)
+        rows = annotations.read(path, videos=ids, columns=columns, keep_wrong=True)
     except NoRowsError:  # Nothing has been marked yet.
         return []
+    return [row for row in rows if not row.unreviewed]
 
 
 def on_videos(rows: Sequence[Query], index: Index | FeatureIndex, path: Path) -> list[Mark]:

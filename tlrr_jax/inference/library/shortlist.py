@@ -96,7 +96,7 @@ def _choose(
         for estimates in _estimates(videos.sketched(), directions[first:][:_SENTENCES_AT_ONCE]).T:
             order = np.argsort(-estimates, kind="stable")
             affordable = int(np.searchsorted(np.cumsum(work[order]), budget, "right"))
-            in_reach = np.count_nonzero(estimates >= estimates[order[0]] - reach)
+            in_reach = int((estimates >= estimates[order[0]] - reach).sum())
             lists.append(order[: max(min(affordable, in_reach), top + 1) + keep_next].tolist())
     asked = defaultdict(list)
     for places in itertools.zip_longest(*lists):

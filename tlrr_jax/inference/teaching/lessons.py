@@ -1,30 +1,26 @@
 """Which examples, marks and supports bear on which sentence, and the sentences that result."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference.answers import Example, Mark, Video
-from tlrr_jax.inference.search import Search, Sentences
-from tlrr_jax.inference.teaching.steering import Lesson, Scenery
+from tlrr_jax.inference.presence import Background
+from tlrr_jax.inference.search import Search
+from tlrr_jax.inference.sentences import Sentences
+from tlrr_jax.inference.teaching import steering
+from tlrr_jax.inference.teaching.steering import Lesson
 from tlrr_jax.models import zero_shot
-from tlrr_jax.records import Rows
-from tlrr_jax.rewording.captions import as_caption
-from tlrr_jax.rewording.sentence import Sentence
+from tlrr_jax.records import Query, Rows
+from tlrr_jax.rewording.gist import gist
+from tlrr_jax.run.rejections import Rejections
 from tlrr_jax.run.trained import Run
 
-_ARTICLES = frozenset(("a", "an", "the"))
 _PART_WEIGHT = 0.8  # Of an example of "Coco", for "Coco on the sofa".
 _STAND_IN = "something happens"  # What the model is told where there are only examples.
-
-
-@functools.lru_cache(2**16)
-def gist(sentence: str) -> tuple[str, ...]:
-    """What two wordings of one sentence share: not their case, articles, tense or punctuation."""
-    words = Sentence(as_caption(sentence)).words if sentence.strip() else []
-    return tuple(word for word in words if word not in _ARTICLES) or tuple(sentence.split())
 
 
 def has_examples(run: Run) -> bool:
@@ -39,24 +35,44 @@ def taught_sentences(
     scenery: Callable[[], Rows],
 ) -> Sentences:
     """The sentences, each turned by its lessons. `scenery` samples the footage on demand."""
-    sentences = search.sentences([sentence or _STAND_IN for sentence in words])
-    if (background := search.background) is None:
-        if like:
-            raise InputError(
-                f"A search by example needs features that have a text side, and a model that "
-                f"reads it. This run has {search.run.config.model['name']} on "
-                f"{search.run.model.features.space!r} features."
-            )
+    sentences = search.sentences([sentence or _STAND_IN for sentence in words])._replace(
+        words=words
+    )
+    scenery, marks = functools.cache(scenery), [mark for mark in marks if mark.line is None]
+    if search.background is not None:
+        sentences = _turned(search.run, search.background, sentences, like, marks, scenery)
+    elif like:
+        raise InputError(
+            f"A search by example needs features that have a text side, and a model that reads "
+            f"it. This run has {search.run.config.model['name']} on "
+            f"{search.run.model.features.space!r} features."
+        )
+    asked = set(map(gist, words))
+    marks = [mark for mark in marks if gist(mark.sentence) in asked]
+    if not search.run.model.scans or all(mark.correct for mark in marks):
         return sentences
+    return sentences.rejecting(_rejections(marks, scenery().mean(axis=0)))
+
+
+def _turned(
+    run: Run,
+    background: Background,
+    sentences: Sentences,
+    like: Sequence[Example],
+    marks: Sequence[Mark],
+    scenery: Callable[[], Rows],
+) -> Sentences:
     shown = [_lesson(*example) for example in like]
-    labelled = _supports(search.run) + [
-        (mark.sentence, functools.cache(functools.partial(_marked, mark)))
+    labelled = _supports(run) + [
+        (
+            mark.sentence,
+            functools.cache(functools.partial(_lesson, mark.video, mark.start, mark.end)),
+        )
         for mark in marks
-        if mark.line is None
+        if mark.correct
     ]
-    footage = functools.cache(lambda: Scenery(scenery(), background))
-    turned = {}
-    for number, sentence in enumerate(words):
+    steered = {}
+    for number, sentence in enumerate(sentences.words):
         lessons = shown + [
             lesson()._replace(weight=weight)
             for label, lesson in labelled
@@ -66,8 +82,20 @@ def taught_sentences(
         # A support never comes from the recording that is asked.
         for recording in {"", *(lesson.recording for lesson in lessons)} if lessons else ():
             others = [one for one in lessons if not recording or one.recording != recording]
-            turned[number, recording] = footage().steer(own, others)
-    return sentences.turned(turned)._replace(words=words)
+            steered[number, recording] = steering.steer(own, others, scenery(), background)
+    return sentences.turned(steered)
+
+
+def _rejections(marks: Sequence[Mark], usual: steering.Vector) -> Rejections:
+    videos, queries = {mark.video.id: mark.video for mark in marks}, defaultdict(list)
+    for number, (video, sentence, start, end, correct, _) in enumerate(marks):
+        query = Query(
+            str(number), video.id, sentence, ((start, end),), video.duration, recording=video.id
+        )
+        queries[bool(correct)].append(query)
+    return Rejections.fit(
+        queries[False], queries[True], lambda video: videos[video].rows.astype(np.float32), usual
+    )
 
 
 def _bearing(label: str, sentence: str) -> float:
@@ -80,10 +108,6 @@ def _lesson(video: Video, start: float, end: float) -> Lesson:
     seen = zero_shot.describe_moment(video.rows, video.duration, (start, end))
     is_whole = not seen["around"].any()  # A still, or a clip that need not be cut to the event.
     return Lesson(seen["inside"], seen["around"], 0 if is_whole else end - start)
-
-
-def _marked(mark: Mark) -> Lesson:
-    return _lesson(mark.video, mark.start, mark.end)._replace(correct=mark.correct)
 
 
 def _supports(run: Run) -> list[tuple[str, Callable[[], Lesson]]]:

@@ -10,7 +10,7 @@ import numpy as np
 from tlrr_jax import spans
 from tlrr_jax.inference.answers import Mark, Moment, Video
 from tlrr_jax.inference.merging import Located
-from tlrr_jax.inference.teaching.lessons import gist
+from tlrr_jax.rewording.gist import gist
 
 # An answer is a marked moment again if they share this much of the shorter of the two.
 _SAME_SHARE = 0.3
