@@ -185,6 +185,14 @@ def test_a_folder_of_videos_stands_for_its_features(labels_of, videos):
     assert labels.features.ids == ["day 1/-b"] and labels.counts["videos_skipped"] == 2
 
 
+def test_a_mark_follows_its_renamed_file_by_its_fingerprint(videos, tmp_path):
+    row = f"old name,0,1,opens,{extraction.stamp(videos / '007.mp4')}"
+    (tmp_path / "marks.csv").write_text(f"video,start,end,query,fingerprint\n{row}\n")
+    places = {"annotations": str(tmp_path / "marks.csv"), "features": str(videos)}
+    with open_labels(DataConfig(**places, feature_space="clip-b32")) as labels:
+        assert [query.video for query in labels.queries] == ["007"]
+
+
 def test_two_videos_of_one_name_stay_apart(labels_of, videos):
     shutil.copy(videos / "day 2/-b.mp4", videos / "day 2/007.mp4")
     queries = labels_of("007.mp4", "day 2/007.mp4").queries

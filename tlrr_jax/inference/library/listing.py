@@ -86,9 +86,8 @@ class Listing(Library):
             # A file that is changed again within its clock's tick would keep its state. With
             # only its size on record, it is read again next time.
             is_settled = state and digests.is_settled(state[-1] / 1e9, self._listed_at)
-            files.append(
-                [id_, os.path.abspath(path), state if is_settled else state and state[:1], *read]
-            )  # noqa: PTH100
+            state = state if is_settled else state and state[:1]
+            files.append([id_, os.path.abspath(path), state, *read])  # noqa: PTH100
         present = {fingerprint for *_, fingerprint in files}
         former = {
             id_: fingerprint
