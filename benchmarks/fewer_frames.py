@@ -6,7 +6,7 @@ DATA is that of `benchmarks.search`. Its sets are rows without pictures, so rows
 
   blind   every second row, as if thumbnails told nothing
   guided  by the product's rule, on stand-in thumbnails: a few random directions of each row,
-          scaled until as many rows are kept as of real videos
+          scaled until about as many rows are kept as of real videos
 
 `agreement` is the rank correlation between how unlike its neighbours a thumbnail is, and how wrong
 its row would be if filled in. `real` gives it for true thumbnails, and encodes MSR-VTT's videos.
@@ -30,7 +30,7 @@ from tlrr_jax.encoders.vectors import unit_length
 from tlrr_jax.records import Rows
 from tlrr_jax.video import finding, thinning
 
-KEPT_SHARE = 0.66  # Of the frames of MSR-VTT's videos. `real` prints it.
+KEPT_SHARE = 0.66  # A little below that of MSR-VTT's videos, which `real` prints.
 DIRECTIONS = 5  # With these, stand-ins agree about as well as true thumbnails.
 Thumbnails = Mapping[str, np.ndarray]  # By video, one for each row.
 
