@@ -186,7 +186,7 @@ def test_a_folder_of_videos_stands_for_its_features(labels_of, videos):
 
 
 def test_a_mark_follows_its_renamed_file_by_its_fingerprint(videos, tmp_path):
-    row = f"old name,0,1,opens,{extraction.stamp(videos / '007.mp4')}"
+    row = f"old name,0,1,opens,{stamp(videos / '007.mp4')}"
     (tmp_path / "marks.csv").write_text(f"video,start,end,query,fingerprint\n{row}\n")
     places = {"annotations": str(tmp_path / "marks.csv"), "features": str(videos)}
     with open_labels(DataConfig(**places, feature_space="clip-b32")) as labels:

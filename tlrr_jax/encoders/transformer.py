@@ -41,8 +41,10 @@ _GELU_GATE = (
 def polynomial_gelu(x: Array) -> Array:
     """`gelu_pytorch_tanh` to about 1e-4, for products that round more. It needs no division."""
     inside = jnp.clip(x / 4, -1, 1)
-    gate = 0.5 + inside * functools.reduce(lambda sum_, c: sum_ * inside**2 + c, _GELU_GATE, 0.0)
-    return jnp.maximum(x, -4) * gate
+    series = jnp.zeros_like(x)
+    for coefficient in _GELU_GATE:
+        series = series * inside**2 + coefficient
+    return jnp.maximum(x, -4) * (0.5 + inside * series)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -48,7 +48,7 @@ class Localizer:
     Args:
         run: a trained model.
         fps: the frames a second to encode, all of them. Unset: the rate of the run's features or,
-            for `zero_shot`, a row a second from about half as many frames.
+            for `zero_shot`, a row a second from fewer frames.
         window: the seconds of a long video that the model reads at a time. Unset: as suits each
             event or, for the paper's baselines, the median length of their training videos.
     """

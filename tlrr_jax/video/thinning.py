@@ -1,4 +1,4 @@
-"""Encodes about half of the frames at one a second, and fills in the rows of the others.
+"""Encodes only some of the frames at one a second, and fills in the rows of the others.
 
 Thumbnails decide. A frame that is just the same repeats the row before it. Any other is left out if
 it looks like a neighbour and both neighbours are encoded. So a cut stays where it was, and a shot
