@@ -33,6 +33,8 @@ class Timeline:
     offsets: Float[np.ndarray, " stretches"]
     duration: float
     flaw: str | None  # What to warn of, as words that follow the file's name.
+    # Set if only a stretch is listed: the track's timestamp to seek to, from where packets count.
+    entry: int | None = None
 
     def shown_at(self, times: Float[np.ndarray, " times"]) -> Int[np.ndarray, " times"]:
         """The packet on screen at each time."""
@@ -92,7 +94,10 @@ def open_video(
     """The file and the picture track that a player shows. Errors in the block name the file."""
     track = (timeline or read_timeline(path)).track
     with demuxing.open_file(path) as container:
-        yield container, next(s for s in container.streams.video if s.index == track)
+        stream = next(s for s in container.streams.video if s.index == track)
+        if timeline and timeline.entry is not None:
+            container.seek(timeline.entry, stream=stream)
+        yield container, stream
 
 
 def _picture_tracks(path: Path, container: av.container.InputContainer) -> list[int]:

@@ -35,10 +35,13 @@ def decode(
     timeline: Timeline,
     packets: Int[np.ndarray, " frames"],
     frozen: list[float] | None = None,
+    *,
+    side: int | None = None,
 ) -> Iterator[Image.Image]:
     """An image for each of `packets`, which are in order of time.
 
     Through damage the last good picture stays, as in a player. Such times are added to `frozen`.
+    Images are shrunk to fit a square of this `side`, if one is given.
     """
     wanted = timeline.times[packets]
     # A recording may begin between keyframes. Its first picture then stands for the time before.
@@ -58,7 +61,7 @@ def decode(
                     break
                 if is_lost and frozen is not None:
                     frozen.append(float(wanted[done]))
-                display = display or Display(frame, stream)
+                display = display or Display(frame, stream, side)
                 done += 1
                 yield display(frame)
     if done < len(wanted):

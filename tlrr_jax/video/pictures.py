@@ -27,9 +27,12 @@ Colours = Float[np.ndarray, "colours 3"]
 
 
 class Display:
-    """Turns one track's frames into images."""
+    """Turns one track's frames into images, none of which is wider or higher than `side`."""
 
-    def __init__(self, first: av.VideoFrame, stream: av.VideoStream) -> None:
+    def __init__(
+        self, first: av.VideoFrame, stream: av.VideoStream, side: int | None = None
+    ) -> None:
+        self._side = side
         # The container may not know the pixels' shape, if the first keyframe comes late.
         stretch = stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1
         self._stretch = min(float(stretch), _MOST_STRETCH)
@@ -45,9 +48,11 @@ class Display:
         self._steps = [step for step, applies in steps.items() if applies]
 
     def __call__(self, frame: av.VideoFrame) -> Image.Image:
-        width = max(round(frame.width * self._stretch), 1)
+        size = frame.width * self._stretch, frame.height
+        scale = min(self._side / max(size), 1) if self._side else 1
+        width, height = (max(round(length * scale), 1) for length in size)
         matrix = _colour_matrix(frame)
-        rgb = self._reformatter.reformat(frame, width, frame.height, "rgb24", matrix, matrix)
+        rgb = self._reformatter.reformat(frame, width, height, "rgb24", matrix, matrix)
         image = Image.fromarray(rgb.to_ndarray())
         if frame.color_trc in _HDR_CURVES:
             image = image.filter(_tone_mapping(frame.color_trc))

@@ -33,10 +33,24 @@ def read(path: Path, timeline: Timeline, start: float, end: float) -> Iterator[a
             gap = 0
         piece = np.pad(samples, ((0, 0), (gap, 0))) if gap > 0 else samples[:, -gap:]
         if (piece := piece[:, : total - written]).size:
-            frame = av.AudioFrame.from_ndarray(np.nan_to_num(piece).copy(), "fltp", "stereo")
-            frame.sample_rate, frame.time_base, frame.pts = RATE, Fraction(1, RATE), written
-            written += frame.samples
-            yield frame
+            yield _frame(np.nan_to_num(piece).copy(), written)
+            written += piece.shape[1]
+
+
+def padded(frames: Iterator[av.AudioFrame], seconds: float) -> Iterator[av.AudioFrame]:
+    """What `read` gives, and then silence until it has lasted so long."""
+    written = 0
+    for frame in frames:
+        written += frame.samples
+        yield frame
+    if (lacking := round(seconds * RATE) - written) > 0:
+        yield _frame(np.zeros((2, lacking), np.float32), written)
+
+
+def _frame(samples: Samples, place: int) -> av.AudioFrame:
+    frame = av.AudioFrame.from_ndarray(samples, "fltp", "stereo")
+    frame.sample_rate, frame.time_base, frame.pts = RATE, Fraction(1, RATE), place
+    return frame
 
 
 def _first_track_heard(
@@ -64,10 +78,10 @@ def _track(
 ) -> Iterator[tuple[float, Samples]]:
     decoders = [next(s.codec_context for s in container.streams.audio if s.index == track)]
     start -= _RUN_UP_SECONDS
-    if container.format.name in _OPEN_ENDED:
+    if is_open_ended := container.format.name in _OPEN_ENDED:
         spares = (av.CodecContext.create(name, "r") for name in _BROADCAST_CODECS)
         decoders += [spare for spare in spares if isinstance(spare, av.AudioCodecContext)]
-    elif start > 0 and len(timeline.offsets) == 1:
+    if start > 0 and len(timeline.offsets) == 1 and (timeline.entry or not is_open_ended):
         with contextlib.suppress(av.FFmpegError):  # Then it is read from the start.
             container.seek(round((start - timeline.offsets[0]) * av.time_base))
     return _stereo(_between(_timed(container, track, timeline), start, end), decoders)
