@@ -1,6 +1,7 @@
 """How large an input may be. `docs/inputs.md` states the same figures."""
 
 FILE_BYTES = 64 * 2**20  # Of annotations, predictions or words; of a workbook, unpacked.
+UPLOAD_BYTES = 32 * 2**20  # Of a picture, or anything else, that is sent to the app.
 ROWS = 1_000_000
 COLUMNS = 1_000
 ROWS_ABOVE_HEADER = 50

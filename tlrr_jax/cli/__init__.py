@@ -15,7 +15,7 @@ _CONFIG_PREFIX = "--config."
 # Each is a module here, with `add_arguments(parser)` and `run(args)`. Heavy imports are made inside
 # `run`, so that `--help` and a wrong flag answer at once.
 _COMMANDS = (
-    *("locate", "convert", "extract", "train", "sweep", "add-supports", "import-2dtan"),
+    *("locate", "serve", "convert", "extract", "train", "sweep", "add-supports", "import-2dtan"),
     *("score", "report", "split", "export", "reproduce", "cache"),
 )
 _OUT_OF_DEVICE_MEMORY = re.compile("RESOURCE_EXHAUSTED|OUT_OF_MEMORY|Out of memory")

@@ -1,0 +1,104 @@
+// All that the user can do by a key, and the button that does the same.
+
+import { $, make, toast } from "./elements.js";
+import { openExport } from "./exporting.js";
+import { focusCurrent } from "./list.js";
+import { marks } from "./marks.js";
+import { screen } from "./screen.js";
+import { search } from "./search.js";
+import { download } from "./server.js";
+import { viewer } from "./viewer.js";
+
+const FASTEST = 4;
+
+function reverse(how) {
+  const change = marks[how]();
+  if (!change) return toast(`There is nothing to ${how}.`);
+  toast(how === "undo" ? "Undone." : "Done again.");
+  viewer.open({ ...(change.before ?? change.after) });
+}
+
+/** On a handle the arrows move that end, and elsewhere the playhead. */
+function stepTime(direction, { shiftKey, target }) {
+  const seconds = direction * (shiftKey ? 1 : 1 / screen.rate);
+  if (target.dataset.end) viewer.nudge(target.dataset.end, seconds);
+  else screen.showFrame(screen.frameStart(screen.time) + seconds);
+}
+
+function shuttle() {
+  screen.setSpeed(screen.isPlaying ? Math.min(2 * $("#speed").value, FASTEST) : 1);
+  screen.play();
+}
+
+function close() {
+  focusCurrent();
+  viewer.close();
+}
+
+function moreLikeThis() {
+  if (!viewer.moment) return;
+  const { video, start, end } = viewer.moment;
+  search.ask({ sentence: "", name: "", like: [{ video, start, end }] }, "best");
+}
+
+async function saveClip() {
+  toast("Cutting the clip…");
+  const saved = download("/api/clip", viewer.moment).then((name) => `Saved ${name}.`);
+  toast(await saved.catch((error) => error.message));
+}
+
+// Each is: the key, how the help writes it, what it does, its button, and the deed.
+const ANYWHERE = [
+  ["/", "/", "Go to the search box", null, () => ($("#sentence").focus(), $("#sentence").select())],
+  ["ArrowDown", "↓", "Open the next result", "next", () => viewer.step(1)],
+  ["z", "Z", "Undo a mark; with Shift, redo", "undo", (event) => reverse(event.shiftKey ? "redo" : "undo")],
+  ["e", "E", "Export", "export", openExport],
+  ["?", "?", "Show these keys", "help", () => $("#keys").showModal()],
+];
+const WHILE_WATCHING = [
+  ["ArrowUp", "↑", "Open the previous result", "previous", () => viewer.step(-1)],
+  ["y", "Y", "Mark it right", "right", () => viewer.judge(true)],
+  ["n", "N", "Mark it wrong", "wrong", () => viewer.judge(false)],
+  ["Delete", "Delete", "Remove its mark", "unmark", () => viewer.unmark()],
+  ["Backspace", null, null, null, () => viewer.unmark()],
+  [" ", "Space", "Play or pause", null, () => screen.toggle()],
+  ["r", "R", "Play the moment again", null, () => viewer.replay()],
+  ["j", "J", "Go back 5 seconds", null, () => screen.seek(screen.time - 5)],
+  ["k", "K", "Pause", null, () => screen.pause()],
+  ["l", "L", "Play; again for faster", null, shuttle],
+  ["ArrowLeft", "← →", "Step a frame; with Shift, a second", null, (event) => stepTime(-1, event)],
+  ["ArrowRight", null, null, null, (event) => stepTime(1, event)],
+  ["i", "I", "Start the moment here", null, () => viewer.setEnd("start")],
+  ["o", "O", "End the moment here", null, () => viewer.setEnd("end")],
+  ["a", "A", "Start a new moment here", "add", () => viewer.add()],
+  ["m", "M", "Find more like this", "alike", moreLikeThis],
+  ["Escape", "Esc", "Close the player", "close", close],
+  [null, null, null, "clip", saveClip],
+];
+
+for (const [, written, meaning, button, deed] of [...ANYWHERE, ...WHILE_WATCHING]) {
+  if (written) $("#keys dl").append(make("dt", {}, make("kbd", {}, written)), make("dd", {}, meaning));
+  if (button) $(`#${button}`).onclick = deed;
+}
+
+// After a click, Space must play and pause, and not press that button again.
+$("#viewer").addEventListener("click", ({ detail }) => {
+  if (detail && document.activeElement.matches("#viewer button")) $("#viewer").focus();
+});
+
+addEventListener("keydown", (event) => {
+  const { target } = event;
+  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  if ($("dialog[open]") || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
+  if (target.matches("input")) {
+    if (key !== "Escape") return;
+    event.preventDefault();
+    return viewer.item ? $("#viewer").focus() : target.blur();
+  }
+  const isTheElements = target.matches(key === " " ? "button, summary, select" : key.startsWith("Arrow") ? "select" : ":not(*)");
+  const action = [...ANYWHERE, ...(viewer.item ? WHILE_WATCHING : [])].find(([own]) => own === key);
+  if (!action || isTheElements) return;
+  event.preventDefault();
+  // A key that is held too long must not mark hits that nobody has seen.
+  if (!event.repeat || key.startsWith("Arrow")) action.at(-1)(event);
+});

@@ -1,0 +1,109 @@
+// Gives a <video> its pictures. Either way, its `currentTime` is the video's own clock.
+
+import { address, get, request } from "./server.js";
+
+const STRETCH = 20; // Seconds asked for at a time,
+const AHEAD = 8; // once less than this is left to play.
+const RUN_UP = 0.5;
+const NEAR = 0.1;
+const UNPLAYABLE = "This browser cannot play H.264 video. Install its codecs, or use another one.";
+
+const refused = new Set(); // Videos whose own file this browser has failed to play.
+
+const once = (target, name) =>
+  new Promise((resolve) => target.addEventListener(name, resolve, { once: true }));
+
+/** Plays the file itself, or else what the app encodes. Resolves to the video's frame rate. */
+export async function attach(element, video, signal, onError) {
+  const facts = await get(address("/api/video", { video: video.id }));
+  signal.throwIfAborted();
+  const stream = () => feed(element, video, facts.hasSound, signal, onError);
+  if (!facts.mediaType || refused.has(video.id)) {
+    stream();
+    return facts.rate;
+  }
+  const native = new AbortController();
+  const fallBack = () => {
+    const { currentTime, paused } = element;
+    native.abort();
+    refused.add(video.id);
+    stream();
+    element.dispatchEvent(new CustomEvent("reattached", { detail: { currentTime, paused } }));
+  };
+  const options = { signal: AbortSignal.any([signal, native.signal]) };
+  element.addEventListener("error", fallBack, options);
+  // Without the picture's codec, some browsers play the sound alone.
+  element.addEventListener("loadedmetadata", () => element.videoWidth || fallBack(), options);
+  element.src = address("/media/file", { video: video.id });
+  return facts.rate;
+}
+
+/** Keeps the stretch around the playhead buffered, wherever that is moved to. */
+async function feed(element, video, hasSound, signal, onError) {
+  const type = `video/mp4; codecs="avc1.42c01f${hasSound ? ", mp4a.40.2" : ""}"`;
+  if (!window.MediaSource?.isTypeSupported(type)) return onError(new Error(UNPLAYABLE));
+  const source = new MediaSource();
+  const url = (element.src = URL.createObjectURL(source));
+  await once(source, "sourceopen");
+  URL.revokeObjectURL(url);
+  if (signal.aborted) return;
+  source.duration = video.duration;
+  const buffer = source.addSourceBuffer(type);
+  let job = null;
+  let queue = Promise.resolve();
+  let timer;
+
+  const ranges = () =>
+    Array.from(buffer.buffered, (_, k) => [buffer.buffered.start(k), buffer.buffered.end(k)]);
+  const heldFrom = (time) => ranges().find(([a, b]) => a <= time + 0.001 && time <= b + NEAR)?.[1];
+
+  async function load(start, end, stopped) {
+    const asked = address("/media/stream", { video: video.id, start, end });
+    const reader = (await request(asked, { signal: stopped })).body.getReader();
+    if (source.readyState === "open") buffer.abort(); // The last stretch may have been cut short.
+    buffer.timestampOffset = start;
+    for (let piece; !(piece = await reader.read()).done; ) {
+      buffer.appendBuffer(piece.value);
+      await once(buffer, "updateend");
+    }
+  }
+
+  function check() {
+    if (signal.aborted) return;
+    const time = Math.min(element.currentTime, video.duration - 2 * NEAR);
+    const held = heldFrom(time);
+    if (job && held >= job.start - NEAR) return;
+    if (job && job.start <= time && time <= (heldFrom(job.start) ?? job.start) + 2) return;
+    if (held >= video.duration - NEAR) {
+      if (!job && source.readyState === "open") source.endOfStream();
+      return;
+    }
+    if (held - time > AHEAD * element.playbackRate) return;
+    const before = ranges().flatMap(([, b]) => (b <= time ? [b] : []));
+    const after = ranges().flatMap(([a]) => (a > (held ?? time) ? [a] : []));
+    const start = held ?? Math.max(time - RUN_UP, 0, ...before);
+    const end = Math.min(start + STRETCH, video.duration, ...after);
+    if (end - start < 0.002) return;
+    job?.stop.abort();
+    const own = (job = { start, stop: new AbortController() });
+    const stopped = AbortSignal.any([signal, own.stop.signal]);
+    queue = queue
+      .then(() => load(start, end, stopped))
+      .then(() => {
+        if (job !== own) return;
+        job = null;
+        if (heldFrom(start) > start) check();
+      })
+      .catch((error) => stopped.aborted || onError(error));
+  }
+
+  // A drag along the timeline seeks many times a second.
+  const checkSoon = () => {
+    clearTimeout(timer);
+    timer = setTimeout(check, 50);
+  };
+  element.addEventListener("seeking", checkSoon, { signal });
+  element.addEventListener("timeupdate", check, { signal });
+  element.addEventListener("error", () => onError(new Error(UNPLAYABLE)), { signal });
+  check();
+}

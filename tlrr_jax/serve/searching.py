@@ -1,0 +1,182 @@
+"""The app's library, and all of its calls into the search."""
+
+import collections
+import dataclasses
+import logging
+import tempfile
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tlrr_jax import digests
+from tlrr_jax.errors import InputError
+from tlrr_jax.inference.answers import Example, Mark, Moment
+from tlrr_jax.inference.library.index import Index
+from tlrr_jax.inference.localizer import Localizer
+from tlrr_jax.inference.worth_showing import worth_showing
+from tlrr_jax.readers import names
+from tlrr_jax.readers.annotations import timecode
+from tlrr_jax.serve.messages import Marked, Picture, Question, Stretch
+from tlrr_jax.video import container
+
+_log = logging.getLogger(__name__)
+_PICTURES_KEPT = 256
+_WARM_UP = "a person walks"
+
+
+class NoSuchVideoError(InputError):
+    pass
+
+
+class Searcher:
+    """Answers from the videos that are indexed so far, while `follow` indexes the rest."""
+
+    def __init__(self, localizer: Localizer, places: Sequence[Path]) -> None:
+        self._localizer, self._index = localizer, Index(localizer.extractor, places)
+        self.name = ", ".join(place.resolve().name for place in places[:3])
+        self._pictures = collections.OrderedDict[str, Example]()
+        self._asking, self._wanted = threading.Lock(), threading.Event()
+        self._wanted.set()
+        self._fault: str | None = None
+        self._is_warm = self._is_closed = False
+
+    def follow(self) -> None:
+        """Indexes what is new, now and after each `refresh`, until `close` or Ctrl-C."""
+        while self._wanted.wait() and not self._is_closed:
+            self._fault = None
+            try:
+                self._warm_up()
+                self._index.update()
+                self._warm_up()
+            except (InputError, OSError) as error:  # What is indexed can still be searched.
+                self._fault = str(error)
+                _log.error("%s", error)
+            if not self._is_closed:
+                self._wanted.clear()
+
+    def refresh(self) -> None:
+        self._wanted.set()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._index.stop()
+        self._wanted.set()
+
+    def status(self) -> dict[str, Any]:
+        progress = self._index.progress
+        return {
+            "name": self.name,
+            "libraryVersion": digests.of_value([(id_, self.fingerprint(id_)) for id_ in self.ids]),
+            "isIndexing": self._wanted.is_set(),
+            "isWarm": self._is_warm,
+            "done": progress.done,
+            "total": progress.total,
+            "secondsLeft": progress.seconds_left,
+            "skipped": self._index.skipped,
+            "fault": self._fault,
+        }
+
+    @property
+    def ids(self) -> Sequence[str]:
+        return self._index.videos.ids
+
+    @property
+    def durations(self) -> dict[str, float]:
+        return self._index.videos.durations
+
+    def duration(self, id_: str) -> float:
+        return self.durations[self._known(id_)]
+
+    def path(self, id_: str) -> Path:
+        return self._index.paths[self._known(id_)]
+
+    def fingerprint(self, id_: str) -> str:
+        return self._index.fingerprint(self._known(id_))
+
+    def id_of(self, name: str, fingerprint: str) -> str | None:
+        by_content = {self.fingerprint(id_): id_ for id_ in self.ids}
+        return by_content.get(fingerprint) or names.Finder(self.ids)(name)
+
+    def clock(self, name: str) -> timecode.Clock:
+        return container.read_timecode(self.path(self.id_of(name, "") or name))
+
+    @property
+    def calibrated(self) -> bool:
+        return self._localizer.calibrated
+
+    def add_picture(self, data: bytes) -> str:
+        """Encodes it, and gives the name by which a question can use it."""
+        name = digests.of_bytes(data)
+        with tempfile.TemporaryDirectory() as folder, self._asking:
+            (file := Path(folder, "picture.png")).write_bytes(data)
+            try:
+                self._pictures[name] = self._localizer.example(str(file))
+            except InputError as error:
+                raise InputError(str(error).replace(str(file), "the dropped file")) from error
+            while len(self._pictures) > _PICTURES_KEPT:
+                self._pictures.popitem(last=False)
+        return name
+
+    def search(self, question: Question, marked: Sequence[Marked]) -> list[Moment]:
+        """Best first, or for every occurrence by video and time."""
+        videos, sentence = self._index.videos, question.sentence.strip()
+        if not (sentence or question.like):
+            raise InputError("Give a sentence or an example to look for.")
+        if not len(videos.ids):
+            return []
+        # A name says what an example's marks are called, and is not itself searched for.
+        asked_as = {} if sentence else {question.name: ""}
+        marks = [
+            Mark(
+                videos.named(m.video),
+                asked_as.get(m.sentence, m.sentence),
+                m.start,
+                m.end,
+                m.correct,
+            )
+            for m in marked
+            if m.video in videos.durations and max(m.start, 0) < min(m.end, self.duration(m.video))
+        ]
+        like = list(map(self._example, question.like))
+        with self._asking:
+            if question.every:
+                return self._localizer.find_all_of(
+                    videos, [sentence], join=question.join, like=like, marks=marks
+                )[0]
+            [moments] = self._localizer.locate_all(
+                videos, [sentence], question.top, like=like, marks=marks
+            )
+        answers = worth_showing(moments)
+        others = [dataclasses.replace(moment, found=False) for moment in moments]
+        shown = [moment for moment in moments if moment.confirmed]
+        for moment in [*answers, *others]:
+            if not any(_overlap(moment, better) for better in shown):
+                shown.append(moment)
+        return shown
+
+    def _warm_up(self) -> None:
+        """Loads and compiles what a search needs, while the user is still typing."""
+        if len(self.ids) and not self._is_warm:
+            self.search(Question(sentence=_WARM_UP), [])
+            self._is_warm = True
+
+    def _known(self, id_: str) -> str:
+        if id_ not in self.durations:
+            raise NoSuchVideoError(f"The library has no video {id_!r}.")
+        return id_
+
+    def _example(self, given: Picture | Stretch) -> Example:
+        if isinstance(given, Stretch):
+            video = self._index.videos.named(self._known(given.video))
+            return Example(video, given.start, min(given.end, video.duration))
+        if given.picture not in self._pictures:
+            raise InputError("The app no longer has that picture. Remove it, and drop it again.")
+        return self._pictures[given.picture]
+
+
+def _overlap(moment: Moment, other: Moment) -> bool:
+    """Whether someone who has watched the other would see little that is new."""
+    shared = min(moment.end, other.end) - max(moment.start, other.start)
+    shorter = min(moment.end - moment.start, other.end - other.start)
+    return moment.video == other.video and shared > shorter / 2
