@@ -26,7 +26,7 @@ from tlrr_jax.serve.searching import NoSuchVideoError, Searcher
 from tlrr_jax.video import container
 
 _TEXT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-_SHARED_FILES = ("base.css",)  # With the static pages.
+_SHARED_FILES = ("base.css", "player.css", "player.js")  # With the static pages.
 _KEPT = {"cache-control": "private, max-age=86400"}  # The page puts the fingerprint in the address.
 
 

@@ -10,6 +10,7 @@ import { download } from "./server.js";
 import { viewer } from "./viewer.js";
 
 const FASTEST = 4;
+const REPEATING = ["ArrowDown", "ArrowUp", ",", ".", "j"];
 
 function reverse(how) {
   const change = marks[how]();
@@ -18,15 +19,9 @@ function reverse(how) {
   viewer.open({ ...(change.before ?? change.after) });
 }
 
-/** On a handle the arrows move that end, and elsewhere the playhead. */
-function stepTime(direction, { shiftKey, target }) {
-  const seconds = direction * (shiftKey ? 1 : 1 / screen.rate);
-  if (target.dataset.end) viewer.nudge(target.dataset.end, seconds);
-  else screen.showFrame(screen.frameStart(screen.time) + seconds);
-}
-
 function shuttle() {
-  screen.setSpeed(screen.isPlaying ? Math.min(2 * $("#speed").value, FASTEST) : 1);
+  screen.speed = screen.playing ? Math.min(2 * screen.speed, FASTEST) : 1;
+  if (!screen.playing) screen.stepFrames(2); // Past the moment's end, where Space would start again.
   screen.play();
 }
 
@@ -61,17 +56,19 @@ const WHILE_WATCHING = [
   ["n", "N", "Mark it wrong", "wrong", () => viewer.judge(false)],
   ["Delete", "Delete", "Remove its mark", "unmark", () => viewer.unmark()],
   ["Backspace", null, null, null, () => viewer.unmark()],
-  [" ", "Space", "Play or pause", null, () => screen.toggle()],
-  ["r", "R", "Play the moment again", null, () => viewer.replay()],
+  [null, "Space", "Play or pause"], // The player itself answers this and the next three.
+  [null, "← →", "Go a second back or on"],
+  [null, "Home End", "Go to the moment's start or end"],
+  [null, "M", "Mute"],
+  [",", ", .", "Go a frame back or on", null, () => screen.stepFrames(-1)],
+  [".", null, null, null, () => screen.stepFrames(1)],
   ["j", "J", "Go back 5 seconds", null, () => screen.seek(screen.time - 5)],
   ["k", "K", "Pause", null, () => screen.pause()],
-  ["l", "L", "Play; again for faster", null, shuttle],
-  ["ArrowLeft", "← →", "Step a frame; with Shift, a second", null, (event) => stepTime(-1, event)],
-  ["ArrowRight", null, null, null, (event) => stepTime(1, event)],
+  ["l", "L", "Play on; again for faster", null, shuttle],
   ["i", "I", "Start the moment here", null, () => viewer.setEnd("start")],
   ["o", "O", "End the moment here", null, () => viewer.setEnd("end")],
   ["a", "A", "Start a new moment here", "add", () => viewer.add()],
-  ["m", "M", "Find more like this", "alike", moreLikeThis],
+  ["f", "F", "Find more like this", "alike", moreLikeThis],
   ["Escape", "Esc", "Close the player", "close", close],
   [null, null, null, "clip", saveClip],
 ];
@@ -95,10 +92,10 @@ addEventListener("keydown", (event) => {
     event.preventDefault();
     return viewer.item ? $("#viewer").focus() : target.blur();
   }
-  const isTheElements = target.matches(key === " " ? "button, summary, select" : key.startsWith("Arrow") ? "select" : ":not(*)");
+  if (target.matches("select, summary") && /^( |Arrow|Home|End)/.test(key)) return;
   const action = [...ANYWHERE, ...(viewer.item ? WHILE_WATCHING : [])].find(([own]) => own === key);
-  if (!action || isTheElements) return;
+  if (!action) return viewer.item && screen.press(event);
   event.preventDefault();
   // A key that is held too long must not mark hits that nobody has seen.
-  if (!event.repeat || key.startsWith("Arrow")) action.at(-1)(event);
+  if (!event.repeat || REPEATING.includes(key)) action.at(-1)(event);
 });

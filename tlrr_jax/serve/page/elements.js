@@ -11,11 +11,10 @@ export function make(name, properties = {}, ...children) {
   return element;
 }
 
-/** Lays an element over a span of a ruler that runs from `first` to `last`. */
-export function place(element, { start, end }, first, last) {
-  const share = (seconds) => `${(100 * seconds) / (last - first)}%`;
-  element.style.left = share(start - first);
-  if (end !== undefined) element.style.width = share(Math.min(end, last) - start);
+/** Lays an element over its span of a bar that stands for `duration`. */
+export function place(element, { start, end }, duration) {
+  element.style.left = `${(100 * start) / duration}%`;
+  element.style.width = `${(100 * (Math.min(end, duration) - start)) / duration}%`;
   return element;
 }
 
@@ -24,11 +23,12 @@ export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${
 export const totalSeconds = (moments) => moments.reduce((sum, { start, end }) => sum + end - start, 0);
 export const times = ({ start, end }) => `${clock(start)} – ${clock(end)}`;
 
-export function clock(seconds, decimals = 1) {
-  const rounded = Number(seconds.toFixed(decimals));
-  const [hours, minutes] = [Math.floor(rounded / 3600), Math.floor(rounded / 60) % 60];
-  const rest = (rounded % 60).toFixed(decimals).padStart(decimals ? 3 + decimals : 2, "0");
-  return hours ? `${hours}:${String(minutes).padStart(2, "0")}:${rest}` : `${minutes}:${rest}`;
+export const { clock } = Player;
+
+/** To the hundredth, which tells frames apart. */
+export function fineClock(seconds) {
+  const hundredths = Math.round(100 * seconds);
+  return clock(Math.floor(hundredths / 10) / 10) + (hundredths % 10);
 }
 
 /** Seconds of `75.5`, `1:15,5` or `0:01:15.5`, and NaN of anything else. */

@@ -42,9 +42,9 @@ function card(item) {
     "button.hit",
     { onclick: () => viewer.open(item) },
     make("span.picture", {}, stillOf(video, middle), badge(item)),
-    !isWhole && make("span.where", {}, place(make("i"), item, 0, video.duration)),
+    !isWhole && make("span.where", {}, place(make("i"), item, video.duration)),
     make("span.name", { title: item.video }, item.video),
-    make("span.note", {}, isWhole ? clock(video.duration, 0) : times(item)),
+    make("span.note", {}, isWhole ? clock(video.duration) : times(item)),
     item.line && make("q.note", {}, item.line),
   );
   cards.set(item, button);
@@ -75,7 +75,7 @@ function best(items) {
 function totals(byVideo) {
   const row = ([id, events]) => {
     const { duration } = search.videos.get(id);
-    const spans = events.map((event) => place(make("i"), event, 0, duration));
+    const spans = events.map((event) => place(make("i"), event, duration));
     const seconds = totalSeconds(events);
     const figures = [String(events.length), clock(seconds), `${Math.round((100 * seconds) / duration)}%`];
     return make(

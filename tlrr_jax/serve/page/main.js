@@ -88,7 +88,7 @@ async function poll() {
 
 async function searchByPictures(files) {
   const images = [...files].filter((file) => file.type.startsWith("image/"));
-  if (!images.length) return toast("That is not a picture. To search by a clip, open it here and press M.");
+  if (!images.length) return toast("That is not a picture. To search by a clip, open it here and press F.");
   toast("Reading the picture…");
   try {
     const like = [...search.question.like];

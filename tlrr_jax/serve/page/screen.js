@@ -1,144 +1,104 @@
-// The picture and its controls: plays a library video, and stops at a moment's end.
+// The player of the static pages, with what the app adds: whole videos, frames, a strip of
+// stills, and the colours of marks.
 
-import { $, clamp, clock } from "./elements.js";
-import { attach } from "./source.js";
+import { $, make, place } from "./elements.js";
+import { still } from "./server.js";
+import { Source } from "./source.js";
 
 const USUAL_RATE = 25;
+const FILM_FRAMES = 7;
 const WAIT_SHOWN_MS = 300;
 
-const element = $("#screen video");
-
-/** Sends "time" as the playhead moves. */
-class Screen extends EventTarget {
-  rate = USUAL_RATE;
-  video = null;
-  #span = null;
-  #attached = null;
-  #isReady = false;
-  #wanted = { time: 0, plays: false }; // Until the video is ready.
-  #stopsAt = Infinity;
+class Screen extends Player {
+  shown = null; // The library's video.
+  #source = null;
+  #film = make("div.film");
+  #filmed = "";
+  #others = make("div.others");
   #timer;
 
-  constructor() {
-    super();
-    const on = (names, act) => names.split(" ").forEach((name) => element.addEventListener(name, act));
-    on("play pause seeking timeupdate", () => this.#show());
-    on("play", () => this.#follow());
-    on("waiting seeking", () => this.#say("Loading…", WAIT_SHOWN_MS));
-    on("playing canplay seeked", () => this.#say(""));
-    on("ratechange", () => ($("#speed").value = element.playbackRate));
-    on("reattached", ({ detail }) => {
-      element.currentTime = detail.currentTime || this.#wanted.time;
-      if (this.#wanted.plays) this.play();
-    });
-    element.onclick = $("#play").onclick = () => this.toggle();
-    $("#speed").onchange = () => this.setSpeed(Number($("#speed").value));
-    $("#mute").onclick = () => ($("#mute").ariaPressed = element.muted = !element.muted);
-  }
-
-  get time() {
-    return this.#isReady ? element.currentTime : this.#wanted.time;
-  }
-
-  get isPlaying() {
-    return !element.paused;
-  }
-
-  async load(video) {
-    if (video.id === this.video?.id && !this.#attached.signal.aborted) return;
-    this.unload();
-    const { signal } = (this.#attached = new AbortController());
-    const fail = (error) => {
-      if (signal.aborted) return;
-      this.#attached.abort();
-      this.#say(error.message);
-    };
-    this.video = video;
-    this.#say("Loading…", WAIT_SHOWN_MS);
-    try {
-      this.rate = (await attach(element, video, signal, fail)) ?? USUAL_RATE;
-    } catch (error) {
-      return fail(error);
+  constructor(element) {
+    super(element, { editable: true });
+    $(".player-near").prepend(this.#film);
+    $(".player-whole").prepend(this.#others);
+    $(".player-mute").before($("#speed"));
+    $("#speed").onchange = ({ target }) => (this.speed = Number(target.value));
+    element.addEventListener("player:time", () => this.#drawFilm());
+    for (const name of ["loadstart", "waiting", "seeking", "playing", "canplay", "seeked", "error"]) {
+      this.video.addEventListener(name, () => this.#showWaiting());
     }
-    this.#isReady = true;
-    this.seek(this.#wanted.time);
-    if (this.#wanted.plays) this.play();
   }
 
-  unload() {
-    this.#attached?.abort();
-    [this.video, this.#isReady] = [null, false];
-    element.removeAttribute("src");
-    element.load();
+  get frameSeconds() {
+    return 1 / (this.#source?.rate ?? USUAL_RATE);
   }
 
-  /** Playing stops at this span's end, if it began before that. */
-  setSpan(span) {
-    this.#span = span;
-    this.#aim();
+  /** When the frame that is showing starts. */
+  get frameStart() {
+    return Math.floor(this.time / this.frameSeconds + 0.05) * this.frameSeconds;
   }
 
-  seek(time) {
-    this.#wanted.time = clamp(time, 0, this.video.duration);
-    if (this.#isReady) element.currentTime = this.#wanted.time;
-    this.#aim();
-    this.#show();
+  get speed() {
+    return this.video.playbackRate;
   }
 
-  /** Shows the frame that starts at this time. Asked for its very start, a browser may round down. */
-  showFrame(time) {
+  set speed(speed) {
+    $("#speed").value = this.video.playbackRate = this.video.defaultPlaybackRate = speed;
+  }
+
+  /** Plays a span of a library video from its start. */
+  open(video, { start, end }) {
+    if (video === this.shown) this.setSpan(start, end);
+    else {
+      this.close();
+      // Where the browser turns out not to play the file, the next try gets it encoded.
+      const onRefusal = () => this.play();
+      const source = (this.#source = new Source(this.video, video, onRefusal, (why) => this.fail(why)));
+      const clipAt = async () => ({ url: await source.url(), start: 0, end: video.duration });
+      this.shown = video;
+      this.show({ start, end, duration: video.duration, clipAt });
+    }
+    this.seek(start);
+    this.play();
+  }
+
+  close() {
+    this.#source?.close();
+    this.shown = null;
     this.pause();
-    this.seek(time + 0.25 / this.rate);
   }
 
-  frameStart(time) {
-    return Math.floor(time * this.rate + 0.05) / this.rate;
+  /** Lands a little inside the frame. Asked for its very start, a browser may round down. */
+  stepFrames(count) {
+    this.pause();
+    this.seek(this.frameStart + (count + 0.25) * this.frameSeconds);
   }
 
-  play() {
-    this.#wanted.plays = true;
-    this.#aim();
-    if (this.#isReady) element.play().catch(() => {}); // Rejected if another video is opened first.
+  /** Each has the `kind` that colours it. */
+  drawOthers(spans) {
+    this.#others.replaceChildren(...spans.map((span) => place(make(`i.${span.kind}`), span, this.duration)));
   }
 
-  pause() {
-    this.#wanted.plays = false;
-    element.pause();
+  /** Leaves to the app the keys that it has its own use for, and arrows to the list of speeds. */
+  press(event) {
+    return !["i", "o"].includes(event.key) && event.target.id !== "speed" && super.press(event);
   }
 
-  toggle() {
-    if (this.isPlaying) this.pause();
-    else this.play();
+  #drawFilm() {
+    const [first, last] = this.near;
+    const filmed = `${this.shown?.id} ${this.near}`;
+    if (!this.shown || filmed === this.#filmed) return;
+    this.#filmed = filmed;
+    const frame = (_, k) => still(this.shown, first + ((k + 0.5) * (last - first)) / FILM_FRAMES);
+    this.#film.replaceChildren(...Array.from({ length: FILM_FRAMES }, frame));
   }
 
-  setSpeed(speed) {
-    element.playbackRate = element.defaultPlaybackRate = speed;
-  }
-
-  #aim() {
-    this.#stopsAt = this.#span && this.time < this.#span.end - 2 / this.rate ? this.#span.end : Infinity;
-  }
-
-  #follow() {
-    this.#show();
-    if (this.isPlaying) requestAnimationFrame(() => this.#follow());
-  }
-
-  #show() {
-    if (!this.video) return;
-    if (this.isPlaying && this.time >= this.#stopsAt - 0.5 / this.rate) {
-      this.showFrame(this.#stopsAt - 1 / this.rate);
-    }
-    $("#play").textContent = this.isPlaying ? "Pause" : "Play";
-    $("#clock").textContent = `${clock(this.time, 2)} / ${clock(this.video.duration, 0)}`;
-    this.dispatchEvent(new Event("time"));
-  }
-
-  #say(text, delay = 0) {
+  #showWaiting() {
+    const isWaiting = () => this.video.readyState < this.video.HAVE_CURRENT_DATA + this.playing;
+    const show = () => this.element.classList.toggle("is-waiting", isWaiting());
     clearTimeout(this.#timer);
-    const say = () => Object.assign($("#waiting"), { textContent: text, hidden: !text });
-    this.#timer = setTimeout(say, delay);
+    this.#timer = setTimeout(show, isWaiting() ? WAIT_SHOWN_MS : 0);
   }
 }
 
-export const screen = new Screen();
+export const screen = new Screen($("#player"));

@@ -1,6 +1,6 @@
 // What is being asked, and the list that answers it. The address bar holds the question.
 
-import { marks } from "./marks.js";
+import { isSame, marks } from "./marks.js";
 import { post } from "./server.js";
 
 const PAGE = 24;
@@ -110,7 +110,10 @@ class Search extends EventTarget {
   #asShown(hit) {
     const trimmed = !hit.confirmed && this.hits?.find((old) => old.isTrimmed && isAlike(old, hit));
     const ends = trimmed && { start: trimmed.start, end: trimmed.end, isTrimmed: true };
-    return { ...hit, ...ends, sentence: this.label };
+    // The search also honours marks that were made under other wordings of its sentence.
+    const wordings = marks.all.filter((mark) => hit.confirmed && isSame(mark, { ...hit, sentence: mark.sentence }));
+    const mark = wordings.find((each) => each.sentence === this.label) ?? wordings.find((each) => each.correct);
+    return { ...hit, ...ends, sentence: mark?.sentence ?? this.label };
   }
 
   #restart(view) {

@@ -13,40 +13,65 @@ const refused = new Set(); // Videos whose own file this browser has failed to p
 const once = (target, name) =>
   new Promise((resolve) => target.addEventListener(name, resolve, { once: true }));
 
-/** Plays the file itself, or else what the app encodes. Resolves to the video's frame rate. */
-export async function attach(element, video, signal, onError) {
-  const facts = await get(address("/api/video", { video: video.id }));
-  signal.throwIfAborted();
-  const stream = () => feed(element, video, facts.hasSound, signal, onError);
-  if (!facts.mediaType || refused.has(video.id)) {
-    stream();
-    return facts.rate;
+/** One video's address for the element: its own file, or else what the app encodes. */
+export class Source {
+  rate = null; // Frames a second, once they are known.
+  #url = null;
+  #tried = new AbortController();
+
+  constructor(element, video, onRefusal, onError) {
+    Object.assign(this, { element, video, onRefusal, onError });
   }
-  const native = new AbortController();
-  const fallBack = () => {
-    const { currentTime, paused } = element;
-    native.abort();
-    refused.add(video.id);
-    stream();
-    element.dispatchEvent(new CustomEvent("reattached", { detail: { currentTime, paused } }));
-  };
-  const options = { signal: AbortSignal.any([signal, native.signal]) };
-  element.addEventListener("error", fallBack, options);
-  // Without the picture's codec, some browsers play the sound alone.
-  element.addEventListener("loadedmetadata", () => element.videoWidth || fallBack(), options);
-  element.src = address("/media/file", { video: video.id });
-  return facts.rate;
+
+  /** After a failure, asking again makes a new attempt. */
+  url() {
+    return (this.#url ??= this.#attempt().catch((error) => {
+      this.#url = null;
+      throw error;
+    }));
+  }
+
+  close() {
+    this.#tried.abort();
+    this.#url = null;
+  }
+
+  async #attempt() {
+    const { element, video } = this;
+    const { signal } = (this.#tried = new AbortController());
+    const facts = await get(address("/api/video", { video: video.id }));
+    signal.throwIfAborted();
+    this.rate = facts.rate;
+    if (facts.mediaType && !refused.has(video.id)) {
+      const refuse = () => {
+        refused.add(video.id);
+        this.close();
+        this.onRefusal();
+      };
+      // Without the picture's codec, some browsers play the sound alone.
+      const checkPicture = () => element.videoWidth || element.dispatchEvent(new Event("error"));
+      element.addEventListener("error", refuse, { signal });
+      element.addEventListener("loadedmetadata", checkPicture, { signal });
+      return address("/media/file", { video: video.id });
+    }
+    const type = `video/mp4; codecs="avc1.42c01f${facts.hasSound ? ", mp4a.40.2" : ""}"`;
+    if (!window.MediaSource?.isTypeSupported(type)) throw new Error(UNPLAYABLE);
+    const source = new MediaSource();
+    const url = URL.createObjectURL(source);
+    const fail = (error) => {
+      this.close();
+      this.onError(error.message);
+    };
+    signal.addEventListener("abort", () => URL.revokeObjectURL(url));
+    element.addEventListener("error", () => this.close(), { signal });
+    const open = () => feed(element, video, source, type, signal, fail);
+    source.addEventListener("sourceopen", open, { signal, once: true });
+    return url;
+  }
 }
 
 /** Keeps the stretch around the playhead buffered, wherever that is moved to. */
-async function feed(element, video, hasSound, signal, onError) {
-  const type = `video/mp4; codecs="avc1.42c01f${hasSound ? ", mp4a.40.2" : ""}"`;
-  if (!window.MediaSource?.isTypeSupported(type)) return onError(new Error(UNPLAYABLE));
-  const source = new MediaSource();
-  const url = (element.src = URL.createObjectURL(source));
-  await once(source, "sourceopen");
-  URL.revokeObjectURL(url);
-  if (signal.aborted) return;
+function feed(element, video, source, type, signal, onError) {
   source.duration = video.duration;
   const buffer = source.addSourceBuffer(type);
   let job = null;
@@ -104,6 +129,5 @@ async function feed(element, video, hasSound, signal, onError) {
   };
   element.addEventListener("seeking", checkSoon, { signal });
   element.addEventListener("timeupdate", check, { signal });
-  element.addEventListener("error", () => onError(new Error(UNPLAYABLE)), { signal });
   check();
 }

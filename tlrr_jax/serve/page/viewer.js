@@ -1,8 +1,7 @@
 // The open moment: watching it, moving its ends, and marking it.
 
-import { $, clamp, clock, parseClock, times, toast } from "./elements.js";
+import { $, clamp, fineClock, parseClock, times, toast } from "./elements.js";
 import { marks } from "./marks.js";
-import { Rulers } from "./rulers.js";
 import { screen } from "./screen.js";
 import { isAlike, search } from "./search.js";
 
@@ -17,25 +16,36 @@ class Viewer extends EventTarget {
   moment = null; // With its ends and label as they are now. A whole video has none.
   #saved = null; // The moment as it was before the edit that is under way.
   #isNew = false;
+  #isOpenEnded = false; // A new moment keeps ahead of the playhead until its end is set.
   #verdictToGive = null; // While a name for it is being typed.
+  #lastLabel = "";
   #watched = [];
-  #rulers = new Rulers({
-    seek: (time) => screen.seek(time),
-    drag: (end, time) => this.#move(end, time),
-    drop: () => this.#commit({ reframe: true }),
-  });
 
   constructor() {
     super();
-    screen.addEventListener("time", () => this.#rulers.showTime(screen.time));
+    $("#player").addEventListener("player:span", ({ detail }) => {
+      if (!this.moment) this.add();
+      this.#setEnds(detail);
+    });
+    $("#player").addEventListener("player:time", () => {
+      if (!this.#isOpenEnded || !screen.playing || screen.time < this.moment.end - 1) return;
+      const end = Math.min(screen.time + NEW_SECONDS, screen.duration);
+      if (end > this.moment.end + 0.001) this.#setEnds({ end }, { isOpenEnded: true });
+    });
     search.addEventListener("restart", () => (this.#watched = []));
     for (const end of ["start", "end"]) {
       $(`#${end}`).onchange = ({ target }) => {
         const time = parseClock(target.value);
         if (Number.isNaN(time)) toast("Write a time as 75.5 or 1:15.5.");
-        else this.#move(end, time);
-        this.#commit({ reframe: true });
-        target.value = clock(this.moment[end], 2);
+        else if (end === "end" && time <= this.moment.start) toast("The end must come after the start.");
+        else {
+          // A start beyond the end takes that along, so that the two can be typed in order.
+          const later = end === "start" && time >= this.moment.end && { end: time + NEW_SECONDS };
+          this.#setEnds({ [end]: time, ...later });
+          screen.pause();
+          screen.seek(this.moment[end]);
+        }
+        target.value = fineClock(this.moment[end]);
       };
     }
     $("#label").onchange = () => this.#rename();
@@ -67,23 +77,18 @@ class Viewer extends EventTarget {
     const video = search.videos.get(item.video);
     if (!video) return;
     [this.item, $("#viewer").hidden, $("#title").textContent] = [item, false, item.video];
-    screen.load(video);
+    this.#isOpenEnded = false;
+    screen.open(video, { start: Math.max(item.start ?? 0, 0), end: Math.min(item.end ?? Infinity, video.duration) });
     this.#take(item.start === undefined ? null : asMark(item));
     if (this.moment) this.#watched.push(item);
-    this.replay();
     $("#viewer").focus({ preventScroll: true });
     this.dispatchEvent(new Event("open"));
   }
 
   close() {
-    [this.item, this.moment, $("#viewer").hidden] = [null, null, true];
-    screen.unload();
+    [this.item, this.moment, this.#isOpenEnded, $("#viewer").hidden] = [null, null, false, true];
+    screen.close();
     this.dispatchEvent(new Event("open"));
-  }
-
-  replay() {
-    screen.seek(this.moment?.start ?? 0);
-    screen.play();
   }
 
   step(direction) {
@@ -93,30 +98,22 @@ class Viewer extends EventTarget {
     if (next) this.open(next);
   }
 
-  /** Starts a moment by hand, under the same name as the last one. */
-  add(start = screen.frameStart(screen.time), end = start + NEW_SECONDS) {
-    const { id: video, duration } = screen.video;
-    const sentence = $("#label").value.trim() || search.label;
-    start = toMillisecond(clamp(start, 0, duration - 1 / screen.rate));
-    this.item = { video };
-    this.#take({ video, sentence, start, end: toMillisecond(Math.min(end, duration)) }, { isNew: true });
+  /** Starts a moment by hand. It shows what is searched for, or else what the last one did. */
+  add(start = screen.frameStart) {
+    this.item = { video: this.item.video };
+    this.#take({ ...this.item, sentence: search.label || this.#lastLabel, start, end: start }, true);
+    this.#setEnds({ start, end: start + NEW_SECONDS }, { isOpenEnded: true });
     this.dispatchEvent(new Event("open"));
   }
 
   /** Puts an end on the frame that is showing. Away from the open moment, that starts a new one. */
   setEnd(end) {
-    const time = screen.frameStart(screen.time) + (end === "end" ? 1 / screen.rate : 0);
-    const isInOrder = this.moment && (end === "start" ? time < this.moment.end : time > this.moment.start);
-    if (isInOrder && (this.#isNew || this.#rulers.shows(screen.time))) {
-      this.#move(end, time, { show: false });
-      this.#commit({ reframe: !this.#rulers.shows(time) });
-    } else if (end === "start") this.add(time);
-    else this.add(Math.max(time - NEW_SECONDS, 0), time);
-  }
-
-  nudge(end, seconds) {
-    this.#move(end, this.moment[end] + seconds);
-    this.#commit({ reframe: !this.#rulers.shows(this.moment[end]) });
+    const { moment } = this;
+    const time = screen.frameStart + (end === "end" ? screen.frameSeconds : 0);
+    const isInOrder = moment && (end === "start" ? time < moment.end : time > moment.start);
+    const isNear = screen.near[0] <= screen.time && screen.time <= screen.near[1];
+    if (!isInOrder || !(this.#isNew || isNear)) this.add(end === "start" ? time : time - NEW_SECONDS);
+    this.#setEnds({ [end]: time }, { isOpenEnded: this.#isOpenEnded && end === "start" });
   }
 
   judge(correct) {
@@ -126,13 +123,15 @@ class Viewer extends EventTarget {
       this.draw();
       return $("#label").focus();
     }
-    const [{ mark, moment }, isHit] = [this, search.isSearchView && !this.#isNew];
-    const next = isHit && !mark && this.#nextToJudge();
-    this.#isNew = false;
+    const { mark, moment } = this;
+    const isHit = search.isSearchView && !this.#isNew && !mark;
+    const next = isHit && this.#nextToJudge();
     if (mark?.correct !== correct) marks.change(mark ?? null, asMark(moment, correct));
+    this.#lastLabel = moment.sentence;
     const verdict = `Marked ${correct ? "right" : "wrong"}: ${moment.video}, ${times(moment)}.`;
-    toast(isHit && !mark && !next ? `${verdict} That was the last one.` : verdict);
+    toast(isHit && !next ? `${verdict} That was the last one.` : verdict);
     if (next) this.open(next);
+    else if (this.#isNew) this.#watchOn();
   }
 
   unmark() {
@@ -148,17 +147,16 @@ class Viewer extends EventTarget {
     const label = moment?.sentence || search.label;
     const hits = (search.hits ?? []).filter((hit) => hit.found && isHere(hit));
     const marked = marks.all.filter((each) => isHere(each) && (!label || each.sentence === label));
-    this.#rulers.draw(moment, [
+    screen.drawOthers([
       ...hits.map((hit) => ({ ...hit, kind: "found" })),
       ...marked.map((each) => ({ ...each, kind: each.correct ? "right" : "wrong" })),
     ]);
-    this.#rulers.showTime(screen.time);
     for (const id of ["fields", "verdicts", "alike", "clip"]) $(`#${id}`).hidden = !moment;
     $("#unmark").hidden = !mark;
     $("#right").ariaPressed = mark?.correct === true;
     $("#wrong").ariaPressed = mark?.correct === false;
     $("#hint").textContent = this.#hint();
-    const values = moment && { start: clock(moment.start, 2), end: clock(moment.end, 2), label: moment.sentence };
+    const values = moment && { start: fineClock(moment.start), end: fineClock(moment.end), label: moment.sentence };
     for (const [id, value] of Object.entries(values ?? {})) {
       if (document.activeElement.id !== id) $(`#${id}`).value = value;
     }
@@ -170,13 +168,17 @@ class Viewer extends EventTarget {
     return this.#isNew ? "Set its ends, then mark it Right to save it." : "";
   }
 
-  #take(moment, { isNew = false } = {}) {
+  #take(moment, isNew = false) {
     [this.moment, this.#saved] = [moment, moment && { ...moment }];
-    [this.#isNew, this.#verdictToGive] = [isNew, null];
-    screen.setSpan(isNew ? null : moment); // A new moment's end is yet to be found by watching.
-    this.#rulers.frame(screen.video, moment);
-    if (!moment) $("#label").value = "";
+    [this.#isNew, this.#isOpenEnded, this.#verdictToGive] = [isNew, false, null];
     this.draw();
+  }
+
+  /** After a mark by hand, the video goes on to where the next one may be. */
+  #watchOn() {
+    this.#take(null);
+    screen.setSpan(0, screen.duration);
+    if (screen.time < screen.duration - 1) screen.play();
   }
 
   /** In a ranking, the best hit not seen yet. In time order, the one that follows. */
@@ -187,12 +189,15 @@ class Viewer extends EventTarget {
     return later.find((hit) => !hit.confirmed && isFresh(hit));
   }
 
-  #move(end, time, { show = true } = {}) {
-    const [{ moment }, frame] = [this, 1 / screen.rate];
-    const [least, most] = end === "start" ? [0, moment.end - frame] : [moment.start + frame, screen.video.duration];
-    moment[end] = toMillisecond(clamp(Math.round(time / frame) * frame, least, most));
-    if (show) screen.showFrame(end === "start" ? moment.start : moment.end - frame);
-    this.draw();
+  /** They land on frames, inside the video, and at least a frame apart. */
+  #setEnds({ start = this.moment.start, end = this.moment.end }, { isOpenEnded = false } = {}) {
+    const { frameSeconds: frame, duration } = screen;
+    const onFrame = (time, least, most) => toMillisecond(clamp(Math.round(time / frame) * frame, least, most));
+    this.moment.start = onFrame(start, 0, Math.max(Math.min(end, duration) - frame, 0));
+    this.moment.end = onFrame(end, this.moment.start + frame, duration);
+    this.#isOpenEnded = isOpenEnded;
+    screen.setSpan(this.moment.start, this.moment.end);
+    this.#commit();
   }
 
   #rename() {
@@ -204,15 +209,13 @@ class Viewer extends EventTarget {
   }
 
   /** A mark follows its moment into the file at once. A hit keeps its new ends for exports. */
-  #commit({ reframe = false } = {}) {
+  #commit() {
     const { mark, moment } = this;
     const isChanged = JSON.stringify(moment) !== JSON.stringify(this.#saved);
     const hit = this.among(search.hits ?? []);
     this.#saved = { ...moment };
     if (isChanged && hit && !this.#isNew) Object.assign(hit, { start: moment.start, end: moment.end, isTrimmed: true });
     if (isChanged && mark) marks.change(mark, asMark(moment, mark.correct));
-    if (reframe) this.#rulers.frame(screen.video, moment);
-    screen.setSpan(this.#isNew ? null : moment);
     search.changed();
   }
 }
