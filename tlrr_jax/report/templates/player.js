@@ -15,7 +15,7 @@
 class Player {
   static #running = null;
   #clip = null;
-  #near = [0, 1]; // What the lower bar covers.
+  near = [0, 1]; // The times that the bar around the span covers.
   #seeks = 0; // Tells a seek that a later one has overtaken it.
   #loading = false;
   #ranOut = false; // It stands at the end of the last clip that there is.
@@ -56,12 +56,12 @@ class Player {
     this.#part("mute").onclick = ({ target }) => {
       target.setAttribute("aria-pressed", (this.video.muted = !this.video.muted));
     };
-    this.#part("near").onpointerdown = (event) => this.#drag(event, this.#near);
+    this.#part("near").onpointerdown = (event) => this.#drag(event, this.near);
     this.#part("whole").onpointerdown = (event) => this.#drag(event, [0, this.duration]);
     element.onkeydown = (event) => this.press(event);
     // Tabs in the background get no animation frames.
     this.video.ontimeupdate = this.video.onended = () => this.#follow();
-    this.video.onerror = () => this.#fail("This browser cannot play the clip.");
+    this.video.onerror = () => this.fail("This browser cannot play the clip.");
   }
 
   /** Waits at the span's start, and fetches nothing until it is played. */
@@ -83,7 +83,7 @@ class Player {
 
   setSpan(start, end) {
     const margin = Math.max(2, (end - start) / 2);
-    this.#near = [Math.max(start - margin, 0), Math.min(end + margin, this.duration)];
+    this.near = [Math.max(start - margin, 0), Math.min(end + margin, this.duration)];
     Object.assign(this, { start, end });
     this.#draw();
   }
@@ -141,7 +141,7 @@ class Player {
       if (this.playing) await this.video.play();
     } catch (error) {
       // A pause or another seek aborts `play`.
-      if (turn === this.#seeks && error.name !== "AbortError") this.#fail(error.message);
+      if (turn === this.#seeks && error.name !== "AbortError") this.fail(error.message);
     }
   }
 
@@ -223,7 +223,7 @@ class Player {
     this.#send("span");
   }
 
-  #fail(message) {
+  fail(message) {
     this.pause();
     this.#clip = null; // So that Play tries again.
     this.#part("message").textContent = message;
@@ -234,14 +234,14 @@ class Player {
     this.element.classList.toggle("is-playing", playing);
     this.#part("play").setAttribute("aria-label", playing ? "Pause" : "Play");
     this.#part("clock").textContent = `${Player.clock(time)} / ${Player.clock(duration)}`;
-    for (const [bar, range] of [["near", this.#near], ["whole", [0, duration]]]) {
+    for (const [bar, range] of [["near", this.near], ["whole", [0, duration]]]) {
       this.#place(this.#part(`${bar} > .player-span`), start, end, range);
       this.#place(this.#part(`${bar} > .player-head`), time, time, range);
     }
     for (const [name, value] of Object.entries({ head: time, start, end })) {
       const slider = this.#part(`near > .player-${name}`);
       if (!slider) continue;
-      this.#place(slider, value, value, this.#near);
+      this.#place(slider, value, value, this.near);
       slider.setAttribute("aria-valuemax", duration);
       slider.setAttribute("aria-valuenow", value.toFixed(1));
       slider.setAttribute("aria-valuetext", Player.clock(value));
