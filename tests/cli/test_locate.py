@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tlrr_jax.video import decoding
 from tlrr_jax.video.container import read_timeline
@@ -135,3 +136,26 @@ def test_a_wrong_call_names_its_cause(tlrr, folder, monkeypatch, arguments, caus
     monkeypatch.chdir(folder)
     result = tlrr("locate", *arguments)
     assert result.code == 2 and cause in result.err
+
+
+def test_examples_and_marks_over_an_indexed_folder_that_is_unplugged(tlrr, folder, tmp_path):
+    videos = shutil.copytree(folder, tmp_path / "videos")
+    assert "Indexed 2 videos" in tlrr("index", videos).err
+    videos.rename(tmp_path / "away")
+    Image.new("RGB", (64, 48), (0, 0, 250)).save(tmp_path / "still.png")
+
+    def first(*arguments):
+        return json.loads(tlrr("locate", videos, *arguments, "--json").out)[0]["moments"][0]
+
+    for like, video, span in (
+        (tmp_path / "still.png", "blue", (1, 4)),
+        (f"{folder / '=red.mp4'}@0:04-0:07", "=red", (4, 7)),
+    ):
+        best = first("--like", like)
+        assert best["video"] == video and best["found"]
+        assert (best["start"], best["end"]) == pytest.approx(span, abs=1)
+
+    (tmp_path / "marks.csv").write_text(f"video;start;end;query\nblue.mp4;5,5;7;{RED}\n")
+    shown = tlrr("locate", videos, RED, "--marks", tmp_path / "marks.csv").out.splitlines()
+    assert shown[1].split() == ["blue", "0:05.5", "-", "0:07.0", "confirmed"]
+    assert "after the @" in tlrr("locate", videos, "--like", f"{folder}/blue.mp4@5").err

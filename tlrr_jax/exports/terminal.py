@@ -35,7 +35,9 @@ def _rows(moments: Sequence[Moment], name_videos: bool) -> Iterator[str]:
     for moment, video, time in zip(moments, videos, times, strict=True):
         cells = [video.ljust(video_width)] if name_videos else []
         cells.append(time.rjust(time_width))
-        if moment.confidence is None:
+        if moment.confirmed:
+            cells.append("confirmed")
+        elif moment.confidence is None:
             cells.append(f"score {moment.score:.3f}")
         else:
             cells.append(f"confidence {moment.confidence:.2f}")

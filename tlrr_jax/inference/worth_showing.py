@@ -12,14 +12,16 @@ _LONG_SHOT_SHARE = 0.1
 
 
 def worth_showing(moments: Sequence[Moment]) -> list[Moment]:
-    """The found ones, best first, without long shots and near-repeats of a better one."""
+    """The confirmed ones, then the best found, without long shots and near-repeats."""
     shown: list[Moment] = []
     for moment in sorted(moments, key=lambda moment: -moment.score):
+        if moment.confirmed:
+            continue
         if not moment.found or (shown and _is_less_likely(moment, shown[0], _LONG_SHOT_SHARE)):
             continue
         if not any(_is_poor_repeat(moment, better) for better in shown):
             shown.append(moment)
-    return shown
+    return [moment for moment in moments if moment.confirmed] + shown
 
 
 def closest(moments: Sequence[Moment]) -> Moment | None:

@@ -19,7 +19,7 @@ from tlrr_jax.readers.tables import Row, Table
 from tlrr_jax.records import TEST, TRAIN, VAL, Query
 
 _log = logging.getLogger(__name__)
-_OPTIONAL = ("duration", "split", "correct", "found", "subset", "observationid")
+_OPTIONAL = ("duration", "split", "correct", "found", "fingerprint", "subset", "observationid")
 _OF_A_MOMENT = (*own_rows.REQUIRED, "duration", "split")
 _SUBSETS = {TRAIN, VAL, TEST, "testing", *own_rows.SPLIT_NAMES}
 _LANGUAGE = re.compile(r"\.[a-z]{2,3}(-[A-Za-z]{2,4})?$")  # As in kitchen.en-GB.srt.
@@ -28,6 +28,10 @@ _HOW_TO_MAP = (
     "those in doubt. In a config, the key is data.columns."
 )
 Objects = Sequence[tuple[str, dict[str, Any]]]
+
+
+class NoRowsError(InputError):
+    """The file is well formed, but empty."""
 
 
 @dataclasses.dataclass
@@ -54,7 +58,7 @@ class Reader:
                 raise InputError(f"{path} has more than the limit of {limits.ROWS:,} rows.")
             found = own_rows.read(found, path.stem, self.videos, self.clock_of)
         if not found:
-            raise InputError(f"{path} holds no annotations.")
+            raise NoRowsError(f"{path} holds no annotations.")
         return found
 
     @functools.cached_property
