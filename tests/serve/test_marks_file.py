@@ -17,7 +17,7 @@ DOG = Marked(video="park", sentence="a dog jumps", start=1.234, end=5, correct=T
 class Videos:
     def __init__(self, **fingerprints):
         self._fingerprints = fingerprints or {"park": "f1", "yard": "f2"}
-        self.ids = list(self._fingerprints)
+        self.ids, self.version = list(self._fingerprints), "1"
 
     def id_of(self, name, fingerprint):
         by_content = {value: id_ for id_, value in self._fingerprints.items()}

@@ -64,7 +64,9 @@ def saved(page, app):
     while page.evaluate("import('/marks.js').then(({ marks }) => marks.pending.length)"):
         page.wait_for_timeout(20)
     rows = csv.DictReader(app.marks.read_text("utf-8-sig").splitlines())
-    return [(r["video"], float(r["start"]), float(r["end"]), r["query"], r["correct"]) for r in rows]
+    return [
+        (r["video"], float(r["start"]), float(r["end"]), r["query"], r["correct"]) for r in rows
+    ]
 
 
 def hit(page, video):

@@ -11,15 +11,15 @@ import threading
 import webbrowser
 from pathlib import Path
 
+from tlrr_jax.cli import searching
 from tlrr_jax.encoders import catalog
-from tlrr_jax.video import finding
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("videos", nargs="+", type=Path, help="video files, or folders of videos")
     add("--run", help="a trained run's folder")
-    add("--marks", type=Path, default="marks.csv", metavar="FILE", help="default: marks.csv")
+    add("--marks", type=Path, metavar="FILE", help="a CSV file (default: VIDEOS-marks.csv)")
     add("--encoder", metavar="NAME", help=f"zero-shot default: {catalog.DEFAULT_FRAME_ENCODER}")
     add("--fps", type=float, help="rows a second (default: as the run's features, or 1)")
     add("--port", type=int, help="default: 8517, or a free one if that is taken")
@@ -27,20 +27,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    places = [place.expanduser() for place in args.videos]
-    finding.search(places)  # A wrong folder is named before the slow imports.
-
-    from tlrr_jax.inference.localizer import Localizer
     from tlrr_jax.serve import routes, server
     from tlrr_jax.serve.marks_file import MarksFile
-    from tlrr_jax.serve.searching import Searcher
+    from tlrr_jax.serve.searching import Searcher, name_of
 
-    if args.run:
-        localizer = Localizer.load(args.run, fps=args.fps)
-    else:
-        localizer = Localizer.zero_shot(args.encoder or catalog.DEFAULT_FRAME_ENCODER, fps=args.fps)
-    searcher = Searcher(localizer, places)
-    marks = MarksFile(args.marks, searcher)
+    places = [place.expanduser() for place in args.videos]
+    # Cameras repeat their file names, so two libraries do not share marks unless asked to.
+    path = (args.marks or Path(f"{name_of(places)}-marks.csv")).expanduser()
+    searcher = Searcher(searching.localizer(args.run, args.encoder, args.fps), places, path.parent)
+    marks = MarksFile(path, searcher)
     marks.check()
     listening = server.listen(args.port)
     with listening, server.serving(routes.application(searcher, marks), listening):

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import shutil
 import threading
@@ -26,6 +27,8 @@ _SAME_SECONDS = 0.0015  # Times are saved to the millisecond.
 class Videos(Protocol):
     @property
     def ids(self) -> Sequence[str]: ...
+    @property
+    def version(self) -> str: ...
     def id_of(self, name: str, fingerprint: str) -> str | None: ...
     def fingerprint(self, id_: str) -> str: ...
     def duration(self, id_: str) -> float: ...
@@ -35,20 +38,20 @@ class Videos(Protocol):
 class MarksFile:
     """A change is made to the file as it is now, so other tabs, servers and editors lose nothing.
 
-    Rows about videos that are not in the library stay in the file, and are not given out.
+    Rows about videos that cannot be found stay in the file, and are not given out.
     """
 
     def __init__(self, path: Path, videos: Videos) -> None:
         if path.suffix.lower() not in (".csv", ".tsv"):
             raise InputError(f"Marks are saved as CSV. Name {path.stem}.csv, not {path.name}.")
-        self.path, self._videos = path.expanduser().resolve(), videos
+        self.path, self._videos = path.resolve(), videos
         files.check_writable(self.path)
         self._reader, self._turn = Reader(clock_of=videos.clock), threading.Lock()
         self._known: tuple[str, list[Marked]] = ("", [])
 
     def version(self) -> str:
         """Changes whenever `read` may give other marks."""
-        return digests.of_value([digests.of_bytes(self._bytes()), list(self._videos.ids)])
+        return digests.of_value([digests.of_bytes(self._bytes()), self._videos.version])
 
     def check(self) -> None:
         """Stops unless rows can be added. It needs no video, so it suits a start."""
@@ -138,11 +141,12 @@ class MarksFile:
         """The sheet's marks, as the reader of all annotations understands its file."""
         if not any(sheet.get(line, "start") for line in sheet.lines):
             return []
+        id_of = functools.cache(self._videos.id_of)
         lines = {f"{path}:{line.number}": line for line in sheet.lines}
         rows = []
         for query in dataclasses.replace(self._reader, videos=self._videos.ids)(path):
             line, (start, end) = lines[query.where], query.spans[0]
-            if video := self._videos.id_of(query.video, sheet.get(line, "fingerprint")):
+            if video := id_of(query.video, query.fingerprint):
                 said = {"sentence": query.sentence, "correct": query.correct}
                 rows.append((line, Marked(video=video, start=start, end=end, **said)))
         return rows

@@ -81,7 +81,8 @@ class _App:
 
     def marks(self) -> dict[str, Any]:
         version = self._marks.version()  # First: if the file changes now, the page asks again.
-        marks = [mark.model_dump(exclude={"cells"}) for mark in self._marks.read()]
+        here = (mark for mark in self._marks.read() if mark.video in self._searcher.durations)
+        marks = [mark.model_dump(exclude={"cells"}) for mark in here]
         return {"version": version, "marks": marks}
 
     def change_mark(self, change: messages.Change) -> dict[str, Any]:

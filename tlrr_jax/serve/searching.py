@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import logging
+import os
 import tempfile
 import threading
 from collections.abc import Sequence
@@ -11,11 +12,10 @@ from typing import Any
 
 from tlrr_jax import digests
 from tlrr_jax.errors import InputError
-from tlrr_jax.inference.answers import Example, Mark, Moment
+from tlrr_jax.inference.answers import Example, Mark, Moment, Video
 from tlrr_jax.inference.library.index import Index
 from tlrr_jax.inference.localizer import Localizer
 from tlrr_jax.inference.worth_showing import worth_showing
-from tlrr_jax.readers import names
 from tlrr_jax.readers.annotations import timecode
 from tlrr_jax.serve.messages import Marked, Picture, Question, Stretch
 from tlrr_jax.video import container
@@ -29,12 +29,24 @@ class NoSuchVideoError(InputError):
     pass
 
 
-class Searcher:
-    """Answers from the videos that are indexed so far, while `follow` indexes the rest."""
+def name_of(places: Sequence[Path]) -> str:
+    """That of the one file or folder, or else of the folder that holds them all."""
+    common = Path(os.path.commonpath([place.resolve() for place in places]))
+    return (common.stem if common.is_file() else common.name) or "videos"
 
-    def __init__(self, localizer: Localizer, places: Sequence[Path]) -> None:
+
+class Searcher:
+    """Answers from the videos that are indexed so far, while `follow` indexes the rest.
+
+    Args:
+        marks_folder: where the marks file lies, which may name videos beside it.
+    """
+
+    def __init__(self, localizer: Localizer, places: Sequence[Path], marks_folder: Path) -> None:
         self._localizer, self._index = localizer, Index(localizer.extractor, places)
-        self.name = ", ".join(place.resolve().name for place in places[:3])
+        self._name, self._marks_folder = name_of(places), marks_folder
+        # Marked videos outside the library. They teach the search, and are never served.
+        self._elsewhere: dict[str, Video] = {}
         self._pictures = collections.OrderedDict[str, Example]()
         self._asking, self._wanted = threading.Lock(), threading.Event()
         self._wanted.set()
@@ -66,8 +78,8 @@ class Searcher:
     def status(self) -> dict[str, Any]:
         progress = self._index.progress
         return {
-            "name": self.name,
-            "libraryVersion": digests.of_value([(id_, self.fingerprint(id_)) for id_ in self.ids]),
+            "name": self._name,
+            "libraryVersion": self.version,
             "isIndexing": self._wanted.is_set(),
             "isWarm": self._is_warm,
             "done": progress.done,
@@ -76,6 +88,11 @@ class Searcher:
             "skipped": self._index.skipped,
             "fault": self._fault,
         }
+
+    @property
+    def version(self) -> str:
+        """Changes whenever the videos that can be searched do."""
+        return digests.of_value([(id_, self._index.fingerprint(id_)) for id_ in self.ids])
 
     @property
     def ids(self) -> Sequence[str]:
@@ -95,8 +112,10 @@ class Searcher:
         return self._index.fingerprint(self._known(id_))
 
     def id_of(self, name: str, fingerprint: str) -> str | None:
-        by_content = {self.fingerprint(id_): id_ for id_ in self.ids}
-        return by_content.get(fingerprint) or names.Finder(self.ids)(name)
+        video = self._index.find(name, fingerprint, self._marks_folder)
+        if video and video.id not in self.durations:
+            self._elsewhere[video.id] = video
+        return video.id if video else None
 
     def clock(self, name: str) -> timecode.Clock:
         return container.read_timecode(self.path(self.id_of(name, "") or name))
@@ -126,18 +145,13 @@ class Searcher:
         if not len(videos.ids):
             return []
         # A name says what an example's marks are called, and is not itself searched for.
-        asked_as = {} if sentence else {question.name: ""}
-        marks = [
-            Mark(
-                videos.named(m.video),
-                asked_as.get(m.sentence, m.sentence),
-                m.start,
-                m.end,
-                m.correct,
-            )
-            for m in marked
-            if m.video in videos.durations and max(m.start, 0) < min(m.end, self.duration(m.video))
-        ]
+        asked_as, marks = {} if sentence else {question.name: ""}, []
+        for row in marked:
+            is_here = row.video in videos.durations
+            video = videos.named(row.video) if is_here else self._elsewhere.get(row.video)
+            if video and max(row.start, 0) < min(row.end, video.duration):
+                words = asked_as.get(row.sentence, row.sentence)
+                marks.append(Mark(video, words, row.start, row.end, row.correct).checked())
         like = list(map(self._example, question.like))
         with self._asking:
             if question.every:
@@ -147,12 +161,10 @@ class Searcher:
             [moments] = self._localizer.locate_all(
                 videos, [sentence], question.top, like=like, marks=marks
             )
-        answers = worth_showing(moments)
-        others = [dataclasses.replace(moment, found=False) for moment in moments]
-        shown = [moment for moment in moments if moment.confirmed]
-        for moment in [*answers, *others]:
+        shown = worth_showing(moments)
+        for moment in moments:
             if not any(_overlap(moment, better) for better in shown):
-                shown.append(moment)
+                shown.append(dataclasses.replace(moment, found=False))
         return shown
 
     def _warm_up(self) -> None:
@@ -169,7 +181,7 @@ class Searcher:
     def _example(self, given: Picture | Stretch) -> Example:
         if isinstance(given, Stretch):
             video = self._index.videos.named(self._known(given.video))
-            return Example(video, given.start, min(given.end, video.duration))
+            return Example(video, given.start, given.end).checked()
         if given.picture not in self._pictures:
             raise InputError("The app no longer has that picture. Remove it, and drop it again.")
         return self._pictures[given.picture]
