@@ -43,7 +43,7 @@ class Question(_Message):
     name: Text = ""  # Without a sentence, the one under which this search's marks are saved.
     every: bool = False
     join: Seconds = 0.0
-    top: int = 24
+    top: int = 12
 
 
 class Marked(OfVideo):

@@ -12,7 +12,7 @@ from typing import Any
 
 from tlrr_jax import digests
 from tlrr_jax.errors import InputError
-from tlrr_jax.inference.answers import Example, Mark, Moment, Video
+from tlrr_jax.inference.answers import MOST_MOMENTS, Example, Mark, Moment, Video
 from tlrr_jax.inference.library.index import Index
 from tlrr_jax.inference.localizer import Localizer
 from tlrr_jax.inference.worth_showing import worth_showing
@@ -22,7 +22,9 @@ from tlrr_jax.video import container
 
 _log = logging.getLogger(__name__)
 _PICTURES_KEPT = 256
-_WARM_UP = "a person walks"
+_WARM_UP = "a person walks along a street"
+# Longer rankings are tried, at more cost, until this share of the moments asked for is there.
+_DEPTHS, _ENOUGH = (1, 4, 16), 2 / 3
 
 
 class NoSuchVideoError(InputError):
@@ -158,19 +160,25 @@ class Searcher:
                 return self._localizer.find_all_of(
                     videos, [sentence], join=question.join, like=like, marks=marks
                 )[0]
-            [moments] = self._localizer.locate_all(
-                videos, [sentence], question.top, like=like, marks=marks
-            )
-        shown = worth_showing(moments)
-        for moment in moments:
-            if not any(_overlap(moment, better) for better in shown):
-                shown.append(dataclasses.replace(moment, found=False))
-        return shown
+            # In short videos, a ranking is mostly the same few moments with other ends.
+            for depth in _DEPTHS:
+                top = min(depth * question.top, MOST_MOMENTS)
+                [ranked] = self._localizer.locate_all(
+                    videos, [sentence], top, like=like, marks=marks
+                )
+                others = _distinct([moment for moment in ranked if not moment.confirmed])
+                if len(others) >= _ENOUGH * question.top or len(ranked) < top:
+                    break
+        return [moment for moment in ranked if moment.confirmed] + others[: question.top]
 
     def _warm_up(self) -> None:
         """Loads and compiles what a search needs, while the user is still typing."""
-        if len(self.ids) and not self._is_warm:
+        if self.ids and not self._is_warm:
             self.search(Question(sentence=_WARM_UP), [])
+            embed = self._localizer.run.embed
+            with self._asking:
+                for name in embed.revisions:  # The sentence may have come from the cache.
+                    embed.encode(name, [_WARM_UP])
             self._is_warm = True
 
     def _known(self, id_: str) -> str:
@@ -185,6 +193,15 @@ class Searcher:
         if given.picture not in self._pictures:
             raise InputError("The app no longer has that picture. Remove it, and drop it again.")
         return self._pictures[given.picture]
+
+
+def _distinct(ranked: Sequence[Moment]) -> list[Moment]:
+    """Those that `locate` would print, and then as not found the rest, all without repeats."""
+    kept: list[Moment] = []
+    for moment in worth_showing(ranked) + [dataclasses.replace(m, found=False) for m in ranked]:
+        if not any(_overlap(moment, better) for better in kept):
+            kept.append(moment)
+    return kept
 
 
 def _overlap(moment: Moment, other: Moment) -> bool:

@@ -71,6 +71,7 @@ const WHILE_WATCHING = [
   ["f", "F", "Find more like this", "alike", moreLikeThis],
   ["Escape", "Esc", "Close the player", "close", close],
   [null, null, null, "clip", saveClip],
+  [null, null, null, "undo-here", () => reverse("undo")], // On a phone, the player covers the other.
 ];
 
 for (const [, written, meaning, button, deed] of [...ANYWHERE, ...WHILE_WATCHING]) {

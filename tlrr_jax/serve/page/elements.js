@@ -44,8 +44,10 @@ export function roughly(seconds) {
 
 let toastTimer;
 
+/** One that ends in "…" tells of work under way, and stays until the next. */
 export function toast(text) {
   $("#toast").textContent = text;
   clearTimeout(toastTimer);
+  if (text.endsWith("…")) return;
   toastTimer = setTimeout(() => ($("#toast").textContent = ""), 1500 + 50 * text.length);
 }

@@ -39,7 +39,7 @@ function draw() {
   for (const tab of document.querySelectorAll("[data-view]")) tab.ariaPressed = tab.dataset.view === search.view;
   $("#joining").hidden = search.view !== "every";
   $("#refresh").hidden = search.view !== "videos";
-  $("#undo").disabled = !marks.done.length;
+  $("#undo").disabled = $("#undo-here").disabled = !marks.done.length;
   $("#mark-count").textContent = marks.all.length || "";
   const newer = search.hits && search.searched ? search.videos.size - search.searched : 0;
   $("#newer").hidden = newer <= 0 || search.isBusy;

@@ -3,10 +3,10 @@
 import { isSame, marks } from "./marks.js";
 import { post } from "./server.js";
 
-const PAGE = 24;
+const PAGE = 12;
 const SEARCHES = ["best", "every"];
 
-const overlap = (a, b) => Math.min(a.end, b.end) - Math.max(a.start, b.start);
+export const overlap = (a, b) => Math.min(a.end, b.end) - Math.max(a.start, b.start);
 
 /** Whether two moments are much the same stretch of one video. */
 export const isAlike = (a, b) =>

@@ -3,7 +3,7 @@
 import { $, clamp, fineClock, parseClock, times, toast } from "./elements.js";
 import { marks } from "./marks.js";
 import { screen } from "./screen.js";
-import { isAlike, search } from "./search.js";
+import { isAlike, overlap, search } from "./search.js";
 
 const NEW_SECONDS = 3;
 
@@ -66,10 +66,11 @@ class Viewer extends EventTarget {
     if (!this.item) return undefined;
     const own = items.filter(({ video }) => video === this.item.video);
     const named = own.filter((item) => this.moment && item.sentence === this.moment.sentence);
+    const shared = (item) => overlap(item, this.moment);
     return (
       own.find((item) => item === this.item || item.start === undefined) ??
       named.find((item) => item.start === this.moment.start && item.end === this.moment.end) ??
-      named.find((item) => isAlike(item, this.moment))
+      named.filter((item) => isAlike(item, this.moment)).sort((a, b) => shared(b) - shared(a))[0]
     );
   }
 
