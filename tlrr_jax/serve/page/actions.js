@@ -21,8 +21,7 @@ function reverse(how) {
 
 function shuttle() {
   screen.speed = screen.playing ? Math.min(2 * screen.speed, FASTEST) : 1;
-  if (!screen.playing) screen.stepFrames(2); // Past the moment's end, where Space would start again.
-  screen.play();
+  screen.playOn();
 }
 
 function close() {

@@ -9,17 +9,14 @@ import { viewer } from "./viewer.js";
 const MOST_CARDS = 240; // At a time, so that thousands of occurrences draw quickly.
 
 let room = MOST_CARDS;
-let stills = new Map(); // Reused between drawings, so that nothing flickers.
-let earlierStills = new Map();
-let cards = new Map();
+let cards = new Map(); // By item.
+let spares = new Map(); // The cards of the last drawing by what they show, so that nothing flickers.
+let isPressed = false; // A card that is moved between press and release would get no click.
 
 search.addEventListener("restart", () => (room = MOST_CARDS));
-
-function stillOf(video, time) {
-  let key = `${video.id} ${video.fingerprint} ${time}`;
-  while (stills.has(key)) key += "+";
-  const earlier = earlierStills.get(key);
-  return stills.set(key, earlier?.src ? earlier : still(video, time)).get(key);
+$("#list").onpointerdown = ({ button }) => (isPressed = !button);
+for (const name of ["pointerup", "pointercancel"]) {
+  addEventListener(name, () => isPressed && setTimeout(() => ((isPressed = false), drawList())));
 }
 
 function badge(item) {
@@ -33,21 +30,28 @@ function badge(item) {
   return make("span.badge", { title }, `${Math.round(100 * item.confidence)}%`);
 }
 
-function card(item) {
-  const video = search.videos.get(item.video);
-  if (!video) return null;
+function newCard(item, video) {
   const isWhole = item.start === undefined;
   const middle = isWhole ? video.duration / 2 : Math.max((item.start + item.end) / 2, 0);
-  const button = make(
+  return make(
     "button.hit",
-    { onclick: () => viewer.open(item) },
-    make("span.picture", {}, stillOf(video, middle), badge(item)),
+    {},
+    make("span.picture", {}, still(video, middle), make("span")),
     !isWhole && make("span.where", {}, place(make("i"), item, video.duration)),
     make("span.name", { title: item.video }, item.video),
     make("span.note", {}, isWhole ? clock(video.duration) : times(item)),
-    item.line && make("q.note", {}, item.line),
+    item.line && make("q.note", { title: item.line }, item.line),
   );
-  cards.set(item, button);
+}
+
+function card(item) {
+  const video = search.videos.get(item.video);
+  if (!video) return null;
+  const shows = JSON.stringify([video.id, video.fingerprint, item.start, item.end, item.line]);
+  const button = spares.get(shows) ?? newCard(item, video);
+  spares.delete(shows);
+  button.querySelector(".picture > span").replaceChildren(badge(item) ?? "");
+  cards.set(item, Object.assign(button, { shows, onclick: () => viewer.open(item) }));
   return button;
 }
 
@@ -150,10 +154,11 @@ function unanswered() {
 }
 
 export function drawList() {
-  if (!search.status) return;
+  if (!search.status || isPressed) return;
   const hadFocus = $("#list").contains(document.activeElement);
   const focused = [...cards.values()].indexOf(document.activeElement);
-  [earlierStills, stills, cards] = [stills, new Map(), new Map()];
+  const [isUnfolded, scrolled] = [$("#list details")?.open, $("#list .totals")?.scrollTop];
+  [spares, cards] = [new Map(Array.from(cards.values(), (each) => [each.shows, each])), new Map()];
   const { items, view } = search;
   const standIn = search.isSearchView && unanswered();
   const { summary = "", parts } = standIn
@@ -163,6 +168,8 @@ export function drawList() {
     parts.push(button("Show more", () => ((room += MOST_CARDS), drawList())));
   }
   $("#list").replaceChildren(...parts.filter(Boolean));
+  $("#list details")?.toggleAttribute("open", Boolean(isUnfolded));
+  $("#list .totals")?.scrollTo(0, scrolled ?? 0);
   $("#list").ariaBusy = search.isBusy;
   $("#summary").textContent = summary || (search.isBusy ? "Searching…" : "");
   showCurrent();

@@ -7,6 +7,7 @@ import { Source } from "./source.js";
 
 const USUAL_RATE = 25;
 const FILM_FRAMES = 7;
+const STILL_AT_END = 0.04; // Seconds before its end from which the player starts a span again.
 const WAIT_SHOWN_MS = 300;
 
 class Screen extends Player {
@@ -24,6 +25,7 @@ class Screen extends Player {
     $(".player-mute").before($("#speed"));
     $("#speed").onchange = ({ target }) => (this.speed = Number(target.value));
     element.addEventListener("player:time", () => this.#drawFilm());
+    this.video.addEventListener("pause", () => this.shown && this.time === this.end && this.seek(this.end));
     for (const name of ["loadstart", "waiting", "seeking", "playing", "canplay", "seeked", "error"]) {
       this.video.addEventListener(name, () => this.#showWaiting());
     }
@@ -48,7 +50,7 @@ class Screen extends Player {
 
   /** Plays a span of a library video from its start. */
   open(video, { start, end }) {
-    if (video === this.shown) this.setSpan(start, end);
+    if (video.id === this.shown?.id && video.fingerprint === this.shown.fingerprint) this.setSpan(start, end);
     else {
       this.close();
       // Where the browser turns out not to play the file, the next try gets it encoded.
@@ -66,6 +68,18 @@ class Screen extends Player {
     this.#source?.close();
     this.shown = null;
     this.pause();
+  }
+
+  /** At rest on the span's end it shows the last frame, and not the next shot's first. */
+  seek(time) {
+    const isAtEnd = !this.playing && time === this.end;
+    return super.seek(isAtEnd ? time - Math.min(0.75 * this.frameSeconds, STILL_AT_END) : time);
+  }
+
+  /** Unlike `play`, it goes on past the span's end. */
+  playOn() {
+    if (Math.abs(this.time - this.end) <= 2 * STILL_AT_END) super.seek(this.end + 2 * STILL_AT_END);
+    this.play();
   }
 
   /** Lands a little inside the frame. Asked for its very start, a browser may round down. */

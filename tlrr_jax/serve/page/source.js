@@ -77,6 +77,7 @@ function feed(element, video, source, type, signal, onError) {
   let job = null;
   let queue = Promise.resolve();
   let timer;
+  let isAwaited = false; // The playhead stands where nothing is buffered yet.
 
   const ranges = () =>
     Array.from(buffer.buffered, (_, k) => [buffer.buffered.start(k), buffer.buffered.end(k)]);
@@ -90,6 +91,11 @@ function feed(element, video, source, type, signal, onError) {
     for (let piece; !(piece = await reader.read()).done; ) {
       buffer.appendBuffer(piece.value);
       await once(buffer, "updateend");
+      const { currentTime, paused, seeking } = element;
+      if (!isAwaited || !(heldFrom(currentTime) > currentTime)) continue;
+      isAwaited = false;
+      // Firefox makes do with a frame from up to half a second later, until it is asked again.
+      if (paused && !seeking) element.currentTime = currentTime;
     }
   }
 
@@ -97,6 +103,7 @@ function feed(element, video, source, type, signal, onError) {
     if (signal.aborted) return;
     const time = Math.min(element.currentTime, video.duration - 2 * NEAR);
     const held = heldFrom(time);
+    isAwaited ||= held === undefined;
     if (job && held >= job.start - NEAR) return;
     if (job && job.start <= time && time <= (heldFrom(job.start) ?? job.start) + 2) return;
     if (held >= video.duration - NEAR) {
