@@ -4,8 +4,10 @@ import functools
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from benchmarks import made_up
+from tests.video.subtitled import write_subtitles
 from tlrr_jax import cli
 from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.data_prep import datasets, splitting
@@ -23,6 +25,11 @@ def succeed(*words):
 def write_videos(_):
     for seed, (name, seconds) in enumerate(VIDEOS.items()):
         made_up.write_video(Path(f"videos/{name}.mp4"), seconds, seed)
+
+
+def write_talks(folder):
+    made_up.write_video(folder / "monday.mp4", 4, seed=0)
+    write_subtitles(folder / "monday.srt", (1, 3, "The office will move to Lisbon in March."))
 
 
 def write_moments(path, videos=VIDEOS, seed=0):
@@ -75,7 +82,10 @@ def write_2dtan(_):
 
 MAKERS = {
     **dict.fromkeys(["videos", "videos/"], write_videos),
+    "talks/": write_talks,
     "kitchen.mp4": lambda path: made_up.write_video(path, 4, seed=0),
+    "still.jpg": lambda path: Image.new("RGB", (64, 48), "red").save(path),
+    "marks.csv": lambda path: path.write_text("video,start,end,query\nhall,1,2,a dog jumps\n"),
     "sentences.txt": lambda path: path.write_text("a dog jumps\nsomeone sits down\n"),
     **dict.fromkeys(["moments.csv", "moments.xlsx", "TRUTH"], write_moments),
     "more.csv": functools.partial(write_moments, seed=1),
