@@ -60,6 +60,7 @@ def library(colour_video, tmp_path_factory):
     colour_video(folder / "red.mp4", (255, 0, 0), 4, 7)
     colour_video(folder / "<img src=x>.avi", (255, 0, 0), 1, 4, codec="mpeg4")
     record(folder / "clock.ts", clock=600, codec="mpeg2video", sound="mp2")
+    (folder / "clock.srt").write_text("1\n00:00:02,000 --> 00:00:04,000\nMind the <b>gap</b>\n")
     (folder / "broken.mp4").write_text("not a video")
     colour_video(folder.parent / "outside.mp4", (0, 0, 255), 1, 4)
     return folder

@@ -29,7 +29,8 @@ IS_AT = """([least, most]) => {
 @pytest.fixture
 def open_tab(browser, app):  # noqa: F811
     """No tab may raise an error, break its policy, or ask for anything from elsewhere."""
-    context, faults = browser.new_context(viewport={"width": 1280, "height": 800}), []
+    size, faults = {"width": 860, "height": 640}, []
+    context = browser.new_context(viewport=size, reduced_motion="reduce")
     context.set_default_timeout(60_000)
     context.on("weberror", lambda error: faults.append(error.error))
     context.on("console", lambda said: "Failed to load" in said.text or faults.append(said.text))
@@ -177,3 +178,11 @@ def test_no_mark_is_lost_to_an_outage_or_another_tab(open_tab, app):
     assert {row[0] for row in saved(page, app)} == {"red", ODD}
     expect(other.locator("#mark-count")).to_have_text("2")
     expect(page.locator("#unsaved")).to_be_hidden()
+
+
+def test_what_is_said_is_quoted_and_counted_apart(open_tab):
+    page = open_tab('?q="mind the gap"&view=every')
+    expect(page.locator(".hit q")).to_have_text("Mind the gap")
+    expect(page.locator("#summary")).to_have_text(re.compile("^0 occurrences.*Said 1 time$"))
+    page.select_option("#only", "seen")
+    expect(page.locator("#summary")).to_have_text(re.compile("3 videos$"))

@@ -7,6 +7,7 @@ It can be used while new videos are indexed. Only this machine can reach it. Ctr
 """
 
 import argparse
+import logging
 import threading
 import webbrowser
 from pathlib import Path
@@ -37,6 +38,7 @@ def run(args: argparse.Namespace) -> None:
     searcher = Searcher(searching.localizer(args.run, args.encoder, args.fps), places, path.parent)
     marks = MarksFile(path, searcher)
     marks.check()
+    logging.getLogger("tlrr_jax.exports").setLevel(logging.WARNING)  # They name scratch files.
     listening = server.listen(args.port)
     with listening, server.serving(routes.application(searcher, marks), listening):
         address = server.address(listening)

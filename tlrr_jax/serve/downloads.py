@@ -5,7 +5,6 @@ import re
 import tempfile
 import zipfile
 from collections import defaultdict
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from tlrr_jax.inference.answers import Answer, Moment
 from tlrr_jax.outputs import Outputs
 from tlrr_jax.serve.messages import Export, Stretch
 from tlrr_jax.serve.playback import Playable
+from tlrr_jax.serve.searching import Searcher
 
 _FORMATS = (*(suffix[1:] for suffix in writing.SUFFIXES), "totals")
 
@@ -24,7 +24,7 @@ class Download(NamedTuple):
     data: bytes
 
 
-def export(asked: Export, videos: Mapping[str, Playable], *, calibrated: bool) -> Download:
+def export(asked: Export, library: Searcher) -> Download:
     """A format that takes several files, such as subtitles for several videos, comes zipped."""
     if asked.format not in _FORMATS:
         raise unknown("format", asked.format, _FORMATS)
@@ -32,15 +32,18 @@ def export(asked: Export, videos: Mapping[str, Playable], *, calibrated: bool) -
     for listed in asked.moments:
         by_sentence[listed.sentence].append(Moment(**listed.model_dump(exclude={"sentence"})))
     answers = [Answer(*pair) for pair in (by_sentence or {asked.name: []}).items()]
-    stem = _stem(asked.name)
+    stem, paths = _stem(asked.name), {m.video: library.path(m.video) for m in asked.moments}
     if asked.format == "totals":
-        durations = {id_: video.duration for id_, video in videos.items()}
-        return Download(f"{stem}-totals.csv", totals.as_csv(answers, durations).encode())
+        # A list without lines, such as one of marks, does not tell how often anything was said.
+        has_lines = any(moment.line for moment in asked.moments)
+        table = totals.as_csv(answers, library.durations, library.subtitled if has_lines else None)
+        return Download(f"{stem}-totals.csv", table.encode())
 
-    paths = {moment.video: videos[moment.video].path for moment in asked.moments}
     with tempfile.TemporaryDirectory() as folder:
         path, outputs = Path(folder, f"{stem}.{asked.format}"), Outputs("serve")
-        written = writing.write(answers, paths, path, outputs, pad=asked.pad, calibrated=calibrated)
+        written = writing.write(
+            answers, paths, path, outputs, pad=asked.pad, calibrated=library.calibrated
+        )
         if len(written) == 1:
             return Download(written[0].name, written[0].read_bytes())
         with zipfile.ZipFile(archive := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as zipped:

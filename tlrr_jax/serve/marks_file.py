@@ -6,7 +6,7 @@ import functools
 import os
 import shutil
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -48,6 +48,7 @@ class MarksFile:
         files.check_writable(self.path)
         self._reader, self._turn = Reader(clock_of=videos.clock), threading.Lock()
         self._known: tuple[str, list[Marked]] = ("", [])
+        self._found: tuple[str, Callable[[str, str], str | None]] = ("", videos.id_of)
 
     def version(self) -> str:
         """Changes whenever `read` may give other marks."""
@@ -141,14 +142,22 @@ class MarksFile:
         """The sheet's marks, as the reader of all annotations understands its file."""
         if not any(sheet.get(line, "start") for line in sheet.lines):
             return []
-        id_of = functools.cache(self._videos.id_of)
+        if (version := self._videos.version) != self._found[0]:
+            self._found = version, functools.cache(self._videos.id_of)
+        id_of = self._found[1]
         lines = {f"{path}:{line.number}": line for line in sheet.lines}
         rows = []
         for query in dataclasses.replace(self._reader, videos=self._videos.ids)(path):
             line, (start, end) = lines[query.where], query.spans[0]
             if video := id_of(query.video, query.fingerprint):
-                said = {"sentence": query.sentence, "correct": query.correct}
-                rows.append((line, Marked(video=video, start=start, end=end, **said)))
+                mark = Marked(
+                    video=video,
+                    sentence=query.sentence,
+                    start=start,
+                    end=end,
+                    correct=query.correct,
+                )
+                rows.append((line, mark))
         return rows
 
     @contextlib.contextmanager

@@ -41,6 +41,7 @@ class Question(_Message):
     sentence: Text = ""
     like: Annotated[list[Picture | Stretch], Field(max_length=32)] = []
     name: Text = ""  # Without a sentence, the one under which this search's marks are saved.
+    only: Text = ""  # "seen" or "said", if not both.
     every: bool = False
     join: Seconds = 0.0
     top: int = 12

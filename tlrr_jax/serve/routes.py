@@ -92,9 +92,7 @@ class _App:
         return {"was": was and was.model_dump()} | self.marks()
 
     def export(self, asked: messages.Export) -> Response:
-        ids = [*self._searcher.ids, *(moment.video for moment in asked.moments)]
-        videos = {id_: self._playable(messages.OfVideo(video=id_)) for id_ in dict.fromkeys(ids)}
-        return _attachment(downloads.export(asked, videos, calibrated=self._searcher.calibrated))
+        return _attachment(downloads.export(asked, self._searcher))
 
     def clip(self, asked: messages.Stretch) -> Response:
         return _attachment(downloads.clip(asked, self._playable(asked)))

@@ -6,7 +6,7 @@ import logging
 import os
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from tlrr_jax.errors import InputError
 from tlrr_jax.inference.answers import MOST_MOMENTS, Example, Mark, Moment, Video
 from tlrr_jax.inference.library.index import Index
 from tlrr_jax.inference.localizer import Localizer
+from tlrr_jax.inference.teaching.lessons import gist
 from tlrr_jax.inference.worth_showing import worth_showing
 from tlrr_jax.readers.annotations import timecode
 from tlrr_jax.serve.messages import Marked, Picture, Question, Stretch
@@ -83,6 +84,7 @@ class Searcher:
             "name": self._name,
             "libraryVersion": self.version,
             "isIndexing": self._wanted.is_set(),
+            "hasSubtitles": bool(self.subtitled),
             "isWarm": self._is_warm,
             "done": progress.done,
             "total": progress.total,
@@ -103,6 +105,10 @@ class Searcher:
     @property
     def durations(self) -> dict[str, float]:
         return self._index.videos.durations
+
+    @property
+    def subtitled(self) -> Sequence[str]:
+        return self._index.videos.transcripts.ids
 
     def duration(self, id_: str) -> float:
         return self.durations[self._known(id_)]
@@ -146,26 +152,18 @@ class Searcher:
             raise InputError("Give a sentence or an example to look for.")
         if not len(videos.ids):
             return []
-        # A name says what an example's marks are called, and is not itself searched for.
-        asked_as, marks = {} if sentence else {question.name: ""}, []
-        for row in marked:
-            is_here = row.video in videos.durations
-            video = videos.named(row.video) if is_here else self._elsewhere.get(row.video)
-            if video and max(row.start, 0) < min(row.end, video.duration):
-                words = asked_as.get(row.sentence, row.sentence)
-                marks.append(Mark(video, words, row.start, row.end, row.correct).checked())
+        marks = list(self._marks_about(sentence or question.name, marked))
+        if not sentence:  # A name says what the marks are called, and is not itself searched for.
+            marks = [mark._replace(sentence="") for mark in marks if mark.sentence == question.name]
         like = list(map(self._example, question.like))
+        how: dict[str, Any] = {"like": like, "marks": marks, "only": question.only or None}
         with self._asking:
             if question.every:
-                return self._localizer.find_all_of(
-                    videos, [sentence], join=question.join, like=like, marks=marks
-                )[0]
+                return self._localizer.find_all_of(videos, [sentence], join=question.join, **how)[0]
             # In short videos, a ranking is mostly the same few moments with other ends.
             for depth in _DEPTHS:
                 top = min(depth * question.top, MOST_MOMENTS)
-                [ranked] = self._localizer.locate_all(
-                    videos, [sentence], top, like=like, marks=marks
-                )
+                [ranked] = self._localizer.locate_all(videos, [sentence], top, **how)
                 others = _distinct([moment for moment in ranked if not moment.confirmed])
                 if len(others) >= _ENOUGH * question.top or len(ranked) < top:
                     break
@@ -180,6 +178,16 @@ class Searcher:
                 for name in embed.revisions:  # The sentence may have come from the cache.
                     embed.encode(name, [_WARM_UP])
             self._is_warm = True
+
+    def _marks_about(self, sentence: str, marked: Sequence[Marked]) -> Iterator[Mark]:
+        """Marks with other words cannot bear on it, and their videos need not be loaded."""
+        videos, words = self._index.videos, set(gist(sentence))
+        for row in marked:
+            if words.issuperset(gist(row.sentence)):
+                is_here = row.video in videos.durations
+                video = videos.named(row.video) if is_here else self._elsewhere.get(row.video)
+                if video and max(row.start, 0) < min(row.end, video.duration):
+                    yield Mark(video, row.sentence, row.start, row.end, row.correct).checked()
 
     def _known(self, id_: str) -> str:
         if id_ not in self.durations:
@@ -208,4 +216,5 @@ def _overlap(moment: Moment, other: Moment) -> bool:
     """Whether someone who has watched the other would see little that is new."""
     shared = min(moment.end, other.end) - max(moment.start, other.start)
     shorter = min(moment.end - moment.start, other.end - other.start)
-    return moment.video == other.video and shared > shorter / 2
+    is_one_kind = (moment.line is None) == (other.line is None)
+    return moment.video == other.video and is_one_kind and shared > shorter / 2

@@ -32,7 +32,7 @@ function close() {
 function moreLikeThis() {
   if (!viewer.moment) return;
   const { video, start, end } = viewer.moment;
-  search.ask({ sentence: "", name: "", like: [{ video, start, end }] }, "best");
+  search.ask({ sentence: "", name: "", only: "", like: [{ video, start, end }] }, "best");
 }
 
 async function saveClip() {
@@ -45,7 +45,13 @@ async function saveClip() {
 const ANYWHERE = [
   ["/", "/", "Go to the search box", null, () => ($("#sentence").focus(), $("#sentence").select())],
   ["ArrowDown", "↓", "Open the next result", "next", () => viewer.step(1)],
-  ["z", "Z", "Undo a mark; with Shift, redo", "undo", (event) => reverse(event.shiftKey ? "redo" : "undo")],
+  [
+    "z",
+    "Z",
+    "Undo a mark; with Shift, redo",
+    "undo",
+    (event) => reverse(event.shiftKey ? "redo" : "undo"),
+  ],
   ["e", "E", "Export", "export", openExport],
   ["?", "?", "Show these keys", "help", () => $("#keys").showModal()],
 ];
@@ -74,7 +80,8 @@ const WHILE_WATCHING = [
 ];
 
 for (const [, written, meaning, button, deed] of [...ANYWHERE, ...WHILE_WATCHING]) {
-  if (written) $("#keys dl").append(make("dt", {}, make("kbd", {}, written)), make("dd", {}, meaning));
+  if (written)
+    $("#keys dl").append(make("dt", {}, make("kbd", {}, written)), make("dd", {}, meaning));
   if (button) $(`#${button}`).onclick = deed;
 }
 
@@ -86,7 +93,8 @@ $("#viewer").addEventListener("click", ({ detail }) => {
 addEventListener("keydown", (event) => {
   const { target } = event;
   const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  if ($("dialog[open]") || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
+  if ($("dialog[open]") || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z"))
+    return;
   if (target.matches("input")) {
     if (key !== "Escape") return;
     event.preventDefault();

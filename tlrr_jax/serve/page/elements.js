@@ -19,8 +19,12 @@ export function place(element, { start, end }, duration) {
 }
 
 export const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-export const totalSeconds = (moments) => moments.reduce((sum, { start, end }) => sum + end - start, 0);
+/** Words as the marks file will give them back. */
+export const tidy = (text) => text.normalize().trim().replace(/\s+/g, " ");
+export const counted = (count, noun) =>
+  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const totalSeconds = (moments) =>
+  moments.reduce((sum, { start, end }) => sum + end - start, 0);
 export const times = ({ start, end }) => `${clock(start)} – ${clock(end)}`;
 
 export const { clock } = Player;
@@ -34,7 +38,10 @@ export function fineClock(seconds) {
 /** Seconds of `75.5`, `1:15,5` or `0:01:15.5`, and NaN of anything else. */
 export function parseClock(text) {
   if (!/^(\d+:){0,2}\d+([.,]\d*)?$/.test(text.trim())) return NaN;
-  return text.replace(",", ".").split(":").reduce((sum, part) => 60 * sum + Number(part), 0);
+  return text
+    .replace(",", ".")
+    .split(":")
+    .reduce((sum, part) => 60 * sum + Number(part), 0);
 }
 
 export function roughly(seconds) {

@@ -57,16 +57,21 @@ function card(item) {
 
 const grid = (items) => make("div.grid", {}, items.map(card));
 const heading = (text, note) => make("h3", {}, text, " ", make("span.note", {}, note));
-const empty = (title, ...rest) => make("div.empty", {}, make("h3", {}, title), make("p.note", {}, rest));
+const empty = (title, ...rest) =>
+  make("div.empty", {}, make("h3", {}, title), make("p.note", {}, rest));
 const button = (text, onclick) => make("button.more", { onclick }, text);
-const inAll = (items, noun) => `${counted(items.length, noun)}, ${clock(totalSeconds(items))} in all`;
+const inAll = (items, noun) =>
+  `${counted(items.length, noun)}, ${clock(totalSeconds(items))} in all`;
 
 function best(items) {
   const { true: found = [], false: others = [] } = Object.groupBy(items, (hit) => hit.found);
   const among = `${counted(search.searched, "video")}`;
-  const advice = "Try other words, or drop a picture of it. Marking a near miss also teaches the search.";
+  const advice =
+    "Try other words, or drop a picture of it. Marking a near miss also teaches the search.";
   return {
-    summary: found.length ? `${counted(found.length, "moment")} found in ${among}` : `Not found in ${among}`,
+    summary: found.length
+      ? `${counted(found.length, "moment")} found in ${among}`
+      : `Not found in ${among}`,
     parts: [
       found.length ? grid(found) : empty("Not found", advice),
       others.length && heading("Closest others", "Places to check, not answers"),
@@ -81,27 +86,46 @@ function totals(byVideo) {
     const { duration } = search.videos.get(id);
     const spans = events.map((event) => place(make("i"), event, duration));
     const seconds = totalSeconds(events);
-    const figures = [String(events.length), clock(seconds), `${Math.round((100 * seconds) / duration)}%`];
+    const figures = [
+      String(events.length),
+      clock(seconds),
+      `${Math.round((100 * seconds) / duration)}%`,
+    ];
     return make(
       "tr",
       {},
-      make("th", { scope: "row" }, make("button.link", { onclick: () => viewer.open(events[0]) }, id)),
+      make(
+        "th",
+        { scope: "row" },
+        make("button.link", { onclick: () => viewer.open(events[0]) }, id),
+      ),
       make("td", {}, make("div.track.answer", {}, spans)),
       figures.map((figure) => make("td", {}, figure)),
     );
   };
   const names = ["Video", "When", "Count", "Total", "Share"].map((name) => make("th", {}, name));
   const rows = [...byVideo].filter(([id]) => search.videos.has(id)).map(row);
-  const table = make("table", {}, make("thead", {}, make("tr", {}, names)), make("tbody", {}, rows));
+  const table = make(
+    "table",
+    {},
+    make("thead", {}, make("tr", {}, names)),
+    make("tbody", {}, rows),
+  );
   return make("div.totals", {}, table);
 }
 
 function every(items, shown) {
-  const byVideo = Map.groupBy(items, (event) => event.video);
-  const advice = "Best matches shows the closest moments. Mark one as right, and more may be found.";
+  const seen = items.filter((event) => !event.line); // A mention is no occurrence.
+  const said =
+    seen.length < items.length ? `. Said ${counted(items.length - seen.length, "time")}` : "";
+  const byVideo = Map.groupBy(seen, (event) => event.video);
+  const advice =
+    "Best matches shows the closest moments. Mark one as right, and more may be found.";
   return {
-    summary: `${inAll(items, "occurrence")}, in ${byVideo.size} of ${counted(search.searched, "video")}`,
-    parts: items.length ? [totals(byVideo), grid(shown)] : [empty("No occurrence was found", advice)],
+    summary: `${inAll(seen, "occurrence")}, in ${byVideo.size} of ${counted(search.searched, "video")}${said}`,
+    parts: items.length
+      ? [seen.length && totals(byVideo), grid(shown)]
+      : [empty("No occurrence was found", advice)],
   };
 }
 
@@ -113,7 +137,8 @@ function marked(items, shown) {
     const note = `${right.length} right, ${clock(totalSeconds(right))} in all; ${all.length - right.length} wrong`;
     return [heading(make("button.link", { onclick: ask }, sentence), note), grid(own)];
   });
-  const advice = "Open a hit, and press Y if it is right or N if it is wrong. The search learns from both.";
+  const advice =
+    "Open a hit, and press Y if it is right or N if it is wrong. The search learns from both.";
   return {
     summary: `Saved in ${marks.file}`,
     parts: items.length ? parts : [empty("Nothing is marked yet", advice)],
@@ -122,22 +147,33 @@ function marked(items, shown) {
 
 function videos(items, shown) {
   const seconds = [...search.videos.values()].reduce((sum, video) => sum + video.duration, 0);
-  const skipped = Object.entries(search.status.skipped).flatMap(([why, files]) => files.map((name) => [name, why]));
+  const skipped = Object.entries(search.status.skipped).flatMap(([why, files]) =>
+    files.map((name) => [name, why]),
+  );
   const reasons = skipped.map(([name, why]) => make("li", {}, `${name}: ${why}`));
-  const advice = "Describe it above, or drop a picture of it. Or open a video, and mark it by hand.";
+  const advice =
+    "Describe it above, or drop a picture of it. Or open a video, and mark it by hand.";
   return {
     summary: items.length ? `${counted(items.length, "video")}, ${roughly(seconds)} in all` : "",
     parts: [
       skipped.length &&
-        make("details.warning", {}, make("summary", {}, `${counted(skipped.length, "file")} left out`), make("ul", {}, reasons)),
-      !items.length ? noVideos() : !search.hasQuestion && empty("What are you looking for?", advice),
+        make(
+          "details.warning",
+          {},
+          make("summary", {}, `${counted(skipped.length, "file")} left out`),
+          make("ul", {}, reasons),
+        ),
+      !items.length
+        ? noVideos()
+        : !search.hasQuestion && empty("What are you looking for?", advice),
       grid(shown),
     ],
   };
 }
 
 function noVideos() {
-  const advice = "Each video can be searched as soon as it is indexed. The very first start also downloads the encoder.";
+  const advice =
+    "Each video can be searched as soon as it is indexed. The very first start also downloads the encoder.";
   return search.status.isIndexing
     ? empty("The first video is being indexed", advice)
     : empty("There are no videos to search", "None could be read. The Videos list says why.");
@@ -145,12 +181,23 @@ function noVideos() {
 
 /** What stands in for a search's answer while there is none. */
 function unanswered() {
-  if (!search.hasQuestion) return empty("What are you looking for?", "Describe it above, or drop a picture of it.");
-  if (search.fault) return empty("The search failed", search.fault, button("Try again", () => search.run()));
+  if (!search.hasQuestion)
+    return empty("What are you looking for?", "Describe it above, or drop a picture of it.");
+  if (search.fault)
+    return empty(
+      "The search failed",
+      search.fault,
+      button("Try again", () => search.run()),
+    );
   if (!search.videos.size) return noVideos();
   if (search.hits && search.searched) return null;
-  if (!search.status.isWarm) return empty("Getting ready", "The first search loads the model. Later ones are quick.");
-  return make("div.grid", {}, Array.from({ length: 6 }, () => make("span.picture")));
+  if (!search.status.isWarm)
+    return empty("Getting ready", "The first search loads the model. Later ones are quick.");
+  return make(
+    "div.grid",
+    {},
+    Array.from({ length: 6 }, () => make("span.picture")),
+  );
 }
 
 export function drawList() {

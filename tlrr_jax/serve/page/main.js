@@ -1,7 +1,7 @@
 // Starts the page: the search box, pictures as examples, and keeping up with the app.
 
 import "./actions.js";
-import { $, counted, make, roughly, times, toast } from "./elements.js";
+import { $, counted, make, roughly, tidy, times, toast } from "./elements.js";
 import { drawList, showCurrent } from "./list.js";
 import { marks } from "./marks.js";
 import { search } from "./search.js";
@@ -11,15 +11,21 @@ import { viewer } from "./viewer.js";
 const POLL_MS = 1000;
 
 const pictures = new Map(); // The address of each dropped picture, by its name in the app.
-const typed = () => $("#sentence").value.trim().replace(/\s+/g, " ");
+const typed = () => tidy($("#sentence").value);
 
 function chip(example) {
   const video = search.videos.get(example.video);
   const title = example.picture ? "this picture" : `${example.video}, ${times(example)}`;
-  const remove = () => search.ask({ like: search.question.like.filter((each) => each !== example) });
+  const remove = () =>
+    search.ask({ like: search.question.like.filter((each) => each !== example) });
   return make(
     "button.chip",
-    { type: "button", title: `Like ${title}. Click to remove`, ariaLabel: `Stop searching for ${title}`, onclick: remove },
+    {
+      type: "button",
+      title: `Like ${title}. Click to remove`,
+      ariaLabel: `Stop searching for ${title}`,
+      onclick: remove,
+    },
     video && still(video, (example.start + example.end) / 2),
     pictures.has(example.picture) && make("img", { src: pictures.get(example.picture), alt: "" }),
     "✕",
@@ -27,17 +33,21 @@ function chip(example) {
 }
 
 function drawQuestion() {
-  const { sentence, like, join } = search.question;
+  const { sentence, like, only, join } = search.question;
   $("#sentence").value = sentence;
-  $("#sentence").placeholder = like.length ? "Add words, if you like" : "Describe a moment, or drop a picture";
+  $("#sentence").placeholder = like.length
+    ? "Add words, if you like"
+    : "Describe a moment, or drop a picture";
   $("#examples").replaceChildren(...like.map(chip));
-  $("#join").value = join;
+  [$("#only").value, $("#join").value] = [only, join];
   document.title = [search.label, "tlrr"].filter(Boolean).join(" · ");
 }
 
 function draw() {
-  for (const tab of document.querySelectorAll("[data-view]")) tab.ariaPressed = tab.dataset.view === search.view;
+  for (const tab of document.querySelectorAll("[data-view]"))
+    tab.ariaPressed = tab.dataset.view === search.view;
   $("#joining").hidden = search.view !== "every";
+  $("#only").hidden = !(search.isSearchView && search.status?.hasSubtitles);
   $("#refresh").hidden = search.view !== "videos";
   $("#undo").disabled = $("#undo-here").disabled = !marks.done.length;
   $("#mark-count").textContent = marks.all.length || "";
@@ -45,7 +55,8 @@ function draw() {
   $("#newer").hidden = newer <= 0 || search.isBusy;
   $("#newer span").textContent = `${counted(newer, "more video")} can be searched now.`;
   $("#unsaved").hidden = !marks.fault;
-  $("#unsaved span").textContent = `${counted(marks.pending.length, "change")} not saved yet. Still trying. ${marks.fault}`;
+  $("#unsaved span").textContent =
+    `${counted(marks.pending.length, "change")} not saved yet. Still trying. ${marks.fault}`;
   drawList();
   viewer.draw();
 }
@@ -56,7 +67,8 @@ function drawStatus({ name, isIndexing, done, total, secondsLeft }) {
   $("#refresh").disabled = isIndexing;
   $("#indexing").hidden = !isIndexing || done >= total;
   Object.assign($("#indexing progress"), { max: total || 1, value: done });
-  $("#indexing span").textContent = `Indexed ${done} of ${counted(total, "video")}${left}. You can search those already.`;
+  $("#indexing span").textContent =
+    `Indexed ${done} of ${counted(total, "video")}${left}. You can search those already.`;
 }
 
 async function catchUp() {
@@ -68,7 +80,13 @@ async function catchUp() {
   search.status = status;
   drawStatus(status);
   const [before, now] = [old, status].map((each) =>
-    JSON.stringify([each?.libraryVersion, each?.isIndexing, each?.isWarm, each?.skipped]),
+    JSON.stringify([
+      each?.libraryVersion,
+      each?.isIndexing,
+      each?.isWarm,
+      each?.hasSubtitles,
+      each?.skipped,
+    ]),
   );
   if (!old) search.restore();
   // Results are not shuffled under someone who is using them.
@@ -80,15 +98,20 @@ async function catchUp() {
 
 async function poll() {
   if (!document.hidden || !search.status) {
-    const fault = await catchUp().then(() => "", (error) => error.message);
-    if ($("#fault").textContent !== fault) Object.assign($("#fault"), { textContent: fault, hidden: !fault });
+    const fault = await catchUp().then(
+      () => "",
+      (error) => error.message,
+    );
+    if ($("#fault").textContent !== fault)
+      Object.assign($("#fault"), { textContent: fault, hidden: !fault });
   }
   setTimeout(poll, POLL_MS);
 }
 
 async function searchByPictures(files) {
   const images = [...files].filter((file) => file.type.startsWith("image/"));
-  if (!images.length) return toast("That is not a picture. To search by a clip, open it here and press F.");
+  if (!images.length)
+    return toast("That is not a picture. To search by a clip, open it here and press F.");
   toast("Reading the picture…");
   try {
     const like = [...search.question.like];
@@ -99,7 +122,7 @@ async function searchByPictures(files) {
     }
     // Words that were searched before belong to another question. Newly typed ones go with this.
     const isFresh = !search.question.like.length && typed() === search.question.sentence;
-    search.ask({ like, sentence: isFresh ? "" : typed(), ...(isFresh && { name: "" }) });
+    search.ask({ like, sentence: isFresh ? "" : typed(), ...(isFresh && { name: "", only: "" }) });
     $("#sentence").blur();
     toast("");
   } catch (error) {
@@ -116,15 +139,23 @@ $("#ask").onsubmit = (event) => {
 for (const tab of document.querySelectorAll("[data-view]")) {
   tab.onclick = () => search.ask({ sentence: typed() }, tab.dataset.view);
 }
+$("#only").onchange = () => search.ask({ only: $("#only").value });
 $("#join").onchange = () => search.ask({ join: Math.max(Number($("#join").value), 0) });
 $("#newer button").onclick = () => search.run();
 $("#unsaved button").onclick = () => marks.discard();
 $("#refresh").onclick = () =>
-  post("/api/refresh").then(() => toast("Looking for new videos."), (error) => toast(error.message));
+  post("/api/refresh").then(
+    () => toast("Looking for new videos."),
+    (error) => toast(error.message),
+  );
 
 $("#pick").onclick = () => $("#picture").click();
-$("#picture").onchange = ({ target }) => searchByPictures(target.files).then(() => (target.value = ""));
-addEventListener("paste", ({ clipboardData: { files } }) => files.length && searchByPictures(files));
+$("#picture").onchange = ({ target }) =>
+  searchByPictures(target.files).then(() => (target.value = ""));
+addEventListener(
+  "paste",
+  ({ clipboardData: { files } }) => files.length && searchByPictures(files),
+);
 addEventListener("dragover", (event) => {
   if (!event.dataTransfer.types.includes("Files")) return;
   event.preventDefault();

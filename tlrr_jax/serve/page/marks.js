@@ -63,13 +63,14 @@ class Marks extends EventTarget {
   }
 
   async #sendAll() {
-    for (let change; (change = this.pending[0]); ) {
+    for (let change; (change = this.pending[0]);) {
       // The file knows best what a change replaced: another tab's mark, or a row with notes.
       if (change.reverses) change.after = change.reverses.before;
       const { before, after } = change;
       let answer;
       try {
-        if (!change.isDiscarded) answer = await post("/api/marks", { file: this.file, before, after });
+        if (!change.isDiscarded)
+          answer = await post("/api/marks", { file: this.file, before, after });
       } catch (error) {
         this.fault = error.message;
         change.isRepeated = true;

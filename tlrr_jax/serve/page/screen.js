@@ -25,8 +25,19 @@ class Screen extends Player {
     $(".player-mute").before($("#speed"));
     $("#speed").onchange = ({ target }) => (this.speed = Number(target.value));
     element.addEventListener("player:time", () => this.#drawFilm());
-    this.video.addEventListener("pause", () => this.shown && this.time === this.end && this.seek(this.end));
-    for (const name of ["loadstart", "waiting", "seeking", "playing", "canplay", "seeked", "error"]) {
+    this.video.addEventListener(
+      "pause",
+      () => this.shown && this.time === this.end && this.seek(this.end),
+    );
+    for (const name of [
+      "loadstart",
+      "waiting",
+      "seeking",
+      "playing",
+      "canplay",
+      "seeked",
+      "error",
+    ]) {
       this.video.addEventListener(name, () => this.#showWaiting());
     }
   }
@@ -50,12 +61,15 @@ class Screen extends Player {
 
   /** Plays a span of a library video from its start. */
   open(video, { start, end }) {
-    if (video.id === this.shown?.id && video.fingerprint === this.shown.fingerprint) this.setSpan(start, end);
+    if (video.id === this.shown?.id && video.fingerprint === this.shown.fingerprint)
+      this.setSpan(start, end);
     else {
       this.close();
       // Where the browser turns out not to play the file, the next try gets it encoded.
       const onRefusal = () => this.play();
-      const source = (this.#source = new Source(this.video, video, onRefusal, (why) => this.fail(why)));
+      const source = (this.#source = new Source(this.video, video, onRefusal, (why) =>
+        this.fail(why),
+      ));
       const clipAt = async () => ({ url: await source.url(), start: 0, end: video.duration });
       this.shown = video;
       this.show({ start, end, duration: video.duration, clipAt });
@@ -90,7 +104,9 @@ class Screen extends Player {
 
   /** Each has the `kind` that colours it. */
   drawOthers(spans) {
-    this.#others.replaceChildren(...spans.map((span) => place(make(`i.${span.kind}`), span, this.duration)));
+    this.#others.replaceChildren(
+      ...spans.map((span) => place(make(`i.${span.kind}`), span, this.duration)),
+    );
   }
 
   /** Leaves to the app the keys that it has its own use for, and arrows to the list of speeds. */

@@ -1,5 +1,6 @@
 // What is being asked, and the list that answers it. The address bar holds the question.
 
+import { tidy } from "./elements.js";
 import { isSame, marks } from "./marks.js";
 import { post } from "./server.js";
 
@@ -16,7 +17,7 @@ export const isAlike = (a, b) =>
 class Search extends EventTarget {
   videos = new Map();
   status = null;
-  question = { sentence: "", like: [], name: "", join: 0 };
+  question = { sentence: "", like: [], name: "", only: "", join: 0 };
   view = "videos";
   top = PAGE;
   hits = null; // Until the first answer to this question.
@@ -73,9 +74,10 @@ class Search extends EventTarget {
 
   restore() {
     const given = new URLSearchParams(location.search);
+    const text = (name) => tidy(given.get(name) ?? "");
     const like = history.state?.like ?? [];
     const join = Math.max(Number(given.get("join")), 0) || 0;
-    this.question = { sentence: given.get("q") ?? "", name: given.get("name") ?? "", like, join };
+    this.question = { sentence: text("q"), name: text("name"), only: text("only"), like, join };
     const isKnown = [...SEARCHES, "marks", "videos"].includes(given.get("view"));
     this.#restart(isKnown ? given.get("view") : this.hasQuestion ? "best" : "videos");
   }
@@ -111,8 +113,12 @@ class Search extends EventTarget {
     const trimmed = !hit.confirmed && this.hits?.find((old) => old.isTrimmed && isAlike(old, hit));
     const ends = trimmed && { start: trimmed.start, end: trimmed.end, isTrimmed: true };
     // The search also honours marks that were made under other wordings of its sentence.
-    const wordings = marks.all.filter((mark) => hit.confirmed && isSame(mark, { ...hit, sentence: mark.sentence }));
-    const mark = wordings.find((each) => each.sentence === this.label) ?? wordings.find((each) => each.correct);
+    const wordings = marks.all.filter(
+      (mark) => hit.confirmed && isSame(mark, { ...hit, sentence: mark.sentence }),
+    );
+    const mark =
+      wordings.find((each) => each.sentence === this.label) ??
+      wordings.find((each) => each.correct);
     return { ...hit, ...ends, sentence: mark?.sentence ?? this.label };
   }
 
@@ -124,8 +130,8 @@ class Search extends EventTarget {
   }
 
   #remember(how) {
-    const { sentence, name, like, join } = this.question;
-    const values = Object.entries({ q: sentence, name, join, view: this.view });
+    const { sentence, name, only, like, join } = this.question;
+    const values = Object.entries({ q: sentence, name, only, join, view: this.view });
     history[how]({ like }, "", `?${new URLSearchParams(values.filter(([, value]) => value))}`);
   }
 }

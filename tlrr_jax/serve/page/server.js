@@ -1,6 +1,6 @@
 // Talks to the app. Every failure becomes an Error whose message can be shown as it is.
 
-const UNREACHABLE = "The app does not answer. Start `tlrr serve` again, and this page will go on.";
+const UNREACHABLE = "The app does not answer. Start it again, and this page will go on.";
 // A browser keeps six connections to a host. Stills must leave some to searching and playing.
 const STILLS_AT_ONCE = 3;
 

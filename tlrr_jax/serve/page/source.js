@@ -88,7 +88,7 @@ function feed(element, video, source, type, signal, onError) {
     const reader = (await request(asked, { signal: stopped })).body.getReader();
     if (source.readyState === "open") buffer.abort(); // The last stretch may have been cut short.
     buffer.timestampOffset = start;
-    for (let piece; !(piece = await reader.read()).done; ) {
+    for (let piece; !(piece = await reader.read()).done;) {
       buffer.appendBuffer(piece.value);
       await once(buffer, "updateend");
       const { currentTime, paused, seeking } = element;

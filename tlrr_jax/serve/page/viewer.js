@@ -1,13 +1,19 @@
 // The open moment: watching it, moving its ends, and marking it.
 
-import { $, clamp, fineClock, parseClock, times, toast } from "./elements.js";
+import { $, clamp, fineClock, parseClock, tidy, times, toast } from "./elements.js";
 import { marks } from "./marks.js";
 import { screen } from "./screen.js";
 import { isAlike, overlap, search } from "./search.js";
 
 const NEW_SECONDS = 3;
 
-const asMark = ({ video, sentence, start, end }, correct) => ({ video, sentence, start, end, correct });
+const asMark = ({ video, sentence, start, end }, correct) => ({
+  video,
+  sentence,
+  start,
+  end,
+  correct,
+});
 const toMillisecond = (seconds) => Math.round(seconds * 1000) / 1000;
 
 /** Sends "open" when another item is shown, or none. */
@@ -37,7 +43,8 @@ class Viewer extends EventTarget {
       $(`#${end}`).onchange = ({ target }) => {
         const time = parseClock(target.value);
         if (Number.isNaN(time)) toast("Write a time as 75.5 or 1:15.5.");
-        else if (end === "end" && time <= this.moment.start) toast("The end must come after the start.");
+        else if (end === "end" && time <= this.moment.start)
+          toast("The end must come after the start.");
         else {
           // A start beyond the end takes that along, so that the two can be typed in order.
           const later = end === "start" && time >= this.moment.end && { end: time + NEW_SECONDS };
@@ -79,7 +86,10 @@ class Viewer extends EventTarget {
     if (!video) return;
     [this.item, $("#viewer").hidden, $("#title").textContent] = [item, false, item.video];
     this.#isOpenEnded = false;
-    screen.open(video, { start: Math.max(item.start ?? 0, 0), end: Math.min(item.end ?? Infinity, video.duration) });
+    screen.open(video, {
+      start: Math.max(item.start ?? 0, 0),
+      end: Math.min(item.end ?? Infinity, video.duration),
+    });
     this.#take(item.start === undefined ? null : asMark(item));
     if (this.moment) this.#watched.push(item);
     $("#viewer").focus({ preventScroll: true });
@@ -102,7 +112,10 @@ class Viewer extends EventTarget {
   /** Starts a moment by hand. It shows what is searched for, or else what the last one did. */
   add(start = screen.frameStart) {
     this.item = { video: this.item.video };
-    this.#take({ ...this.item, sentence: search.label || this.#lastLabel, start, end: start }, true);
+    this.#take(
+      { ...this.item, sentence: search.label || this.#lastLabel, start, end: start },
+      true,
+    );
     this.#setEnds({ start, end: start + NEW_SECONDS }, { isOpenEnded: true });
     this.dispatchEvent(new Event("open"));
   }
@@ -113,7 +126,8 @@ class Viewer extends EventTarget {
     const time = screen.frameStart + (end === "end" ? screen.frameSeconds : 0);
     const isInOrder = moment && (end === "start" ? time < moment.end : time > moment.start);
     const isNear = screen.near[0] <= screen.time && screen.time <= screen.near[1];
-    if (!isInOrder || !(this.#isNew || isNear)) this.add(end === "start" ? time : time - NEW_SECONDS);
+    if (!isInOrder || !(this.#isNew || isNear))
+      this.add(end === "start" ? time : time - NEW_SECONDS);
     this.#setEnds({ [end]: time }, { isOpenEnded: this.#isOpenEnded && end === "start" });
   }
 
@@ -157,15 +171,21 @@ class Viewer extends EventTarget {
     $("#right").ariaPressed = mark?.correct === true;
     $("#wrong").ariaPressed = mark?.correct === false;
     $("#hint").textContent = this.#hint();
-    const values = moment && { start: fineClock(moment.start), end: fineClock(moment.end), label: moment.sentence };
+    const values = moment && {
+      start: fineClock(moment.start),
+      end: fineClock(moment.end),
+      label: moment.sentence,
+    };
     for (const [id, value] of Object.entries(values ?? {})) {
       if (document.activeElement.id !== id) $(`#${id}`).value = value;
     }
   }
 
   #hint() {
-    if (this.#verdictToGive !== null) return "Marks are saved under a name. Type what you are looking for, then press Enter.";
-    if (!this.moment) return "To mark a moment, press I where it starts and O where it ends, or choose New moment.";
+    if (this.#verdictToGive !== null)
+      return "Marks are saved under a name. Type what you are looking for, then press Enter.";
+    if (!this.moment)
+      return "To mark a moment, press I where it starts and O where it ends, or choose New moment.";
     return this.#isNew ? "Set its ends, then mark it Right to save it." : "";
   }
 
@@ -185,7 +205,8 @@ class Viewer extends EventTarget {
   /** In a ranking, the best hit not seen yet. In time order, the one that follows. */
   #nextToJudge() {
     const { items } = search;
-    const later = search.view === "every" ? items.slice(items.indexOf(this.among(items)) + 1) : items;
+    const later =
+      search.view === "every" ? items.slice(items.indexOf(this.among(items)) + 1) : items;
     const isFresh = (hit) => !marks.find(hit) && !this.#watched.some((seen) => isAlike(seen, hit));
     return later.find((hit) => !hit.confirmed && isFresh(hit));
   }
@@ -193,7 +214,8 @@ class Viewer extends EventTarget {
   /** They land on frames, inside the video, and at least a frame apart. */
   #setEnds({ start = this.moment.start, end = this.moment.end }, { isOpenEnded = false } = {}) {
     const { frameSeconds: frame, duration } = screen;
-    const onFrame = (time, least, most) => toMillisecond(clamp(Math.round(time / frame) * frame, least, most));
+    const onFrame = (time, least, most) =>
+      toMillisecond(clamp(Math.round(time / frame) * frame, least, most));
     this.moment.start = onFrame(start, 0, Math.max(Math.min(end, duration) - frame, 0));
     this.moment.end = onFrame(end, this.moment.start + frame, duration);
     this.#isOpenEnded = isOpenEnded;
@@ -202,7 +224,7 @@ class Viewer extends EventTarget {
   }
 
   #rename() {
-    const sentence = $("#label").value.trim().replace(/\s+/g, " ");
+    const sentence = tidy($("#label").value);
     if (!this.moment || (this.mark && !sentence)) return this.draw();
     if (search.hasQuestion && !search.label) search.name(sentence);
     this.moment.sentence = sentence;
@@ -215,7 +237,8 @@ class Viewer extends EventTarget {
     const isChanged = JSON.stringify(moment) !== JSON.stringify(this.#saved);
     const hit = this.among(search.hits ?? []);
     this.#saved = { ...moment };
-    if (isChanged && hit && !this.#isNew) Object.assign(hit, { start: moment.start, end: moment.end, isTrimmed: true });
+    if (isChanged && hit && !this.#isNew)
+      Object.assign(hit, { start: moment.start, end: moment.end, isTrimmed: true });
     if (isChanged && mark) marks.change(mark, asMark(moment, mark.correct));
     search.changed();
   }
