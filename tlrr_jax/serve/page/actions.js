@@ -92,7 +92,9 @@ $("#viewer").addEventListener("click", ({ detail }) => {
 
 addEventListener("keydown", (event) => {
   const { target } = event;
-  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  // On a keyboard of another alphabet, a letter key goes by its place.
+  const typed = /^[^\0-\x7f]$/.test(event.key) ? event.code.replace("Key", "") : event.key;
+  const key = typed.length === 1 ? typed.toLowerCase() : typed;
   if ($("dialog[open]") || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z"))
     return;
   if (target.matches("input")) {

@@ -122,6 +122,7 @@ async function searchByPictures(files) {
     }
     // Words that were searched before belong to another question. Newly typed ones go with this.
     const isFresh = !search.question.like.length && typed() === search.question.sentence;
+    viewer.close();
     search.ask({ like, sentence: isFresh ? "" : typed(), ...(isFresh && { name: "", only: "" }) });
     $("#sentence").blur();
     toast("");
