@@ -1,4 +1,4 @@
-"""How large an input may be. `docs/inputs.md` states the same figures."""
+"""How large an input may be. `docs/inputs.md` and `docs/app.md` state the same figures."""
 
 FILE_BYTES = 64 * 2**20  # Of annotations, predictions or words; of a workbook, unpacked.
 UPLOAD_BYTES = 32 * 2**20  # Of a picture, or anything else, that is sent to the app.

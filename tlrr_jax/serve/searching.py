@@ -15,9 +15,9 @@ from tlrr_jax.errors import InputError
 from tlrr_jax.inference.answers import MOST_MOMENTS, Example, Mark, Moment, Video
 from tlrr_jax.inference.library.index import Index
 from tlrr_jax.inference.localizer import Localizer
-from tlrr_jax.inference.teaching.lessons import gist
 from tlrr_jax.inference.worth_showing import worth_showing
 from tlrr_jax.readers.annotations import timecode
+from tlrr_jax.rewording.gist import gist
 from tlrr_jax.serve.messages import Marked, Picture, Question, Stretch
 from tlrr_jax.video import container
 

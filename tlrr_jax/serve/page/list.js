@@ -191,7 +191,7 @@ function unanswered() {
     );
   if (!search.videos.size) return noVideos();
   if (search.hits && search.searched) return null;
-  if (!search.status.isWarm)
+  if (!search.status.isWarm && !search.searched)
     return empty("Getting ready", "The first search loads the model. Later ones are quick.");
   return make(
     "div.grid",
