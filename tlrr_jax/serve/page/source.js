@@ -91,11 +91,11 @@ function feed(element, video, source, type, signal, onError) {
     for (let piece; !(piece = await reader.read()).done;) {
       buffer.appendBuffer(piece.value);
       await once(buffer, "updateend");
-      const { currentTime, paused, seeking } = element;
+      const { currentTime, paused } = element;
       if (!isAwaited || !(heldFrom(currentTime) > currentTime)) continue;
       isAwaited = false;
       // Firefox makes do with a frame from up to half a second later, until it is asked again.
-      if (paused && !seeking) element.currentTime = currentTime;
+      if (paused) element.currentTime = currentTime;
     }
   }
 
