@@ -154,7 +154,8 @@ def test_every_way_of_running_a_plan_matches(monkeypatch, small, points, machine
     plans = plan_layers.__wrapped__(SMALL, 32, 512, costs)  # Past the cache, which others share.
     monkeypatch.setattr(map_conv, "plan_layers", lambda *_: plans)
     monkeypatch.setattr(tiled_conv, "_LOOP_ROWS", 0)
-    monkeypatch.setattr(tiled_conv, "_CHUNK_BYTES", 5000)
+    monkeypatch.setattr(tiled_conv, "_TRAINING_CHUNK_BYTES", 5000)
+    monkeypatch.setattr(tiled_conv, "_INFERENCE_CHUNK_BYTES", 0)
     monkeypatch.setattr(tiled_conv, "on_cpu", lambda: machine == "cpu")
     problem, expected = small
     found = outputs_and_gradients(SMALL, "spectral", problem, dtype)

@@ -4,8 +4,8 @@ Activations are (cells, batch, width) or (values of a tile, tiles, batch, width)
 an axis of its own throughout, so that it can be sharded.
 
 Much of the code's shape is for XLA:CPU. It page-faults its whole scratch buffer afresh in each
-call, so less scratch memory means less time. In training, products therefore overwrite their
-inputs, and large transforms run one group of frequencies at a time.
+call, so less scratch memory means less time. Products therefore overwrite their inputs, and large
+transforms run one group of frequencies at a time.
 """
 
 import dataclasses
@@ -23,15 +23,17 @@ from tlrr_jax.models.tan2d.tile_transforms import Transform
 
 Activations = Float[Array, "_cells batch width"]
 Kernel = Float[Array, "side side width width"]
-# On a CPU with many rows, a list of arrays (products, width, width) for each group of frequencies.
+# On a CPU with many rows, an array (products, width, width) for each group of frequencies.
 # Otherwise one array (groups, products, width, width).
-TransformedKernel = list[Any]
+TransformedKernel = list[Array]
 
 # XLA:CPU reads a batched product's rows several times, so with more rows than this it is faster
 # to loop over chunks that fit the cache.
 _LOOP_ROWS = 48
-_CHUNK_BYTES = 12 * 2**20
-_MOST_PIECES = 16  # A kernel in more pieces would only take longer to compile.
+_TRAINING_CHUNK_BYTES, _INFERENCE_CHUNK_BYTES = 12 * 2**20, 2 * 2**20
+# Transformed kernels in bfloat16 are kept as bits. XLA:CPU would otherwise widen a whole array
+# before a loop reads a slice of it.
+_BFLOAT16_BITS = np.dtype("uint16")
 
 
 def on_cpu() -> bool:
@@ -53,33 +55,29 @@ class TiledConv:
     def transform(self, kernel: Kernel) -> TransformedKernel:
         """Transforms the kernel once, for any number of calls of `with_transformed`."""
         matrices, taps = self.plan.kernel.second, _first_step(self.plan.kernel, kernel)
-        if not self._loops:
-            return [jax.vmap(_mix)(matrices, taps).astype(self.dtype)]
-        # Inference has no loop, because on XLA:CPU a loop copies each slice that it reads, and
-        # first widens a whole bfloat16 array. Separate pieces are read in place, and in parallel.
-        pieces = min(_MOST_PIECES, -(-matrices.shape[1] // self._chunk(kernel.shape[-1])))
-        return [
-            [
-                _mix(rows, group).astype(self.dtype)
-                for rows in np.array_split(matrix, pieces if len(matrices) == 1 else 1)
-            ]
-            for matrix, group in zip(matrices, taps, strict=True)
-        ]
+
+        def group(matrix: Array, taps: Array) -> Array:
+            weights = _mix(matrix, taps).astype(self.dtype)
+            return weights.view(_BFLOAT16_BITS) if self.dtype == "bfloat16" else weights
+
+        if self._loops:  # Separate arrays are read in place, whereas a loop would copy each group.
+            return list(map(group, matrices, taps))
+        return [jax.vmap(group)(matrices, taps)]
 
     def with_transformed(self, cells: Activations, weights: TransformedKernel) -> Activations:
         """The layer for inference."""
-        plan, multiply = self.plan, functools.partial(self._dot, "ftbi,fio->ftbo")
+        plan = self.plan
 
-        def group(read: Array, write: Array, values: Array, pieces: list[Array]) -> Array:
-            parts = jax.lax.split(_mix(read, values), [len(piece) for piece in pieces])
-            return _mix(write, jnp.concatenate(list(map(multiply, parts, pieces))))
+        def group(read: Array, write: Array, values: Array, weights: Array) -> Array:
+            values = _mix(read, values)
+            return _mix(write, self._products("tbi,io->tbo", values, weights, training=False))
 
         tiles = self._tiles(cells.astype(self.storage), plan.gather.forward, plan.input)
-        stacks = plan.input.second, plan.output.second.mT, tiles, weights
+        stacks = plan.input.second, plan.output.second.mT, tiles
         tiles = (
-            jnp.stack(list(map(group, *stacks)))
+            jnp.stack(list(map(group, *stacks, weights)))
             if self._loops
-            else self._map_groups(group, *stacks)
+            else self._map_groups(group, *stacks, *weights)
         )
         return _cells(tiles, plan.output, plan.scatter.forward)
 
@@ -91,10 +89,6 @@ class TiledConv:
     @property
     def _loops(self) -> bool:
         return on_cpu() and self.plan.tiles * self.batch > _LOOP_ROWS
-
-    def _chunk(self, width: int) -> int:
-        """How many products fit the cache together."""
-        return max(_CHUNK_BYTES // (4 * width * (2 * self.plan.tiles * self.batch + width)), 1)
 
     def _forward(self, cells: Activations, kernel: Kernel) -> Activations:
         plan = self.plan
@@ -149,6 +143,7 @@ class TiledConv:
         return _first_step(transform, tiles.reshape(side, side, -1, *cells.shape[1:]))
 
     def _dot(self, axes: str, left: Array, right: Array) -> Array:
+        right = right.view(self.dtype) if right.dtype == _BFLOAT16_BITS else right
         left, right = left.astype(self.dtype), right.astype(self.dtype)
         return jnp.einsum(axes, left, right, preferred_element_type=self.storage)
 
@@ -161,12 +156,16 @@ class TiledConv:
             return _loop(function, *stacks)
         return jax.vmap(function)(*stacks)
 
-    def _products(self, axes: str, values: Array, weights: Array) -> Array:
+    def _products(
+        self, axes: str, values: Array, weights: Array, *, training: bool = True
+    ) -> Array:
         """`values[f] @ weights[f]` for each product f. The loop overwrites `values` by chunks."""
         multiply = jax.vmap(functools.partial(self._dot, axes))
         if not self._loops:
             return multiply(values, weights)
-        size = max(n for n in range(1, self._chunk(values.shape[-1]) + 1) if len(values) % n == 0)
+        product_bytes = 4 * (2 * values[0].size + weights[0].size)
+        most = (_TRAINING_CHUNK_BYTES if training else _INFERENCE_CHUNK_BYTES) // product_bytes
+        size = max(n for n in range(1, max(most, 1) + 1) if len(values) % n == 0)
         chunks, weights = (array.reshape(-1, size, *array.shape[1:]) for array in (values, weights))
 
         def step(index: Array, chunks: Array) -> Array:
