@@ -17,7 +17,7 @@ import numpy as np
 from tlrr_jax import compilation_cache, config, devices
 from tlrr_jax.evaluation.table import markdown
 from tlrr_jax.inference.predictor import Predictor
-from tlrr_jax.models.baselines.sequence_layers import convolve
+from tlrr_jax.models.baselines.convolution import convolve
 from tlrr_jax.records import TRAIN, Corpus, FeatureDescription, Query
 from tlrr_jax.training import loop, plan, step
 from tlrr_jax.training.batches import Batches
@@ -105,7 +105,8 @@ def time_step(name: str, preset: str, repeats: int) -> list[object]:
     planned = plan.make_plan(chosen, Corpus({TRAIN: queries}, lambda video: rows, features, "", {}))
     run, mesh = plan.new_run(planned), devices.make_mesh()
     videos = PreparedVideos(run.model, queries, planned.corpus.rows, math.inf)
-    batches, optimizer = Batches(run, queries, videos, mesh), run.model.optimizer(1e-4, repeats)
+    batches = Batches(run, queries, videos, mesh, 1 + repeats)
+    optimizer = run.model.optimizer(1e-4, repeats)
     advance = step.make_step(run.model, optimizer, 0, 1, mesh)
     state = step.initial_state(run.model, optimizer, 0, 0, mesh)
     signals = devices.put(np.full(mesh.size, loop.Signal.CONTINUE, "i4"), devices.by_example(mesh))

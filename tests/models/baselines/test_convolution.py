@@ -2,17 +2,22 @@ import jax
 import numpy as np
 import pytest
 
-from tlrr_jax.models.baselines.sequence_layers import convolve
+from tlrr_jax.models.baselines.convolution import convolve
 
 
 @pytest.mark.parametrize(
-    ("time", "taps", "stride"),
-    [(1, 3, 1), (8, 3, 2), (18, 3, 2), (3, 15, 1), (70, 15, 1), (65, 33, 1)],
+    ("time", "width", "taps", "stride"),
+    [
+        *[(1, 3, 3, 1), (8, 3, 3, 2)],  # Shifted copies.
+        *[(18, 3, 3, 2), (20, 256, 3, 2)],  # XLA's own.
+        *[(20, 256, 3, 1), (24, 256, 3, 2)],  # Toom-Cook.
+        *[(3, 3, 15, 1), (70, 3, 15, 1), (65, 3, 33, 1)],  # Spectral.
+    ],
 )
-def test_every_form_equals_xlas_convolution(time, taps, stride):
+def test_every_form_equals_xlas_convolution(time, width, taps, stride):
     random = np.random.default_rng(0)
     inputs, kernel, gradient = map(
-        random.standard_normal, [(2, time, 3), (taps, 3, 4), (2, time // stride, 4)]
+        random.standard_normal, [(2, time, width), (taps, width, 4), (2, time // stride, 4)]
     )
 
     def xla(inputs, kernel):
@@ -31,4 +36,4 @@ def test_every_form_equals_xlas_convolution(time, taps, stride):
 
     found = with_gradients(lambda inputs, kernel: convolve(inputs, kernel, stride, "float32"))
     for ours, theirs in zip(found, with_gradients(xla), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+        np.testing.assert_allclose(ours, theirs, atol=1e-5 * np.abs(theirs).max())

@@ -21,7 +21,7 @@ from tlrr_jax import spans
 from tlrr_jax.errors import InputError
 from tlrr_jax.fields import Range
 from tlrr_jax.models import contract, words
-from tlrr_jax.models.baselines import sequence_layers
+from tlrr_jax.models.baselines import convolution
 from tlrr_jax.models.baselines.sequence_layers import Conv, Standardizer, is_real, masked_softmax
 from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
 from tlrr_jax.models.layers import dropout, linear
@@ -46,7 +46,7 @@ class LGISettings(contract.Settings):
     standardize: bool = True  # Centre and scale the features, unlike the official code.
     phrases: Annotated[int, Range(1, 64)] = 3
     focus: float = 0.3  # The paper's lambda: the squared length of a phrase's attention.
-    kernel: Annotated[int, Range(1, sequence_layers.MOST_TAPS)] = 15
+    kernel: Annotated[int, Range(1, convolution.MOST_TAPS)] = 15
     blocks: Annotated[int, Range(0, 64)] = 2  # The number of non-local (self-attention) blocks.
     heads: Annotated[int, Range(1, 64)] = 4
     output: Literal["relu", "sigmoid"] = "relu"

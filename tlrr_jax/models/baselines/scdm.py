@@ -22,7 +22,7 @@ from tlrr_jax import spans
 from tlrr_jax.errors import InputError
 from tlrr_jax.fields import Range
 from tlrr_jax.models import contract, pretrained_text, proposal_map, words
-from tlrr_jax.models.baselines import sequence_layers
+from tlrr_jax.models.baselines import convolution, sequence_layers
 from tlrr_jax.models.baselines.sequence_layers import Conv, Standardizer, is_real, masked_softmax
 from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
 from tlrr_jax.models.layers import dropout, linear, standardize_over_time
@@ -48,7 +48,7 @@ class SCDMSettings(contract.Settings):
     # Unset: one, or as many as it takes for `length` steps to hold 95% of the training moments.
     step_seconds: Annotated[float | None, Range(1e-3, 1e6)] = None
     standardize: bool = True  # Centre and scale the features, unlike the official code.
-    stem_kernel: Annotated[int, Range(1, sequence_layers.MOST_TAPS)] = 3
+    stem_kernel: Annotated[int, Range(1, convolution.MOST_TAPS)] = 3
     levels: Annotated[int, Range(1, 12)] = 5
     static_blocks: int = 0  # This many first blocks read the mean word instead of attending.
     narrowest_anchor: Annotated[int, Range(0, 4)] = 1  # This and the next two count steps.

@@ -1,6 +1,5 @@
-"""What SCDM, LGI and CTRL share, above all 1-D convolutions in the form that suits each shape."""
+"""The layers that SCDM, LGI and CTRL share."""
 
-import functools
 from collections.abc import Sequence
 
 import jax
@@ -9,14 +8,10 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
-from tlrr_jax.models.layers import matmul, uniform_param
-from tlrr_jax.models.tan2d.tile_transforms import line_transforms
+from tlrr_jax.models.baselines.convolution import convolve
+from tlrr_jax.models.layers import uniform_param
 from tlrr_jax.records import Query, VideoRows
 
-_TILE = 32  # Outputs per tile of the spectral form.
-_FEWEST_SPECTRAL_TAPS = 5
-_MOST_UNFOLDED_STEPS = 16
-MOST_TAPS = _TILE + 1  # With more, a tile would need inputs from beyond the next tile.
 _STANDARDIZING_SAMPLE = 256  # At most this many videos are read to fit a `Standardizer`.
 
 
@@ -63,62 +58,6 @@ class Conv(nnx.Module):
     def __call__(self, inputs: Float[Array, "batch time inputs"]) -> Array:
         outputs = convolve(inputs, self.kernel[...], self.stride, self.dtype)
         return outputs if self.bias is None else outputs + self.bias[...]
-
-
-def convolve(
-    inputs: Float[Array, "batch time inputs"],
-    kernel: Float[Array, "taps inputs outputs"],
-    stride: int,
-    dtype: str,
-) -> Float[Array, "batch strided_time outputs"]:
-    """A 1-D convolution with `SAME` padding and an odd number of taps, in its fastest form."""
-    if stride == 1 and len(kernel) >= _FEWEST_SPECTRAL_TAPS:
-        return _convolve_spectrally(inputs, kernel, dtype)
-    if inputs.shape[1] <= _MOST_UNFOLDED_STEPS:
-        return _convolve_unfolded(inputs, kernel, stride, dtype)
-    layout = ("NWC", "WIO", "NWC")
-    return jax.lax.conv_general_dilated(
-        inputs.astype(dtype), kernel.astype(dtype), [stride], "SAME", dimension_numbers=layout
-    ).astype(jnp.float32)
-
-
-def _convolve_unfolded(inputs: Array, kernel: Array, stride: int, dtype: str) -> Array:
-    """Convolves by one product with shifted copies. On a few steps, XLA's way is far slower."""
-    taps, time = len(kernel), inputs.shape[1]
-    reach = (time - 1) // stride * stride + 1
-    padding = reach + taps - 1 - time
-    padded = jnp.pad(inputs, ((0, 0), (padding // 2, padding - padding // 2), (0, 0)))
-    shifted = [jax.lax.slice_in_dim(padded, tap, tap + reach, stride, 1) for tap in range(taps)]
-    return matmul(jnp.concatenate(shifted, axis=-1), kernel.reshape(-1, kernel.shape[-1]), dtype)
-
-
-def _convolve_spectrally(inputs: Array, kernel: Array, dtype: str) -> Array:
-    """Convolves tiles through a DFT: about two products per output, for a kernel of any length."""
-    (batch, time, width), taps = inputs.shape, len(kernel)
-    tiles, margin = -(-time // _TILE), taps // 2
-    padded = jnp.pad(inputs, ((0, 0), (margin, (tiles + 1) * _TILE - time - margin), (0, 0)))
-    blocks = padded.reshape(batch, tiles + 1, _TILE, width).transpose(2, 0, 1, 3)
-    overlapping = jnp.concatenate([blocks[:, :, :-1], blocks[: taps - 1, :, 1:]])
-    of_outputs, of_kernel, of_inputs = line_transforms(_TILE, taps)
-    products = jnp.einsum(
-        "fbti,fio->fbto",
-        _mix(of_inputs, overlapping).astype(dtype),
-        _mix(of_kernel, kernel).astype(dtype),
-        preferred_element_type=jnp.float32,
-    )
-    outputs = _mix(of_outputs.T, products).transpose(1, 2, 0, 3)
-    return outputs.reshape(batch, tiles * _TILE, -1)[:, :time]
-
-
-def _mix(matrix: np.ndarray, values: Array) -> Array:
-    """A product over the first axis. JAX's own gradient of it would transpose both arrays."""
-    product = functools.partial(jnp.tensordot, axes=1)
-    apply = jax.custom_vjp(lambda values: product(matrix, values))
-    apply.defvjp(
-        lambda values: (product(matrix, values), None),
-        lambda _, gradient: (product(matrix.T, gradient),),
-    )
-    return apply(values)
 
 
 def redraw(module: nnx.Module, initializer: nnx.Initializer, rngs: nnx.Rngs) -> None:

@@ -53,9 +53,12 @@ def tile_transforms(narrow: int, kernel: int, points: Points) -> TileTransforms:
 
 
 @functools.cache
-def line_transforms(narrow: int, kernel: int) -> list[Float[np.ndarray, "products _"]]:
-    """1-D DFT matrices of the narrow tile, kernel and wide tile. `narrow + kernel - 1` is even."""
-    return [_real_dft(values) for values in _evaluations(narrow, kernel, "unity")]
+def line_transforms(
+    narrow: int, kernel: int, points: Literal["real", "unity"]
+) -> list[Float[np.ndarray, "products _"]]:
+    """N, K and W for a 1-D tile. Unless the points are real, `narrow + kernel - 1` is even."""
+    matrices = _evaluations(narrow, kernel, points)
+    return [values.real if points == "real" else _real_dft(values) for values in matrices]
 
 
 def _evaluations(narrow: int, kernel: int, points: Points) -> list[Complex[np.ndarray, "wide _"]]:

@@ -1,0 +1,114 @@
+"""1-D convolutions, each in the form that suits its shape. All forms give the same function."""
+
+import functools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from tlrr_jax.models.layers import matmul
+from tlrr_jax.models.tan2d.tile_transforms import line_transforms
+
+_TILE = 32  # Outputs per tile of the spectral form.
+_FEWEST_SPECTRAL_TAPS = 5
+_MOST_UNFOLDED_STEPS = 16
+MOST_TAPS = _TILE + 1  # With more, a tile would need inputs from beyond the next tile.
+_TOOM_TILE = 4  # Inputs per tile of the Toom-Cook form.
+# With fewer channels or steps, its sums would cost more than the products that they save.
+_FEWEST_TOOM_CHANNELS, _FEWEST_TOOM_STEPS = 256, 16
+
+
+def convolve(
+    inputs: Float[Array, "batch time inputs"],
+    kernel: Float[Array, "taps inputs outputs"],
+    stride: int,
+    dtype: str,
+) -> Float[Array, "batch strided_time outputs"]:
+    """A 1-D convolution with `SAME` padding and an odd number of taps, in its fastest form."""
+    if stride == 1 and len(kernel) >= _FEWEST_SPECTRAL_TAPS:
+        return _convolve_spectrally(inputs, kernel, dtype)
+    _, time, width = inputs.shape
+    # Real points magnify rounding, so they need the true float32 of a CPU.
+    is_precise = dtype == "float32" and jax.default_backend() == "cpu"
+    is_large = width >= _FEWEST_TOOM_CHANNELS and time >= _FEWEST_TOOM_STEPS
+    is_tiled = len(kernel) == 3 and stride <= 2 and time % (stride * _TOOM_TILE) == 0
+    if is_precise and is_large and is_tiled:
+        if stride == 1:
+            return _convolve_by_toom_cook(inputs, kernel)
+        # The outer taps meet only the even steps, and the middle one only the odd steps.
+        even, odd = jnp.split(inputs.reshape(-1, time // 2, 2 * width), 2, axis=-1)
+        middle = odd.reshape(-1, width) @ kernel[1]
+        return _convolve_by_toom_cook(even, kernel[::2]) + middle.reshape(*odd.shape[:2], -1)
+    if time <= _MOST_UNFOLDED_STEPS:
+        return _convolve_unfolded(inputs, kernel, stride, dtype)
+    layout = ("NWC", "WIO", "NWC")
+    return jax.lax.conv_general_dilated(
+        inputs.astype(dtype), kernel.astype(dtype), [stride], "SAME", dimension_numbers=layout
+    ).astype(jnp.float32)
+
+
+def _convolve_unfolded(inputs: Array, kernel: Array, stride: int, dtype: str) -> Array:
+    """Convolves by one product with shifted copies. On a few steps, XLA's way is far slower."""
+    taps, time = len(kernel), inputs.shape[1]
+    reach = (time - 1) // stride * stride + 1
+    padding = reach + taps - 1 - time
+    padded = jnp.pad(inputs, ((0, 0), (padding // 2, padding - padding // 2), (0, 0)))
+    shifted = [jax.lax.slice_in_dim(padded, tap, tap + reach, stride, 1) for tap in range(taps)]
+    return matmul(jnp.concatenate(shifted, axis=-1), kernel.reshape(-1, kernel.shape[-1]), dtype)
+
+
+def _convolve_by_toom_cook(inputs: Array, kernel: Array) -> Array:
+    """For two or three taps: five or six products for every four steps, in place of 8 or 12.
+
+    Each tile is convolved in full, and its tail added to the next tile. So only the outputs
+    overlap, and SCDM's heads have far fewer of those than inputs.
+    """
+    (batch, time, width), taps = inputs.shape, len(kernel)
+    of_inputs, of_kernel, of_outputs = line_transforms(_TOOM_TILE, taps, "real")
+    steps = jnp.split(inputs.reshape(-1, _TOOM_TILE * width), _TOOM_TILE, axis=1)
+    # XLA:CPU multiplies separate matrices faster than a stack of them.
+    products = [
+        _weighted_sum(for_steps, steps) @ _weighted_sum(for_taps, list(kernel[::-1]))
+        for for_steps, for_taps in zip(of_inputs, of_kernel, strict=True)
+    ]
+    tiles = _mix(of_outputs.T, jnp.stack(products)).swapaxes(0, 1)
+    heads, tails = jnp.split(tiles.reshape(batch, -1, *tiles.shape[1:]), [_TOOM_TILE], axis=2)
+    heads = jnp.pad(heads, ((0, 0), (0, 1), (0, 0), (0, 0)))
+    tails = jnp.pad(tails, ((0, 0), (1, 0), (0, _TOOM_TILE - taps + 1), (0, 0)))
+    return (heads + tails).reshape(batch, time + _TOOM_TILE, -1)[:, 1 : time + 1]
+
+
+def _weighted_sum(weights: np.ndarray, arrays: Sequence[Array]) -> Array:
+    pairs = zip(weights.tolist(), arrays, strict=True)
+    return functools.reduce(jnp.add, (weight * array for weight, array in pairs if weight))
+
+
+def _convolve_spectrally(inputs: Array, kernel: Array, dtype: str) -> Array:
+    """Convolves tiles through a DFT: about two products per output, for a kernel of any length."""
+    (batch, time, width), taps = inputs.shape, len(kernel)
+    tiles, margin = -(-time // _TILE), taps // 2
+    padded = jnp.pad(inputs, ((0, 0), (margin, (tiles + 1) * _TILE - time - margin), (0, 0)))
+    blocks = padded.reshape(batch, tiles + 1, _TILE, width).transpose(2, 0, 1, 3)
+    overlapping = jnp.concatenate([blocks[:, :, :-1], blocks[: taps - 1, :, 1:]])
+    of_outputs, of_kernel, of_inputs = line_transforms(_TILE, taps, "unity")
+    products = jnp.einsum(
+        "fbti,fio->fbto",
+        _mix(of_inputs, overlapping).astype(dtype),
+        _mix(of_kernel, kernel).astype(dtype),
+        preferred_element_type=jnp.float32,
+    )
+    outputs = _mix(of_outputs.T, products).transpose(1, 2, 0, 3)
+    return outputs.reshape(batch, tiles * _TILE, -1)[:, :time]
+
+
+def _mix(matrix: np.ndarray, values: Array) -> Array:
+    """A product over the first axis. JAX's own gradient of it would transpose both arrays."""
+    product = functools.partial(jnp.tensordot, axes=1)
+    apply = jax.custom_vjp(lambda values: product(matrix, values))
+    apply.defvjp(
+        lambda values: (product(matrix, values), None),
+        lambda _, gradient: (product(matrix.T, gradient),),
+    )
+    return apply(values)
