@@ -29,13 +29,21 @@ from tlrr_jax.data_prep import (
 )
 from tlrr_jax.data_prep.clipping import clip_to_videos
 from tlrr_jax.data_prep.recordings import Expected
-from tlrr_jax.data_prep.store import Store
+from tlrr_jax.data_prep.store import Store, StoredVideos
 from tlrr_jax.encoders import catalog
 from tlrr_jax.errors import InputError
 from tlrr_jax.readers import names
 from tlrr_jax.readers.annotations.timecode import Clock, ClockOf
 from tlrr_jax.readers.features import Features
-from tlrr_jax.records import TRAIN, VAL, Corpus, FeatureDescription, FeatureStatistics, Query
+from tlrr_jax.records import (
+    TRAIN,
+    VAL,
+    Corpus,
+    FeatureDescription,
+    FeatureStatistics,
+    Query,
+    VideoRows,
+)
 from tlrr_jax.video import container, extraction, feature_files, finding
 
 _log = logging.getLogger(__name__)
@@ -60,23 +68,16 @@ def load_corpus(
     trained: set[str] | None = None,
 ) -> Corpus:
     """The split dataset, with its rows in TFDS. For `trained`, see `splitting.assign`."""
-    store = Store(data.cache)
     with open_labels(data, expected) as labels:
         queries = splitting.assign(
             labels.queries, data, seed, unusable=labels.unusable, trained=trained
         )
         videos = {query.video for query in queries}
-        stored = store.videos(labels.features, videos, labels.description.width)
-    if data.dataset == datasets.CUSTOM:
-        queries = store.own_queries(queries, stored.name)
-    return Corpus(
-        splitting.by_split(queries),
-        stored,
-        labels.description,
-        _fingerprint(queries, stored.digests, labels.description),
-        labels.counts | _count_leaks(queries),
-        data.dataset == generated.NAME or labels.features.generated,
-        labels.statistics,
+        stored = Store(data.cache).videos(labels.features, videos, labels.description.width)
+    return dataclasses.replace(
+        _corpus(data, queries, stored, labels.description, labels.counts),
+        generated=data.dataset == generated.NAME or labels.features.generated,
+        statistics=labels.statistics,
     )
 
 
@@ -91,15 +92,7 @@ def load_blank_corpus(
     queries, counts = _split_annotations(data, seed, trained)
     description = expected.features if expected else blank.description(data)
     rows = blank.rows(queries, description)
-    if data.dataset == datasets.CUSTOM:
-        queries = Store(data.cache).own_queries(queries, videos=None)
-    return Corpus(
-        splitting.by_split(queries),
-        rows,
-        dataclasses.replace(description, blank=True),
-        _fingerprint(queries, [str(description.rows_per_second)], description),
-        counts | _count_leaks(queries),
-    )
+    return _corpus(data, queries, rows, dataclasses.replace(description, blank=True), counts)
 
 
 def load_queries(data: DataConfig, seed: int) -> list[Query]:
@@ -198,6 +191,27 @@ def _split_annotations(
     queries, counts = clip_to_videos(annotated)
     unusable = _left_out(annotated, queries)
     return splitting.assign(queries, data, seed, unusable=unusable, trained=trained), counts
+
+
+def _corpus(
+    data: DataConfig,
+    queries: list[Query],
+    rows: VideoRows,
+    features: FeatureDescription,
+    counts: dict[str, int],
+) -> Corpus:
+    """`rows` are stored in TFDS, or else blank, and then their rate is all there is to know."""
+    stored = rows if isinstance(rows, StoredVideos) else None
+    if data.dataset == datasets.CUSTOM:
+        queries = Store(data.cache).own_queries(queries, stored.name if stored else None)
+    videos = stored.digests if stored else [str(features.rows_per_second)]
+    return Corpus(
+        splitting.by_split(queries),
+        rows,
+        features,
+        _fingerprint(queries, videos, features),
+        counts | _count_leaks(queries),
+    )
 
 
 def _fingerprint(queries: Sequence[Query], videos: list[str], features: FeatureDescription) -> str:
