@@ -12,12 +12,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import numpy as np
 from etils import epath
 
 from tlrr_jax import digests, files, locks
 from tlrr_jax.configs.base import DataConfig
 from tlrr_jax.data_prep import datasets
+from tlrr_jax.encoders.vectors import from_float16
 from tlrr_jax.errors import InputError
 from tlrr_jax.readers.features import Features
 from tlrr_jax.records import Query, Rows
@@ -60,7 +60,7 @@ class StoredVideos:
 
                 self._source = tfds.builder_from_directory(self._folder).as_data_source("videos")
             example = self._source[self._positions[video]]
-        return np.multiply(example["rows"], example["scale"], dtype=np.float32)
+        return from_float16(example["rows"], example["scale"])
 
 
 class Store:

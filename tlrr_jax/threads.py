@@ -1,7 +1,8 @@
 """Spreads reading and hashing, which release Python's lock, over a few cores."""
 
+import collections
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 ItemT = TypeVar("ItemT")
@@ -11,6 +12,12 @@ _THREADS = 4  # Each holds a video's rows, and more would only wait for the disk
 
 
 def map_in_order(work: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> Iterator[ResultT]:
-    """As `map`. The first error in the items' order is raised, and drops the work not begun."""
+    """As `map`, but a few items ahead of its reader. The first error in their order is raised."""
+    pending: collections.deque[Future[ResultT]] = collections.deque()
     with ThreadPoolExecutor(_THREADS) as pool:
-        yield from pool.map(work, items)
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > _THREADS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
-import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float, Int
 
+from tlrr_jax import threads
 from tlrr_jax.data_prep.recordings import KnownRecordings
 from tlrr_jax.models import inputs
 from tlrr_jax.models.contract import Bank, Embed, HostArrays, Model
@@ -40,9 +41,11 @@ class Supports:
             return cls(tuple(queries))
         cropped = crop(queries, rows, scale)
         moments: list[HostArrays] = [{}] * len(queries)
-        by_video = sorted(enumerate(cropped.queries), key=lambda item: item[1].video)
-        for video, group in itertools.groupby(by_video, lambda item: item[1].video):
-            shown = cropped.rows(video)
+        by_video = defaultdict(list)
+        for index, query in sorted(enumerate(cropped.queries), key=lambda item: item[1].video):
+            by_video[query.video].append((index, query))
+        read = threads.map_in_order(cropped.rows, by_video)
+        for group, shown in zip(by_video.values(), read, strict=True):
             for index, query in group:
                 moments[index] = inputs.prepare_support(model, shown, query.seconds, query.spans[0])
         text = inputs.prepare_text(model, [query.sentence for query in queries], embed)

@@ -4,12 +4,10 @@ Sentences and spans stay on the devices, and so do the videos if they fit: a ste
 indices. Videos that do not fit stream from disk, each host reading its own share of a batch.
 """
 
-import collections
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +16,7 @@ from flax import nnx
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
-from tlrr_jax import devices
+from tlrr_jax import devices, threads
 from tlrr_jax.models import inputs
 from tlrr_jax.models.contract import Arrays, Bank, Batch, HostArrays, Model, Queries
 from tlrr_jax.records import Query
@@ -26,7 +24,6 @@ from tlrr_jax.run.supports import true_fractions
 from tlrr_jax.run.trained import Run
 from tlrr_jax.training.videos import PreparedVideos
 
-_READER_THREADS, _BATCHES_AHEAD = 2, 4
 # `Model.consult` compares each query with every support, so its memory grows with the number of
 # pairs. Queries go in chunks of about this many pairs, within these limits on a chunk's size.
 _PAIRS_PER_CHUNK, _SMALLEST_CHUNK, _LARGEST_CHUNK = 2**22, 32, 256
@@ -149,7 +146,7 @@ class Batches:
         """The selections of steps `start` to `stop - 1`."""
         if self._videos.resident is not None:
             return (Selection(self._indices(step)) for step in range(start, stop))
-        return _prefetched(self._read, range(start, stop))
+        return threads.map_in_order(self._read, range(start, stop))
 
     def _indices(self, step: int) -> Int[np.ndarray, " batch"]:
         rows = self._training_rows
@@ -163,15 +160,3 @@ class Batches:
         local_videos = self._videos([self._video_names[index] for index in local_indices])
         sharding = devices.by_example(self._mesh)
         return Selection(indices, jax.make_array_from_process_local_data(sharding, local_videos))
-
-
-def _prefetched(read: Callable[[int], Selection], steps: range) -> Iterator[Selection]:
-    """Yields `read(step)` in order, while threads read the next few steps."""
-    pending: collections.deque[Future[Selection]] = collections.deque()
-    with ThreadPoolExecutor(_READER_THREADS) as pool:
-        for step in steps:
-            pending.append(pool.submit(read, step))
-            if len(pending) > _BATCHES_AHEAD:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

@@ -11,7 +11,7 @@ from jax.experimental import multihost_utils
 from jaxtyping import Int
 from tqdm import tqdm
 
-from tlrr_jax import files
+from tlrr_jax import files, threads
 from tlrr_jax.inference.predictor import LoadVideos
 from tlrr_jax.models import inputs
 from tlrr_jax.models.contract import HostArrays, Model
@@ -55,10 +55,10 @@ class PreparedVideos:
     def __init__(
         self, model: Model, queries: Sequence[Query], rows: VideoRows, resident_bytes: float
     ) -> None:
-        load = loader(model, queries, rows)
-        videos = list(dict.fromkeys(query.video for query in queries))
+        durations = {query.video: query.seconds for query in queries}
+        videos = list(durations)
         self._positions = {video: position for position, video in enumerate(videos)}
-        self._example = load(videos[:1])
+        self._example = loader(model, queries, rows)(videos[:1])
         self._bytes_per_video = sum(array.nbytes for array in self._example.values())
         self.resident: HostArrays | None = None
         if self._bytes_per_video * len(videos) <= resident_bytes:
@@ -70,12 +70,13 @@ class PreparedVideos:
             weakref.finalize(self, self._file.close)
 
         progress = tqdm(videos, "Preparing videos", leave=False, disable=None, delay=1)
-        for position, video in enumerate(progress):
-            for name, array in load([video]).items():
+        for video, read in zip(progress, threads.map_in_order(rows, videos), strict=True):
+            prepared = inputs.stack([inputs.prepare_video(model, read, durations[video])])
+            for name, array in prepared.items():
                 if self.resident is None:
                     array.tofile(self._file)
                 else:
-                    self.resident[name][position] = array[0]
+                    self.resident[name][self._positions[video]] = array[0]
 
     def positions(self, videos: Sequence[str]) -> Int[np.ndarray, " videos"]:
         """Each video's row in `resident`, or its record in the scratch file."""
