@@ -30,9 +30,12 @@ SHAPES = {
     "SCDM first level, Charades": (16, 32, 512, 512, 3, 2),
     "SCDM last level, Charades": (16, 2, 512, 512, 3, 2),
     "SCDM head, Charades": (16, 16, 512, 64, 3, 1),
+    "SCDM coarse head, Charades": (16, 4, 512, 64, 3, 1),
+    "SCDM head's output, Charades": (16, 16, 64, 8, 3, 1),
     "SCDM stem, ActivityNet": (16, 1024, 512, 512, 5, 1),
     "SCDM first level, ActivityNet": (16, 512, 512, 512, 3, 2),
     "SCDM head, ActivityNet": (16, 256, 512, 64, 3, 1),
+    "SCDM head's output, ActivityNet": (16, 256, 64, 8, 3, 1),
 }
 # The features and a typical video's seconds.
 DATA = {

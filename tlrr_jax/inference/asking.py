@@ -29,7 +29,9 @@ _DEPTH_FOR_MODEL = 4  # A shortlist is so much longer if the run's own presence 
 _SPANS_A_MARK = 3  # So many more are asked of the model for each mark, which they may repeat.
 
 # A search makes many small products. BLAS threads would spin beside JAX's, and slow it tenfold.
-one_thread = functools.partial(threadpoolctl.ThreadpoolController().limit, limits=1, user_api="blas")
+one_thread = functools.partial(
+    threadpoolctl.ThreadpoolController().limit, limits=1, user_api="blas"
+)
 
 
 class Asked:
@@ -177,7 +179,9 @@ def own_video_moments(
             number: answer
             for numbers in by_video.values()
             for number, answer in zip(
-                numbers, own_video_moments(search, [queries[k] for k in numbers], rows, top), strict=True
+                numbers,
+                own_video_moments(search, [queries[k] for k in numbers], rows, top),
+                strict=True,
             )
         }
         return [parts[number] for number in range(len(queries))]

@@ -202,7 +202,12 @@ class Localizer:
             return occurrences.every_occurrence(asked, min_confidence, join)
 
     def score_map(
-        self, video: Video, sentence: str, *, like: Sequence[Example] = (), marks: Sequence[Mark] = ()
+        self,
+        video: Video,
+        sentence: str,
+        *,
+        like: Sequence[Example] = (),
+        marks: Sequence[Mark] = (),
     ) -> ScoreMap:
         """All the candidates that the model offered `locate`."""
         check_request([sentence], 1, 0, has_examples=bool(like))
@@ -257,7 +262,9 @@ class Localizer:
             videos = map(self._checked, videos)
         # A run has learned what sentences mean, so it is of no use where there is none.
         is_wordless = not any(sentences) and self.run.model.needs_labels
-        return asking.Asked(self._wordless if is_wordless else self._search, videos, sentences, like, marks)
+        return asking.Asked(
+            self._wordless if is_wordless else self._search, videos, sentences, like, marks
+        )
 
     @functools.cached_property
     def _wordless(self) -> Search:

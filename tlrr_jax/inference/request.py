@@ -62,7 +62,9 @@ class Request:
         marks = [m._replace(sentence="") if m.sentence == self.title else m for m in self.marks]
         least, taught = self.min_confidence, {"like": self.like, "marks": marks}
         if self.every_occurrence:
-            return localizer.find_all_of(videos, words, min_confidence=least, join=self.join, **taught)
+            return localizer.find_all_of(
+                videos, words, min_confidence=least, join=self.join, **taught
+            )
         return localizer.locate_all(
             videos, words, self.top, min_confidence=least or 0.0, per_video=self.per_video, **taught
         )

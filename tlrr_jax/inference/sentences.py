@@ -18,7 +18,9 @@ class Sentences(NamedTuple):
     directions: HostArrays  # For the scan.
     specific: Float[np.ndarray, "rows width"] | None  # For presence,
     unusualness: Float[np.ndarray, " rows"]  # and for its bar.
-    turned_rows: Mapping[tuple[int, str], int]  # By sentence and recording; "" stands for any other.
+    turned_rows: Mapping[
+        tuple[int, str], int
+    ]  # By sentence and recording; "" stands for any other.
     seconds: Mapping[int, float]  # By row, the usual length of the event, if it has examples.
 
     def row(self, number: int, recording: str = "") -> int:
@@ -38,7 +40,10 @@ class Sentences(NamedTuple):
         within, level, specific, seconds = zip(*steered.values(), strict=True)
         new = {"sentence": np.stack(within), "specific": np.stack(level)}
         text, directions = (
-            {name: np.concatenate([old, new.get(name, old[numbers])]) for name, old in arrays.items()}
+            {
+                name: np.concatenate([old, new.get(name, old[numbers])])
+                for name, old in arrays.items()
+            }
             for arrays in (self.text, self.directions)
         )
         # A sentence that has been shown is not vague, however odd its words.

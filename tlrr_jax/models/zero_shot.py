@@ -187,7 +187,10 @@ def describe_moment(rows: Rows, duration: float, span: Span) -> HostArrays:
     """The mean unit row "inside" it, and that of the footage "around" it, or zero if there is none."""
     rate = len(rows) / duration
     first = min(math.floor(span[0] * rate + 0.25), len(rows) - 1)
-    stop, reach = max(math.ceil(span[1] * rate - 0.25), first + 1), math.ceil(_AROUND_SECONDS * rate)
+    stop, reach = (
+        max(math.ceil(span[1] * rate - 0.25), first + 1),
+        math.ceil(_AROUND_SECONDS * rate),
+    )
     around = np.concatenate([rows[max(first - reach, 0) : first], rows[stop : stop + reach]])
     return {
         name: unit_length(part.astype(np.float32)).sum(axis=0) / max(len(part), 1)

@@ -60,7 +60,10 @@ def example(word: str) -> tuple[Path, tuple[float, float] | None]:
     start, dash, end = times.replace("\N{EN DASH}", "-").partition("-")
     if not dash:
         raise InputError(f"{word}: give a start and an end after the @, as in {name}@0:05-0:09.")
-    span = cells.seconds(start.strip(), word, "the start"), cells.seconds(end.strip(), word, "the end")
+    span = (
+        cells.seconds(start.strip(), word, "the start"),
+        cells.seconds(end.strip(), word, "the end"),
+    )
     return Path(name).expanduser(), span
 
 

@@ -9,8 +9,9 @@ from tlrr_jax.models.baselines.convolution import convolve
     ("time", "width", "taps", "stride"),
     [
         *[(1, 3, 3, 1), (8, 3, 3, 2)],  # Shifted copies.
-        *[(18, 3, 3, 2), (20, 256, 3, 2)],  # XLA's own.
-        *[(20, 256, 3, 1), (24, 256, 3, 2)],  # Toom-Cook.
+        *[(1, 8, 3, 1), (20, 8, 3, 1)],  # Shifted results.
+        *[(18, 3, 3, 2), (36, 256, 3, 2)],  # XLA's own.
+        *[(36, 256, 3, 1), (40, 256, 3, 2)],  # Toom-Cook.
         *[(3, 3, 15, 1), (70, 3, 15, 1), (65, 3, 33, 1)],  # Spectral.
     ],
 )

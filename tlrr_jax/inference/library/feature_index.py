@@ -53,7 +53,10 @@ class FeatureIndex:
         keys, is_settled = {}, True
         for id_ in features.ids if ids is None else ids:
             changed, digest = state(tuple(features.files([id_])))
-            keys[id_], is_settled = f"{digest} {id_}", is_settled and digests.is_settled(changed, started)
+            keys[id_], is_settled = (
+                f"{digest} {id_}",
+                is_settled and digests.is_settled(changed, started),
+            )
         for id_, key in list(keys.items()):
             if key not in store.entries and not self._add(store, id_, key):
                 del keys[id_]

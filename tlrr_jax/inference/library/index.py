@@ -77,7 +77,9 @@ class Index:
             return videos.named(id_)
         if fingerprint not in by_content:
             old = None if id_ else former(name)
-            fingerprint = listing.known_fingerprint(id_) if id_ else listing.former.get(old or "", "")
+            fingerprint = (
+                listing.known_fingerprint(id_) if id_ else listing.former.get(old or "", "")
+            )
         if fingerprint in by_content:
             return videos.named(by_content[fingerprint])
         place = folder / name
@@ -85,7 +87,9 @@ class Index:
         for path in sorted(filter(finding.is_video, beside)):
             if place.name in (path.stem, path.name):
                 rows, duration, _ = self._extractor(path)
-                return Video(str(path.absolute()), rows, duration, self._extractor.encoder.name, path)
+                return Video(
+                    str(path.absolute()), rows, duration, self._extractor.encoder.name, path
+                )
         return None
 
     def stop(self) -> None:
@@ -148,7 +152,9 @@ class Index:
     def _ready(self) -> dict[str, str]:
         """The fingerprints of the videos that have a sketch, by id."""
         known = ((id_, self.listing.known_fingerprint(id_)) for id_ in self.listing.paths)
-        return {id_: fingerprint for id_, fingerprint in known if fingerprint in self._store.entries}
+        return {
+            id_: fingerprint for id_, fingerprint in known if fingerprint in self._store.entries
+        }
 
     def _collection(self) -> Collection:
         ready, paths, extractor = self._ready(), self.paths, self._extractor

@@ -11,7 +11,9 @@ import numpy as np
 from tlrr_jax import digests, files
 from tlrr_jax.video.disk_space import needing_room
 
-FORMAT = 1  # Raise it when the files, or the sketch of the same rows, change. They are then rebuilt.
+FORMAT = (
+    1  # Raise it when the files, or the sketch of the same rows, change. They are then rebuilt.
+)
 
 
 def path_for(*key: object) -> Path:

@@ -124,5 +124,7 @@ class Listing(Library):
             except OSError:
                 state = None
             is_same = before and (before.state == state if state else self.is_unplugged)
-            self._known[path] = before if before and is_same else _Known(state, clip_mark.is_on(path))
+            self._known[path] = (
+                before if before and is_same else _Known(state, clip_mark.is_on(path))
+            )
         return self._known[path]

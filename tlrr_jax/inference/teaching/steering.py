@@ -25,7 +25,9 @@ _SAME_THING, _MOST_SAME = 0.6, 0.9
 _WEIGHT, _WEIGHT_GROWTH = 0.3, 0.12
 _LEAST_TRUST = 0.1  # In a sentence that says nothing about its examples, such as a pet's name.
 _REJECTION = 0.5  # The share of one rejected moment's match that it, and its like, lose.
-_EVEN_SPREADS = 1.0  # Over the background sentences, where a sentence may or may not describe a row.
+_EVEN_SPREADS = (
+    1.0  # Over the background sentences, where a sentence may or may not describe a row.
+)
 
 Vector = Float[np.ndarray, " width"]
 

@@ -27,20 +27,17 @@ def convolve(
     dtype: str,
 ) -> Float[Array, "batch strided_time outputs"]:
     """A 1-D convolution with `SAME` padding and an odd number of taps, in its fastest form."""
-    if stride == 1 and len(kernel) >= _FEWEST_SPECTRAL_TAPS:
+    time, (taps, width, outputs) = inputs.shape[1], kernel.shape
+    if stride == 1 and taps >= _FEWEST_SPECTRAL_TAPS:
         return _convolve_spectrally(inputs, kernel, dtype)
-    _, time, width = inputs.shape
-    # Real points magnify rounding, so they need the true float32 of a CPU.
+    # Toom-Cook's real points magnify rounding, so they need the true float32 of a CPU.
     is_precise = dtype == "float32" and jax.default_backend() == "cpu"
     is_large = width >= _FEWEST_TOOM_CHANNELS and time >= _FEWEST_TOOM_STEPS
-    is_tiled = len(kernel) == 3 and stride <= 2 and time % (stride * _TOOM_TILE) == 0
+    is_tiled = taps == 3 and stride <= 2 and time % (stride * _TOOM_TILE) == 0
     if is_precise and is_large and is_tiled:
-        if stride == 1:
-            return _convolve_by_toom_cook(inputs, kernel)
-        # The outer taps meet only the even steps, and the middle one only the odd steps.
-        even, odd = jnp.split(inputs.reshape(-1, time // 2, 2 * width), 2, axis=-1)
-        middle = odd.reshape(-1, width) @ kernel[1]
-        return _convolve_by_toom_cook(even, kernel[::2]) + middle.reshape(*odd.shape[:2], -1)
+        return (_convolve_by_toom_cook if stride == 1 else _convolve_by_phases)(inputs, kernel)
+    if stride == 1 and outputs < width:
+        return _convolve_narrowing(inputs, kernel, dtype)
     if time <= _MOST_UNFOLDED_STEPS:
         return _convolve_unfolded(inputs, kernel, stride, dtype)
     layout = ("NWC", "WIO", "NWC")
@@ -56,7 +53,25 @@ def _convolve_unfolded(inputs: Array, kernel: Array, stride: int, dtype: str) ->
     padding = reach + taps - 1 - time
     padded = jnp.pad(inputs, ((0, 0), (padding // 2, padding - padding // 2), (0, 0)))
     shifted = [jax.lax.slice_in_dim(padded, tap, tap + reach, stride, 1) for tap in range(taps)]
-    return matmul(jnp.concatenate(shifted, axis=-1), kernel.reshape(-1, kernel.shape[-1]), dtype)
+    return _project(jnp.concatenate(shifted, axis=-1), kernel.reshape(-1, kernel.shape[-1]), dtype)
+
+
+def _convolve_narrowing(inputs: Array, kernel: Array, dtype: str) -> Array:
+    """Multiplies by all taps at once, then shifts the results, which are smaller than inputs."""
+    products = _project(inputs, jnp.concatenate(list(kernel), axis=1), dtype)
+    shifts = len(kernel) // 2 - np.arange(len(kernel))
+    shifted = (
+        jax.lax.pad(part, np.float32(0), ((0, 0, 0), (shift, -shift, 0), (0, 0, 0)))
+        for shift, part in zip(shifts, jnp.split(products, len(kernel), axis=-1), strict=True)
+    )
+    return functools.reduce(jnp.add, shifted)
+
+
+def _convolve_by_phases(inputs: Array, kernel: Array) -> Array:
+    """For three taps at stride 2: the outer ones meet the even steps, the middle one the odd."""
+    batch, time, _ = inputs.shape
+    even, odd = jnp.split(inputs.reshape(batch, time // 2, -1), 2, axis=-1)
+    return _convolve_by_toom_cook(even, kernel[::2]) + _project(odd, kernel[1], "float32")
 
 
 def _convolve_by_toom_cook(inputs: Array, kernel: Array) -> Array:
@@ -101,6 +116,11 @@ def _convolve_spectrally(inputs: Array, kernel: Array, dtype: str) -> Array:
     )
     outputs = _mix(of_outputs.T, products).transpose(1, 2, 0, 3)
     return outputs.reshape(batch, tiles * _TILE, -1)[:, :time]
+
+
+def _project(inputs: Array, matrix: Array, dtype: str) -> Array:
+    """A product over the last axis. With more than two axes, XLA:CPU copies for its gradient."""
+    return matmul(inputs.reshape(-1, len(matrix)), matrix, dtype).reshape(*inputs.shape[:-1], -1)
 
 
 def _mix(matrix: np.ndarray, values: Array) -> Array:
