@@ -8,6 +8,7 @@ import pytest
 from tlrr_jax import digests
 from tlrr_jax.data_prep import generated
 from tlrr_jax.encoders.sentence_cache import SentenceCache
+from tlrr_jax.inference.library import index_file
 from tlrr_jax.outputs import Outputs
 from tlrr_jax.video import row_cache
 
@@ -48,6 +49,7 @@ def test_cleaning_removes_our_entries_and_nothing_else(tlrr, cache, tmp_path):
     row_cache.store(row_cache.entry_for("a"), row_cache.Extracted(np.ones((256, 512)), 1.0))
     SentenceCache("minilm", "1").add(["a"], np.ones((1, 4)))
     digests.remembered("a", lambda: 1)
+    index_file.write(index_file.path_for("a"), {}, {})
     generated.feature_file()
     python(COMPILING)
     (cache / "tfds/tlrr_videos/a").mkdir(parents=True)

@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tlrr_jax.video import decoding
 from tlrr_jax.video.container import read_timeline
@@ -57,6 +58,18 @@ def test_a_file_of_sentences_over_a_folder(tlrr, folder, tmp_path):
     assert lengths == pytest.approx(expected, abs=0.15)
 
     assert tlrr(*search, "--min-confidence", 1).out.count("Not found.") == 2
+
+
+def test_answers_go_to_an_editor_at_once_or_by_way_of_a_sheet(tlrr, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    search = ["locate", folder, BLUE, "--top", 1]
+    tlrr(*search, "--out", "a/hits.edl", "--pad", 5, "--csv", "found.csv", "--clips", "clips")
+    tlrr("convert", "found.csv", "--out", "b/hits.edl", "--pad", 5)
+    direct, converted = ((tmp_path / name / "hits.edl").read_text() for name in "ab")
+    assert direct == converted and "00:00:00:00 00:00:08:00" in direct and "blue.mp4" in direct
+    (clip,) = (tmp_path / "clips").iterdir()
+    assert read_timeline(clip).duration == pytest.approx(8, abs=0.15)
+    assert "Add one of them" in tlrr(*search, "--pad", 1).err
 
 
 def test_each_row_is_asked_of_its_own_video_and_scored(tlrr, folder, tmp_path, monkeypatch):
@@ -123,3 +136,26 @@ def test_a_wrong_call_names_its_cause(tlrr, folder, monkeypatch, arguments, caus
     monkeypatch.chdir(folder)
     result = tlrr("locate", *arguments)
     assert result.code == 2 and cause in result.err
+
+
+def test_examples_and_marks_over_an_indexed_folder_that_is_unplugged(tlrr, folder, tmp_path):
+    videos = shutil.copytree(folder, tmp_path / "videos")
+    assert "Indexed 2 videos" in tlrr("index", videos).err
+    videos.rename(tmp_path / "away")
+    Image.new("RGB", (64, 48), (0, 0, 250)).save(tmp_path / "still.png")
+
+    def first(*arguments):
+        return json.loads(tlrr("locate", videos, *arguments, "--json").out)[0]["moments"][0]
+
+    for like, video, span in (
+        (tmp_path / "still.png", "blue", (1, 4)),
+        (f"{folder / '=red.mp4'}@0:04-0:07", "=red", (4, 7)),
+    ):
+        best = first("--like", like)
+        assert best["video"] == video and best["found"]
+        assert (best["start"], best["end"]) == pytest.approx(span, abs=1)
+
+    (tmp_path / "marks.csv").write_text(f"video;start;end;query\nblue.mp4;5,5;7;{RED}\n")
+    shown = tlrr("locate", videos, RED, "--marks", tmp_path / "marks.csv").out.splitlines()
+    assert shown[1].split() == ["blue", "0:05.5", "-", "0:07.0", "confirmed"]
+    assert "after the @" in tlrr("locate", videos, "--like", f"{folder}/blue.mp4@5").err

@@ -1,6 +1,6 @@
 """Asks sentences of many videos, holding only a bounded amount of footage at a time."""
 
-import functools
+import contextlib
 import itertools
 import math
 from collections import defaultdict
@@ -28,10 +28,14 @@ _QUESTIONS_READ = 256  # and of those questions.
 _DEPTH_FOR_MODEL = 4  # A shortlist is so much longer if the run's own presence will reorder it.
 _SPANS_A_MARK = 3  # So many more are asked of the model for each mark, which they may repeat.
 
-# A search makes many small products. BLAS threads would spin beside JAX's, and slow it tenfold.
-one_thread = functools.partial(
-    threadpoolctl.ThreadpoolController().limit, limits=1, user_api="blas"
-)
+_POOLS = threadpoolctl.ThreadpoolController()
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """A search makes many small products. BLAS threads would spin beside JAX's, and slow it."""
+    with _POOLS.limit(limits=1, user_api="blas"):
+        yield
 
 
 class Asked:
@@ -40,6 +44,7 @@ class Asked:
     More footage raises the bar for "found".
     """
 
+    @one_thread()
     def __init__(
         self,
         search: Search,
@@ -98,6 +103,7 @@ class Asked:
             seconds=self._seconds,
             videos=self._count,
             unusualness=sentences.unusualness[sentences.row(number)],
+            has_examples=sentences.row(number) in sentences.seconds,
         )
         return self.marked[number].confirmed(moments) + moments
 
@@ -121,6 +127,7 @@ class Asked:
             yield group
 
 
+@one_thread()
 def best_moments(
     asked: Asked, top: int, min_confidence: float, *, per_video: bool
 ) -> list[list[Moment]]:
@@ -165,6 +172,7 @@ def best_moments(
     return [asked.conclude(number, best) for number, best in enumerate(kept)]
 
 
+@one_thread()
 def own_video_moments(
     search: Search, queries: Sequence[Query], rows: VideoRows, top: int, *, novel: bool = False
 ) -> list[tuple[list[Moment], list[Verdict]]]:

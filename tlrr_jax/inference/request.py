@@ -1,13 +1,14 @@
 """One search as a whole: which sentences are asked of which videos, and for what kind of answer."""
 
 import dataclasses
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tlrr_jax.errors import InputError
-from tlrr_jax.inference.answers import Answer, Example, Mark, Moment, Video, check_request
+from tlrr_jax.inference.answers import Answer, Example, Mark, Moment, ScoreMap, Video, check_request
 from tlrr_jax.inference.worth_showing import worth_showing
 
 if TYPE_CHECKING:
@@ -55,12 +56,22 @@ class Request:
         is_wanted_whole = self.every_occurrence or self.own_videos
         return answer.moments if is_wanted_whole else worth_showing(answer.moments)
 
+    def score_map(self, localizer: "Localizer", video: Video, sentence: str) -> ScoreMap:
+        return localizer.score_map(video, self._words(sentence), **self._taught)
+
+    def _words(self, sentence: str) -> str:
+        return "" if sentence == self.title else sentence
+
+    @functools.cached_property
+    def _taught(self) -> dict[str, Any]:
+        marks = [mark._replace(sentence=self._words(mark.sentence)) for mark in self.marks]
+        return {"like": self.like, "marks": marks}
+
     def _ask(
         self, localizer: "Localizer", videos: Iterable[Video], sentences: Sequence[str]
     ) -> list[list[Moment]]:
-        words = ["" if sentence == self.title else sentence for sentence in sentences]
-        marks = [m._replace(sentence="") if m.sentence == self.title else m for m in self.marks]
-        least, taught = self.min_confidence, {"like": self.like, "marks": marks}
+        words, least = list(map(self._words, sentences)), self.min_confidence
+        taught = self._taught
         if self.every_occurrence:
             return localizer.find_all_of(
                 videos, words, min_confidence=least, join=self.join, **taught

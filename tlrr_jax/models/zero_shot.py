@@ -184,7 +184,7 @@ def text_directions(space: str, sentences: Sequence[str], embed: Embed) -> HostA
 
 
 def describe_moment(rows: Rows, duration: float, span: Span) -> HostArrays:
-    """The mean unit row "inside" it, and that of the footage "around" it, or zero if there is none."""
+    """The mean unit row "inside" it, and that of the footage "around" it (zero if none)."""
     rate = len(rows) / duration
     first = min(math.floor(span[0] * rate + 0.25), len(rows) - 1)
     stop, reach = (

@@ -1,6 +1,7 @@
 """The page for `locate`'s answers: each moment on its video's timeline, and what led to it."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -91,8 +92,9 @@ def render(
     check_size([answer.sentence for answer in answers])
     media = Media()
     most = min(_MOST_FOR_A_SENTENCE, _MOST_MOMENTS // len(answers))
+    score_map = functools.partial(request.score_map, localizer)
     drawn = [
-        _draw(localizer, answer.sentence, _listed(request, answer), most, video_of, media)
+        _draw(score_map, answer.sentence, _listed(request, answer), most, video_of, media)
         for answer in answers
     ]
     # Every sentence's best moment gets its clip before any sentence's second.
@@ -120,7 +122,7 @@ def _listed(request: Request, answer: Answer) -> Sequence[Moment]:
 
 
 def _draw(
-    localizer: "Localizer",
+    score_map: Callable[[Video, str], ScoreMap],
     sentence: str,
     moments: Sequence[Moment],
     most: int,
@@ -132,7 +134,7 @@ def _draw(
     shown, overviews = [], {}
     for name in dict.fromkeys(moments[index].video for index in kept):
         video = video_of(name)
-        scored, whole = localizer.score_map(video, sentence), (0.0, video.duration)
+        scored, whole = score_map(video, sentence), (0.0, video.duration)
         overviews[name] = Stretch(
             whole, _strip(video, whole, media), score_maps.curve(scored, whole)
         )

@@ -7,7 +7,7 @@ import logging
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -95,7 +95,7 @@ class Extractor:
         with _frame_counter(path.name) as bar:
             return self._extract(path, bar, lambda: False)
 
-    def each(self, paths: Iterable[Path]) -> Iterator[Extracted | InputError]:
+    def each(self, paths: Iterable[Path]) -> Generator[Extracted | InputError, None, None]:
         """For each video in order its rows, or why it cannot be read."""
         paths, stopped = list(paths), threading.Event()
         pending: collections.deque[concurrent.futures.Future[Extracted]] = collections.deque()

@@ -65,7 +65,9 @@ class Collection:
 
     def __getitem__(self, position: int) -> Video:
         with self._keeping:
-            video = self._kept[position] = self._kept.pop(position, None) or self._load(position)
+            video = self._kept.get(position) or self._load(position)
+            self._kept[position] = video
+            self._kept.move_to_end(position)
             values = sum(kept.rows.size for kept in self._kept.values())
             while values > _VALUES_KEPT and len(self._kept) > 1:
                 values -= self._kept.popitem(last=False)[1].rows.size

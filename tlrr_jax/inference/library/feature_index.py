@@ -1,4 +1,4 @@
-"""`FeatureIndex`: the videos of a feature file, with their sketches kept as an `Index` keeps them."""
+"""`FeatureIndex`: the videos of a feature file, with their sketches kept on disk."""
 
 import functools
 import logging

@@ -11,9 +11,8 @@ import numpy as np
 from tlrr_jax import digests, files
 from tlrr_jax.video.disk_space import needing_room
 
-FORMAT = (
-    1  # Raise it when the files, or the sketch of the same rows, change. They are then rebuilt.
-)
+# Raise it when the files, or the sketch of the same rows, change. They are then built again.
+FORMAT = 1
 
 
 def path_for(*key: object) -> Path:

@@ -38,9 +38,9 @@ def taught_sentences(
     marks: Sequence[Mark],
     scenery: Callable[[], Rows],
 ) -> Sentences:
-    """The sentences, each turned by its lessons. `scenery` samples the footage, if that is needed."""
+    """The sentences, each turned by its lessons. `scenery` samples the footage on demand."""
     sentences = search.sentences([sentence or _STAND_IN for sentence in words])
-    if search.background is None:
+    if (background := search.background) is None:
         if like:
             raise InputError(
                 f"A search by example needs features that have a text side, and a model that "
@@ -52,7 +52,7 @@ def taught_sentences(
     labelled = _supports(search.run) + [
         (mark.sentence, functools.cache(functools.partial(_marked, mark))) for mark in marks
     ]
-    footage = functools.cache(lambda: Scenery(scenery(), search.background))
+    footage = functools.cache(lambda: Scenery(scenery(), background))
     turned = {}
     for number, sentence in enumerate(words):
         lessons = shown + [

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 from jaxtyping import Float
 
 from tlrr_jax.encoders.vectors import unit_length
@@ -30,6 +29,7 @@ _EVEN_SPREADS = (
 )
 
 Vector = Float[np.ndarray, " width"]
+Whiten = Callable[[Float[np.ndarray, "vectors width"]], Float[np.ndarray, "vectors width"]]
 
 
 class Lesson(NamedTuple):
@@ -86,7 +86,7 @@ class Scenery:
         chance = float(sigmoid(presence.SLOPE * (spreads.max() - _EVEN_SPREADS)))
         return _LEAST_TRUST + (1 - _LEAST_TRUST) * chance
 
-    def _whitening(self, right: Sequence[Lesson]) -> "Whiten":
+    def _whitening(self, right: Sequence[Lesson]) -> Whiten:
         """Leaves out rows like the examples: an event is no less itself for being common."""
         rows = self._rows
         if right:
@@ -96,11 +96,7 @@ class Scenery:
             rows = rows[closeness <= max(_SAME_THING, np.quantile(closeness, 1 - _MOST_SAME))]
         width = rows.shape[1]
         moments = rows.T @ rows / len(rows) + np.eye(width, dtype=np.float32) * (_RIDGE / width)
-        factor = scipy.linalg.cho_factor(moments, check_finite=False)
-        return lambda vectors: scipy.linalg.cho_solve(factor, vectors.T, check_finite=False).T
-
-
-Whiten = Callable[[Float[np.ndarray, "vectors width"]], Float[np.ndarray, "vectors width"]]
+        return lambda vectors: np.linalg.solve(moments, vectors.T.astype(np.float32)).T
 
 
 def _rejecting(

@@ -30,6 +30,10 @@ _HOW_TO_MAP = (
 Objects = Sequence[tuple[str, dict[str, Any]]]
 
 
+class NoRowsError(InputError):
+    """The file is well formed, but empty."""
+
+
 @dataclasses.dataclass
 class Reader:
     """Reads files with what is known beforehand. `annotations.read` explains the fields."""
@@ -54,7 +58,7 @@ class Reader:
                 raise InputError(f"{path} has more than the limit of {limits.ROWS:,} rows.")
             found = own_rows.read(found, path.stem, self.videos, self.clock_of)
         if not found:
-            raise InputError(f"{path} holds no annotations.")
+            raise NoRowsError(f"{path} holds no annotations.")
         return found
 
     @functools.cached_property
