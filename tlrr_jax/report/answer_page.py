@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -62,6 +62,7 @@ class Shown:
 @dataclasses.dataclass(frozen=True)
 class Drawn:
     sentence: str
+    video: str | None  # If it was asked of this one alone.
     listed: Sequence[Moment]  # All of the answer, or else the closest moment.
     moments: list[Shown]  # As many of those as there is room for.
     videos: dict[str, Stretch]  # By id, in the order of `moments`.
@@ -87,14 +88,22 @@ def render(
     request: Request,
     answers: Sequence[Answer],
     video_of: Callable[[str], Video],
+    searched: Mapping[str, float],
+    summary: str = "",
 ) -> str:
-    """The page as one file's text. `video_of` gives the encoded video for a moment's `video`."""
+    """The page as one file's text.
+
+    Args:
+        video_of: gives the encoded video for a moment's `video`.
+        searched: the seconds of every video that was searched.
+        summary: says what was skipped.
+    """
     check_size([answer.sentence for answer in answers])
     media = Media()
     most = min(_MOST_FOR_A_SENTENCE, _MOST_MOMENTS // len(answers))
     score_map = functools.partial(request.score_map, localizer)
     drawn = [
-        _draw(score_map, answer.sentence, _listed(request, answer), most, video_of, media)
+        _draw(score_map, answer, _listed(request, answer), most, video_of, media)
         for answer in answers
     ]
     # Every sentence's best moment gets its clip before any sentence's second.
@@ -102,10 +111,12 @@ def render(
         if shown.path:
             shown.playable = media.play(shown.path, shown.moment.start, shown.moment.end)
     return pages.render(
+        "player",
         "answers",
         answers=drawn,
         every_occurrence=request.every_occurrence,
-        videos={name: each.span[1] for answer in drawn for name, each in answer.videos.items()},
+        searched=searched,
+        summary=summary,
         run=localizer.run,
         calibrated=localizer.calibrated,
         media=media,
@@ -123,7 +134,7 @@ def _listed(request: Request, answer: Answer) -> Sequence[Moment]:
 
 def _draw(
     score_map: Callable[[Video, str], ScoreMap],
-    sentence: str,
+    answer: Answer,
     moments: Sequence[Moment],
     most: int,
     video_of: Callable[[str], Video],
@@ -134,7 +145,7 @@ def _draw(
     shown, overviews = [], {}
     for name in dict.fromkeys(moments[index].video for index in kept):
         video = video_of(name)
-        scored, whole = score_map(video, sentence), (0.0, video.duration)
+        scored, whole = score_map(video, answer.sentence), (0.0, video.duration)
         overviews[name] = Stretch(
             whole, _strip(video, whole, media), score_maps.curve(scored, whole)
         )
@@ -143,7 +154,7 @@ def _draw(
             for index in kept
             if moments[index].video == name
         ]
-    return Drawn(sentence, moments, shown, overviews)
+    return Drawn(answer.sentence, answer.video, moments, shown, overviews)
 
 
 def _show(
@@ -152,7 +163,7 @@ def _show(
     middle = (moment.start + moment.end) / 2
     poster = media.still(video.path, middle, _POSTER_PIXELS) if video.path else None
     shown = Shown(rank, number, moment, video.path, poster)
-    if (window := score_maps.window_of(scored, moment)) is not None:
+    if moment.line is None and (window := score_maps.window_of(scored, moment)) is not None:
         start, end = scored.windows[window].tolist()
         shown.window, shown.proposals = (start, end), score_maps.proposal_map(scored, window)
         if end - start < _CLOSE_UP_SHARE * video.duration:

@@ -10,7 +10,7 @@ import numpy as np
 from tlrr_jax import spans
 from tlrr_jax.inference.answers import Mark, Moment, Video
 from tlrr_jax.inference.merging import Located
-from tlrr_jax.inference.teaching.lessons import gist
+from tlrr_jax.rewording.gist import gist
 
 # An answer is a marked moment again if they share this much of the shorter of the two.
 _SAME_SHARE = 0.3
@@ -59,7 +59,7 @@ class Marked:
         """With the user's own times, and a score above all of the `others`."""
         score = math.floor(max((moment.score for moment in others), default=0)) + 1.0
         return [
-            Moment(video, mark.start, mark.end, score, 1.0, 1.0, confirmed=True)
+            Moment(video, mark.start, mark.end, score, 1.0, 1.0, line=mark.line, confirmed=True)
             for video, marks in self.videos.items()
             for mark in sorted(marks, key=lambda mark: mark.start)
             if mark.correct
