@@ -9,7 +9,7 @@ import functools
 import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import numpy as np
@@ -45,52 +45,60 @@ DATA = {
 _QUERIES, _ASKED = 128, 32
 
 
-def milliseconds(function: Callable[[], object], repeats: int) -> float:
-    """The fastest call after a first one, which compiles."""
-    function()
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
+def milliseconds(
+    functions: Sequence[Callable[[], object]],
+    repeats: int,
+    clock: Callable[[], float] = time.perf_counter,
+) -> list[float]:
+    """Each one's fastest call. They take turns, so that other load hits all alike."""
+
+    def once(function: Callable[[], object]) -> float:
+        function()  # This compiles, or brings its arrays back into the processor's cache.
+        started = clock()
         function()
-        times.append(time.perf_counter() - started)
-    return 1000 * min(times)
+        return 1000 * (clock() - started)
+
+    return np.min([list(map(once, functions)) for _ in range(repeats)], axis=0).tolist()
 
 
-def time_ours(inputs: np.ndarray, kernel: np.ndarray, stride: int, repeats: int) -> float:
+def our_layer(inputs: np.ndarray, kernel: np.ndarray, stride: int) -> Callable[[], object]:
     def loss(inputs: jax.Array, kernel: jax.Array) -> jax.Array:
         return (convolve(inputs, kernel, stride, "float32") ** 2).sum()
 
     gradient, arrays = jax.jit(jax.grad(loss, (0, 1))), jax.device_put((inputs, kernel))
-    return milliseconds(lambda: jax.block_until_ready(gradient(*arrays)), repeats)
+    return lambda: jax.block_until_ready(gradient(*arrays))
 
 
-def time_pytorch(inputs: np.ndarray, kernel: np.ndarray, stride: int, repeats: int) -> float:
-    """The faster of its two memory layouts."""
+def pytorch_layers(inputs: np.ndarray, kernel: np.ndarray, stride: int) -> list[Callable[[], None]]:
+    """In each of its two memory layouts."""
     import torch
 
     def gradient(image: torch.Tensor, weight: torch.Tensor) -> None:
         outputs = torch.conv2d(image, weight, stride=(1, stride), padding=(0, len(kernel) // 2))
         torch.autograd.grad(outputs.square().sum(), (image, weight))
 
-    times = []
+    layers = []
     for layout in (torch.contiguous_format, torch.channels_last):
         tensors = [
             torch.from_numpy(array)[:, :, None].contiguous(memory_format=layout).requires_grad_()
             for array in (inputs.transpose(0, 2, 1), kernel.T)
         ]
-        times.append(milliseconds(functools.partial(gradient, *tensors), repeats))
-    return min(times)
+        layers.append(functools.partial(gradient, *tensors))
+    return layers
 
 
 def convolutions(args: argparse.Namespace) -> str:
     random, rows = np.random.default_rng(0), []
+    clock = time.process_time if args.cpu_time else time.perf_counter
     for name, (batch, length, inputs, outputs, taps, stride) in SHAPES.items():
         values = random.standard_normal((batch, length, inputs), np.float32)
         kernel = random.standard_normal((taps, inputs, outputs), np.float32)
-        repeats = args.repeats * (10 if values.size < 2**20 else 1)
-        ours, theirs = (run(values, kernel, stride, repeats) for run in (time_ours, time_pytorch))
+        repeats = args.repeats * (5 if values.size * outputs < 2**29 else 1)
+        layers = [our_layer(values, kernel, stride), *pytorch_layers(values, kernel, stride)]
+        ours, *layouts = milliseconds(layers, repeats, clock)
+        theirs = min(layouts)
         shape = f"{batch} x {length}, {inputs} to {outputs}, {taps} taps, stride {stride}"
-        rows.append([name, shape, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}x"])
+        rows.append([name, shape, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}x"])
     return markdown(["forward and backward", "shape", "ours, ms", "PyTorch, ms", "speed"], rows)
 
 
@@ -124,7 +132,7 @@ def time_step(name: str, preset: str, repeats: int) -> list[object]:
     millions = sum(array.size for array in state.params.values()) / 1e6
     times = (f"{statistics.median(each[1:]):.1f}" for each in (whole, host))
     predictor = Predictor(run, _ASKED)
-    answering = milliseconds(lambda: predictor.answer(queries[:_ASKED], videos, 10), repeats)
+    [answering] = milliseconds([lambda: predictor.answer(queries[:_ASKED], videos, 10)], repeats)
     size = planned.config.train.batch_size
     return [name, preset, f"{millions:.1f}", size, *times, f"{answering / _ASKED:.1f}"]
 
@@ -144,6 +152,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", default=["scdm", "lgi", "ctrl"])
     parser.add_argument("--presets", nargs="+", choices=DATA, default=list(DATA))
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--cpu-time", action="store_true", help="time convolutions by CPU use")
     args = parser.parse_args()
     print(convolutions(args) if args.part == "convolutions" else steps(args))
 
