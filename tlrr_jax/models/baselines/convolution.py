@@ -59,7 +59,7 @@ def _convolve_unfolded(inputs: Array, kernel: Array, stride: int, dtype: str) ->
 def _convolve_narrowing(inputs: Array, kernel: Array, dtype: str) -> Array:
     """Multiplies by all taps at once, then shifts the results, which are smaller than inputs."""
     products = _project(inputs, jnp.concatenate(list(kernel), axis=1), dtype)
-    shifts = len(kernel) // 2 - np.arange(len(kernel))
+    shifts = [len(kernel) // 2 - tap for tap in range(len(kernel))]
     shifted = (
         jax.lax.pad(part, np.float32(0), ((0, 0, 0), (shift, -shift, 0), (0, 0, 0)))
         for shift, part in zip(shifts, jnp.split(products, len(kernel), axis=-1), strict=True)
@@ -119,7 +119,7 @@ def _convolve_spectrally(inputs: Array, kernel: Array, dtype: str) -> Array:
 
 
 def _project(inputs: Array, matrix: Array, dtype: str) -> Array:
-    """A product over the last axis. With more than two axes, XLA:CPU copies for its gradient."""
+    """A product over the last axis. XLA:CPU is faster if the other axes are merged."""
     return matmul(inputs.reshape(-1, len(matrix)), matrix, dtype).reshape(*inputs.shape[:-1], -1)
 
 

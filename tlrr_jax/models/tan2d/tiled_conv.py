@@ -56,7 +56,7 @@ class TiledConv:
         """Transforms the kernel once, for any number of calls of `with_transformed`."""
         matrices, taps = self.plan.kernel.second, _first_step(self.plan.kernel, kernel)
 
-        def group(matrix: Array, taps: Array) -> Array:
+        def group(matrix: Array | np.ndarray, taps: Array) -> Array:
             weights = _mix(matrix, taps).astype(self.dtype)
             return weights.view(_BFLOAT16_BITS) if self.dtype == "bfloat16" else weights
 
