@@ -56,6 +56,12 @@ def test_platt_scaling_recovers_a_known_curve():
     assert fitted == pytest.approx([0.5, -2], abs=0.08)
 
 
+def test_a_scaling_within_its_standard_error_is_dropped_and_a_large_one_kept():
+    assert calibration.Scaling(0.9, -0.1).beyond_chance(300) == calibration.Scaling()
+    kept = calibration.Scaling(0.5, -3).beyond_chance(576)
+    assert (kept.slope, kept.offset) == pytest.approx((0.52, -2.997), abs=1e-3)
+
+
 def test_scores_that_say_nothing_are_not_calibrated():
     outcomes = np.arange(100) < 50
     rising = np.arange(100.0)[:, None]

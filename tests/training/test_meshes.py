@@ -16,7 +16,7 @@ from tlrr_jax.data_prep.ingest import load_corpus
 from tlrr_jax.inference import predictor
 from tlrr_jax.models import registry
 from tlrr_jax.training import plan, step
-from tlrr_jax.training.batches import Batches, _consult
+from tlrr_jax.training.batches import Batches
 from tlrr_jax.training.videos import PreparedVideos
 
 BUILT_IN = sorted(registry.model_files())
@@ -152,9 +152,6 @@ def test_steps_lower_for_accelerators(world, monkeypatch, name, form):
     if planned.config.train.steps:
         state = step.initial_state(run.model, run.model.optimizer(1e-3, 6), 0.1, 0, mesh)
         programs.append(lower(train))
-
-    if tables.bank is not None:
-        prediction += lower(lambda: _consult(*nnx.split(run.model), tables.queries, tables.bank))
 
     # Accelerators round float32 products unless each one asks for the highest precision.
     for product in re.findall(r"stablehlo\.(?:dot_general|convolution).*", prediction):

@@ -4,6 +4,8 @@ Both ask as many sentences of videos that lack their event as of videos that hav
 """
 
 import dataclasses
+import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +17,9 @@ from tlrr_jax.inference.answers import Moment
 from tlrr_jax.inference.asking import own_video_moments
 from tlrr_jax.inference.search import Search
 from tlrr_jax.records import Query, VideoRows
+from tlrr_jax.rewording.captions import as_caption
+from tlrr_jax.rewording.sentence import LINKS, Sentence
+from tlrr_jax.rewording.verbs import DETERMINERS
 from tlrr_jax.run import calibration
 from tlrr_jax.run.calibration import Calibration, Scaling
 from tlrr_jax.run.results import ConfidenceBin, ConfidenceResult
@@ -22,6 +27,7 @@ from tlrr_jax.run.results import ConfidenceBin, ConfidenceResult
 # Lower ranks widen the range of scores, which steadies the slope on a small validation set.
 _RANKS_FITTED = 2
 _MISSED_SHARE = 0.07  # Of validation's true events, which the bar for "found" gives up.
+_RECORDINGS_TRIED = 4  # For one that lacks a sentence's event.
 
 
 def calibrate(
@@ -39,7 +45,10 @@ def calibrate(
     ]
     hits = np.array([is_hit(query, verdict.moment) for query, verdict in answers])
     weights = calibration.fit(np.array([[verdict.hit_logit] for _, verdict in answers]), hits)
-    fitted = Calibration(Scaling(*weights) if weights else None)
+    scaling = Scaling(*weights) if weights else None
+    if scaling and search.run.model.scans:  # Its map gives chances already.
+        scaling = scaling.beyond_chance(len(queries))
+    fitted = Calibration(scaling)
     elsewhere = _mismatched(queries, unrelated=search.run.model.text_space is not None)
     if present[0][0].local_logit is None or not elsewhere:
         return fitted
@@ -105,21 +114,30 @@ def _percent(values: np.ndarray) -> float:
 def _mismatched(queries: Sequence[Query], *, unrelated: bool = False) -> list[Query]:
     """Each sentence, asked of another recording of the set that has no label with it.
 
-    The event may still happen there unlabelled. With `unrelated`, every second sentence gives way
-    to one about other footage altogether, since people ask for those too.
+    Labels are never complete, so the event may happen there all the same. That is least likely
+    where the labels share the fewest words with it. With `unrelated`, every second sentence gives
+    way to one about other footage altogether, since people ask for those too.
     """
     others = list({query.recording: query for query in queries}.values())
     labelled = {(query.recording, query.sentence) for query in queries}
+    said = defaultdict[str, set[str]](set)
+    for query in queries:
+        said[query.recording] |= _content_words(query.sentence)
     mismatched: list[Query] = []
     for query, start in zip(
         queries, np.random.default_rng(0).integers(len(others), size=len(queries)), strict=True
     ):
         in_turn = (others[(start + k) % len(others)] for k in range(len(others)))
-        if other := next(
-            (q for q in in_turn if (q.recording, query.sentence) not in labelled), None
-        ):
+        lacking = (q for q in in_turn if (q.recording, query.sentence) not in labelled)
+        if tried := list(itertools.islice(lacking, _RECORDINGS_TRIED)):
+            words = _content_words(query.sentence)
+            other = tried[np.argmin([len(words & said[q.recording]) for q in tried])]
             sentence = query.sentence
             if unrelated and len(mismatched) % 2:
                 sentence = background.SENTENCES[len(mismatched) // 2 % len(background.SENTENCES)]
             mismatched.append(dataclasses.replace(other, sentence=sentence))
     return mismatched
+
+
+def _content_words(sentence: str) -> set[str]:
+    return set(Sentence(as_caption(sentence)).words) - DETERMINERS - LINKS

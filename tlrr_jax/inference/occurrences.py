@@ -34,9 +34,7 @@ def every_occurrence(
             "occurrence. Use a run of tlrr, or none."
         )
     lengths = [query.spans[0][1] - query.spans[0][0] for query in run.supports.queries]
-    usual = (
-        float(np.median(lengths)) if run.model.uses_supports and lengths else events.BURST_SECONDS
-    )
+    usual = float(np.mean(lengths)) if run.model.uses_supports and lengths else events.BURST_SECONDS
     least = events.LEAST_STRENGTH if min_confidence is None else -math.inf
     kept: list[list[Verdict]] = [[] for _ in asked.marked]
     for group in asked.of_all():

@@ -3,9 +3,9 @@
 A model sees arrays, never files, and its times are fractions of the video's duration. Methods
 run in three places:
 
-- on the host, once per run: `fit_settings`, `build_vocabulary`, `initialize`;
+- on the host, once per run: `fit_settings`, `build_vocabulary`, `initialize`, `consult`;
 - on the host, once per video, sentence or labelled moment: `prepare_*`;
-- under `jax.jit`, on batches: `consult`, `loss`, `precompute`, `encode_video`, `predict`.
+- under `jax.jit`, on batches: `loss`, `precompute`, `encode_video`, `predict`.
 
 A support is a labelled moment that a model may draw on when it answers, and the bank holds them.
 """
@@ -190,10 +190,10 @@ class Model(nnx.Module):
         """What the bank keeps of the moment `span` (in seconds), if the model uses supports."""
         return {}
 
-    def consult(self, queries: Queries, bank: Bank) -> Arrays:
+    def consult(self, queries: Queries, bank: Bank) -> HostArrays:
         """What `loss` takes from the bank that no trained weight changes, a row per query.
 
-        It is worked out once for each training query, and joins the arrays of `queries.text`.
+        It is called with all the queries that training draws, and joins the arrays of their `text`.
         """
         return {}
 

@@ -22,7 +22,7 @@ PRONOUNS = {
 _PLURALS = frozenset("people men women children they we you i".split())
 BE = frozenset("am is are was were".split())
 LINKS = PREPOSITIONS | BE | frozenset("and or but then while as when who which".split())
-_LONGEST_SUBJECT = 4  # In words, up to its noun.
+LONGEST_SUBJECT = 4  # In words, up to its noun.
 
 
 class Sentence:
@@ -47,7 +47,7 @@ class Sentence:
 
     def subject(self) -> int | None:
         """The position of the word for a human that the sentence opens with."""
-        for position, word in enumerate(self.words[:_LONGEST_SUBJECT]):
+        for position, word in enumerate(self.words[:LONGEST_SUBJECT]):
             if word in SYNONYMS or word in PRONOUNS:
                 # In "opening the baby gate", the sentence opens with its verb.
                 return None if any(k == 0 for k, _ in verbs.find(self.words)) else position

@@ -29,6 +29,15 @@ _WITH_OPPOSITE = frozenset(
 _DIRECTIONS = frozenset("away back down into off out toward towards up".split())
 _DOUBLES_LAST_LETTER = re.compile(r"([^aeiou]*|beg|un(?:pl|wr|z)|squ)[aeiou][^aeiouwxy]")
 
+# A silent "e" stands in where the base's last letters are unknown: `with_ing` drops it again.
+_ENDINGS: tuple[tuple[str, str, Form], ...] = (
+    ("ing", "e", "-ing"),
+    ("ied", "y", "past"),
+    ("(?<!e)ed", "e", "past"),
+    ("ies", "y", "-s"),
+    ("(?<![sui])s", "", "-s"),
+)
+
 
 class Verb(NamedTuple):
     base: str
@@ -40,6 +49,22 @@ def find(words: Sequence[str]) -> Iterator[tuple[int, Verb]]:
     for position, word in enumerate(words):
         if word in _forms() and not (position and words[position - 1] in DETERMINERS):
             yield position, _forms()[word]
+
+
+def read(word: str) -> Verb | None:
+    """The word as a verb. One that is not listed goes by its ending, and its base is a guess."""
+    if word in _forms():
+        return _forms()[word]
+    for ending, base_ending, form in _ENDINGS:
+        if stem := re.fullmatch(rf"([a-z]{{2,}}){ending}", word):
+            return Verb(stem[1] + base_ending, form)
+    return None
+
+
+def is_participle(word: str) -> bool:
+    """Whether it makes a perfect tense after "has", as "put" does and "water" does not."""
+    verb = read(word)
+    return verb is not None and (verb.form == "past" or word in _pasts().get(verb.base, ()))
 
 
 def has_opposite(sentence: str) -> bool:
@@ -65,6 +90,10 @@ def with_ing(base: str) -> str:
     return base + "ing" if base.endswith("ee") else _stem(base) + "ing"
 
 
+def past(base: str) -> str:
+    return _pasts()[base][0]
+
+
 def _with_ed(base: str) -> str:
     return re.sub("(?<=[^aeiou])y$", "i", _stem(base)) + "ed"
 
@@ -74,11 +103,18 @@ def _stem(base: str) -> str:
 
 
 @functools.cache
-def _forms() -> dict[str, Verb]:
+def _pasts() -> dict[str, list[str]]:
+    """For each listed verb, its past tense and any other participle."""
     _, _, listed = Path(__file__).with_name("verbs.txt").read_text("utf-8").partition("\n")
-    forms = {}
-    for base, _, past in (entry.partition(":") for entry in listed.split()):
-        forms[past or _with_ed(base)] = Verb(base, "past")
+    entries = (entry.split(":") for entry in listed.split())
+    return {base: pasts or [_with_ed(base)] for base, *pasts in entries}
+
+
+@functools.cache
+def _forms() -> dict[str, Verb]:
+    forms: dict[str, Verb] = {}
+    for base, pasts in _pasts().items():
+        forms |= dict.fromkeys(pasts, Verb(base, "past"))
         forms[base] = Verb(base, "base")
         forms[with_s(base)] = Verb(base, "-s")
         forms[with_ing(base)] = Verb(base, "-ing")

@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float
 
 CONFIDENT_IOU = 0.5
 _FEWEST_OF_EACH_OUTCOME = 10
+_LOGIT_DEVIATION = 2.4  # One outcome's is 2 or more, and the queries of one video are alike.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +20,16 @@ class Scaling:
 
     def __call__(self, logits: Any) -> Any:
         return self.slope * logits + self.offset
+
+    def beyond_chance(self, queries: int) -> "Scaling":
+        """For logits that are about right already: drops a change within its standard error.
+
+        A few hundred validation queries may well be 5 points easier or harder than all the others.
+        A much larger change stays almost whole (the non-negative garrote; Breiman, 1995).
+        """
+        change, variance = np.array([self.slope - 1, self.offset]), _LOGIT_DEVIATION**2 / queries
+        slope, offset = (change * (1 - variance / np.maximum(change**2, variance))).tolist()
+        return Scaling(1 + slope, offset)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,27 +6,21 @@ indices. Videos that do not fit stream from disk, each host reading its own shar
 
 import functools
 import math
-import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
-from flax import nnx
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
 from tlrr_jax import devices, threads
 from tlrr_jax.models import inputs
-from tlrr_jax.models.contract import Arrays, Bank, Batch, HostArrays, Model, Queries
+from tlrr_jax.models.contract import Arrays, Bank, Batch, Queries
 from tlrr_jax.records import Query
 from tlrr_jax.run.supports import true_fractions
 from tlrr_jax.run.trained import Run
 from tlrr_jax.training.videos import PreparedVideos
-
-# `Model.consult` compares each query with every support, so its memory grows with the number of
-# pairs. Queries go in chunks of about this many pairs, within these limits on a chunk's size.
-_PAIRS_PER_CHUNK, _SMALLEST_CHUNK, _LARGEST_CHUNK = 2**22, 32, 256
 
 
 class Tables(NamedTuple):
@@ -37,6 +31,8 @@ class Tables(NamedTuple):
     video_rows: Int[Array, " queries"]  # Each query's row in `videos`.
     videos: Arrays | None  # None if the videos stream.
     bank: Bank | None
+    consulted: Arrays  # From `Model.consult`, for only the queries that are drawn.
+    consulted_rows: Int[Array, " queries"]  # Each query's row in it.
 
 
 class Selection(NamedTuple):
@@ -48,9 +44,12 @@ class Selection(NamedTuple):
 
 def gather(tables: Tables, selection: Selection) -> Batch:
     """Assembles the batch on the devices. It runs inside the jitted step."""
-    queries, spans, video_rows = jax.tree.map(
-        lambda array: array[selection.indices], (tables.queries, tables.spans, tables.video_rows)
+    queries, spans, video_rows, consulted_rows = jax.tree.map(
+        lambda array: array[selection.indices],
+        (tables.queries, tables.spans, tables.video_rows, tables.consulted_rows),
     )
+    consulted = {name: array[consulted_rows] for name, array in tables.consulted.items()}
+    queries = queries._replace(text=queries.text | consulted)
     if tables.videos is None:
         video = jax.tree.map(lambda array: array[: len(spans)], selection.videos)
     else:
@@ -71,30 +70,6 @@ def indices_at(seed: int, step: int, batch_size: int, examples: int) -> Int[np.n
 @functools.lru_cache(maxsize=4)
 def _shuffled(seed: int, epoch: int, examples: int) -> Int[np.ndarray, " examples"]:
     return np.random.default_rng([seed, epoch]).permutation(examples)
-
-
-def _consult_bank(
-    model: Model, queries: Queries, bank: Bank, rows: Int[np.ndarray, " used"]
-) -> dict[str, Any]:
-    """The results of `Model.consult` for the queries in `rows`, and zeros for the others."""
-    graph, state = nnx.split(model)
-    state, bank = jax.device_put((state, bank))
-    size = min(max(_PAIRS_PER_CHUNK // len(bank.spans), _SMALLEST_CHUNK), _LARGEST_CHUNK)
-    results: HostArrays = {}
-    for start in range(0, len(rows), size):
-        chunk = np.resize(rows[start : start + size], size)  # One shape compiles once.
-        arrays = _consult(graph, state, jax.tree.map(operator.itemgetter(chunk), queries), bank)
-        for name, array in arrays.items():
-            if name not in results:
-                results[name] = np.zeros((len(queries.novel), *array.shape[1:]), array.dtype)
-            results[name][chunk] = array
-    return results
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _consult(graph: nnx.GraphDef, state: nnx.State, queries: Queries, bank: Bank) -> Arrays:
-    with jax.default_matmul_precision("highest"):  # As in prediction, which consults too.
-        return nnx.merge(graph, state).consult(queries, bank)
 
 
 class Batches:
@@ -127,18 +102,22 @@ class Batches:
             np.zeros(len(queries), bool),
         )
         query_table, bank = Queries._make((*columns, None)), run.supports.bank()
+        consulted, consulted_rows = {}, np.zeros(len(queries), np.int32)
         if bank is not None:
-            # A short run on a large set never draws most queries, so those skip this costly work.
+            # A short run on a large set never draws most queries, so those skip this work.
             steps_per_epoch = math.ceil(len(self._training_rows) / self._batch_size)
             rows = np.unique([self._indices(step) for step in range(min(steps, steps_per_epoch))])
-            text = {**query_table.text, **_consult_bank(run.model, query_table, bank, rows)}
-            query_table = query_table._replace(text=text)
+            consulted_rows[rows] = np.arange(len(rows))
+            rows = np.resize(rows, min(len(queries), steps * self._batch_size))  # As in a refit.
+            consulted = run.model.consult(jax.tree.map(lambda a: a[rows], query_table), bank)
         tables = (
             query_table,
             true_fractions(queries),
             videos.positions(self._video_names),
             videos.resident,
             bank,
+            consulted,
+            consulted_rows,
         )
         self.tables: Tables = devices.put(Tables._make(tables), devices.replicated(mesh))
 

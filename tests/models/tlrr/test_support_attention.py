@@ -11,18 +11,17 @@ BANK = [f"a person {event} slowly" for event in EVENTS for _ in range(100)]
 
 @pytest.fixture(scope="module")
 def attend():
-    attention = SupportAttention(generated.WIDTH)
-    attention.fit(BANK, generated.embed(BANK))
-    keys = attention.keys(BANK, generated.embed(BANK))
+    vectors = generated.embed(BANK)
 
     def call(event, allowed=True, novel=False, limit=None):
+        attention = SupportAttention(generated.WIDTH, limit=limit)
+        attention.fit(BANK, vectors)
         sentence = [f"a person {event} slowly"]
-        query = attention.keys(sentence, generated.embed(sentence))
+        query = {"key": attention.keys(sentence, generated.embed(sentence))}
+        supports = {"key": attention.keys(BANK, vectors)}
         allowed = np.broadcast_to(allowed, (1, len(BANK)))
-        found = jax.jit(lambda *arrays: attention(*arrays, limit))(
-            query, keys, allowed, np.array([novel])
-        )
-        return jax.tree.map(lambda array: np.asarray(array)[0], found._replace(trusted=None))
+        found = jax.jit(attention.__call__)(query, supports, allowed, np.array([novel]))
+        return jax.tree.map(lambda array: np.asarray(array)[0], found)
 
     return call
 
@@ -45,9 +44,9 @@ def test_the_weights_predict_what_a_direct_ridge_regression_does():
     targets = np.vstack([values - values.mean(axis=0), np.zeros((width, 2))])
     expected = queries @ np.linalg.lstsq(inputs, targets)[0]
 
-    weigh = jax.jit(lambda *arrays: attention(*arrays, None).weights)
+    weigh = jax.jit(lambda *arrays: attention(*arrays).weights)
     with jax.default_matmul_precision("highest"):
-        weights = weigh(queries, keys, np.ones((3, 40), bool), np.zeros(3, bool))
+        weights = weigh({"key": queries}, {"key": keys}, np.ones((3, 40), bool), np.zeros(3, bool))
     np.testing.assert_allclose(np.asarray(weights) @ values, expected, atol=1e-5)
 
 

@@ -42,7 +42,7 @@ def batch_of(model, supports, queries, rows=VIDEOS.get):
         supports.sources([query.video for query in queries]),
         np.zeros(len(queries), bool),
     )
-    asked = asked._replace(text=asked.text | nnx.jit(Tlrr.consult)(model, asked, supports.bank()))
+    asked = asked._replace(text=asked.text | model.consult(asked, supports.bank()))
     return Batch(inputs.stack(videos), asked, true_fractions(queries))
 
 
@@ -156,6 +156,16 @@ def test_with_a_text_side_supports_count_only_once_one_has_the_querys_verb():
     example = dataclasses.replace(TRAIN[50], sentence="a person kicked the bag")
     assert is_used(supports) == [False, True]
     assert is_used(supports + Supports.build(model, [example], VIDEOS.get, embed)) == [True, True]
+
+
+def test_the_scan_follows_supports_only_as_far_as_one_is_alike():
+    model, supports = build(TRAIN, VIDEOS.get, generated.NAME)
+    asked = [SEEN[0], dataclasses.replace(SEEN[0], sentence="zebras")]
+    queries, bank = batch_of(model, supports, asked).queries, supports.bank()
+    opposite = bank._replace(moment=bank.moment | {"look": -bank.moment["look"]})
+    lead = nnx.jit(lambda model, bank: model.lead(queries, model.precompute(bank, 1)))
+    seen, novel = np.linalg.norm(lead(model, bank) - lead(model, opposite), axis=1)
+    assert novel == 0 < seen
 
 
 def test_with_few_labels_an_untrained_network_answers_as_zero_shot_does():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Float
+from jaxtyping import Array, Float
 
 from tlrr_jax.encoders.vectors import unit_length
 from tlrr_jax.models.sampling import sample_clips
@@ -43,17 +43,32 @@ class FeatureBasis(nnx.Module):
     ) -> Float[np.ndarray, "*batch rank"]:
         return vectors @ np.asarray(self.directions.get_value())
 
+    @property
+    def origin(self) -> Float[np.ndarray, " width"]:
+        return np.asarray(self.mean.get_value())
+
     def clips(self, rows: Rows, count: int) -> Float[np.ndarray, "count rank"]:
         """The video as `count` equal clips, centred on the training mean and projected."""
-        return self.project(sample_clips(rows, count) - np.asarray(self.mean.get_value()))
+        return self.project(sample_clips(rows, count) - self.origin)
 
-    def prototype(self, moment: Float[np.ndarray, " rank"]) -> Float[np.ndarray, " rank"]:
-        """The matched filter of a projected moment: its product with a clip detects the moment.
+    def prototypes(
+        self, moments: Float[np.ndarray, "moments width"]
+    ) -> Float[np.ndarray, "moments rank"]:
+        """The matched filter of each centred moment: its product with a clip detects the moment.
 
         It has unit length in the whitened space, so that no support outweighs the others.
         """
         damping = np.asarray(self.damping.get_value())
-        return unit_length(moment * damping, floor=1e-6) * damping
+        return unit_length(self.project(moments) * damping, floor=1e-6) * damping
+
+    def damped(self, directions: Float[Array, "batch rank"]) -> Float[Array, "batch rank"]:
+        """As `prototypes` damps a moment, but at any length."""
+        return directions * self.damping[...] ** 2
+
+    def evened(self, directions: Float[Array, "batch rank"]) -> Float[Array, "batch rank"]:
+        """Scales directions so that a video's clips vary about as much along each."""
+        variances = jnp.maximum(self.damping[...] ** -2 - _SHRINKAGE, 1e-3)
+        return directions / jnp.sqrt(directions**2 @ variances + 1e-12)[:, None]
 
 
 def _principal_directions(

@@ -8,9 +8,7 @@ docs/model.md has the diagram.
 Runs store what `prepare_text` and `prepare_support` return, so those arrays keep their names.
 """
 
-import dataclasses
 from collections.abc import Sequence
-from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -21,57 +19,24 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from tlrr_jax.encoders.text import as_prompts
 from tlrr_jax.encoders.vectors import unit_length
-from tlrr_jax.fields import Range
 from tlrr_jax.models import clip_cues, contract, proposal_map
 from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
-from tlrr_jax.models.layers import l2_normalize
-from tlrr_jax.models.proposal_map import Decoding, HitTables
-from tlrr_jax.models.sampling import CLIPS, choose_clips, stretch_means
-from tlrr_jax.models.tlrr import augmentation, query_cues
+from tlrr_jax.models.proposal_map import HitTables
+from tlrr_jax.models.sampling import stretch_means
+from tlrr_jax.models.tlrr import augmentation, doers, folded_attention, query_cues, searching
 from tlrr_jax.models.tlrr.feature_basis import FeatureBasis
 from tlrr_jax.models.tlrr.network import MapNetwork
-from tlrr_jax.models.tlrr.support_attention import NO_VERB, Attention, SupportAttention, verb_codes
+from tlrr_jax.models.tlrr.settings import TlrrSettings, fit_settings, recipe
+from tlrr_jax.models.tlrr.support_attention import Attention, SupportAttention, verb_codes
 from tlrr_jax.models.zero_shot import ZeroShot, ZeroShotSettings
 from tlrr_jax.records import FeatureDescription, Query, Rows, Span, VideoRows
 from tlrr_jax.spans import Cells
 
 _SUPPORTS_SHOWN = 8  # An answer names this many of its supports.
 _NOVEL_SHARE = 0.25  # This share of training queries is shown no support of its own event.
-# `zero_shot` counts as much as the network at this many labels, and never less than this share.
-_EVEN_LABELS, _LEAST_ZERO_SHOT = 150, 0.2
 _ROTATED_SHARE = 0.12  # Of training videos. It teaches that an event may begin or end at a cut.
-_STEPS_PER_LABEL, _FEWEST_STEPS, _MOST_STEPS = 0.8, 400, 2000
-_OVERFITTED_LABELS = 400  # With fewer, the network overfits, and an early step may well be best.
 _WARMUP_PARTS = 20  # The learning rate rises during the first of this many parts of training.
 _ONE_LOOK_GAIN = 10  # Brings that cue to a spread of about one.
-_PRESENCE_OFFSET = 2  # Brings presence to a mean of about zero.
-_PRESENCE_BLUR = 1 / 20  # Presence is the best match of a stretch about this share of what is read.
-# In the scan's direction, beside the sentence's own vector: what sets the event apart in its video,
-# what its scenes look like, and what sets any labelled moment apart.
-_LEAD_CONTRAST, _LEAD_LOOK, _LEAD_ANY_MOMENT = 0.5, 0.5, 0.5
-
-
-@dataclasses.dataclass(frozen=True)
-class TlrrSettings(contract.Settings):
-    # How many equal clips a video is cut into. Unset: chosen from the training moments' lengths.
-    clips: Annotated[int | None, CLIPS] = None
-    # How many of the closest supports a query draws on. Unset: all.
-    supports: Annotated[int | None, Range(0)] = None
-    # Match the sentence with clips directly, if a text encoder shares the features' space.
-    text_frame_similarity: bool = True
-    # How far answers follow `zero_shot` instead. Unset: the more, the fewer labels there are.
-    zero_shot_share: Annotated[float | None, Range(0, 1)] = None
-    any_moment: bool = True  # Also match clips with what sets any labelled moment apart.
-    one_look: bool = True  # Also weigh how far a span's clips resemble each other.
-    # With a text side, ignore the closest supports if none has the query's verb. They would share
-    # only its nouns, and "closes a door" is found better without those of "opens a door".
-    verb_gate: bool = True
-    # The next two are shortcuts, which fit a dataset's annotators rather than its videos.
-    # Unset: on only without the video, so that this control gets all that words can give away.
-    wording: bool | None = None  # Read sentences as written, and weigh their first and last words.
-    position: bool | None = None  # Learn where in videos moments lie, overall and by supports.
-    decoding: Decoding = "expected"
-    width: Annotated[int, Range(1)] = 24  # The network's channels.
 
 
 class Tlrr(contract.Model):
@@ -86,7 +51,9 @@ class Tlrr(contract.Model):
         self.gates = settings.verb_gate and self.uses_text_space
         self.basis = FeatureBasis(features.width)
         self.attention = SupportAttention(
-            text_width(settings.sentence_encoder), wording=bool(settings.wording)
+            text_width(settings.sentence_encoder),
+            wording=bool(settings.wording),
+            limit=settings.supports,
         )
         # Means over the training set: of sentences in the features' space, videos and moments.
         self.text_mean = nnx.Variable(jnp.zeros(features.width))
@@ -114,14 +81,7 @@ class Tlrr(contract.Model):
     def fit_settings(
         cls, settings: TlrrSettings, train: Sequence[Query], features: FeatureDescription
     ) -> TlrrSettings:
-        clips = settings.clips or choose_clips(train, features.rows_per_second)
-        share = settings.zero_shot_share
-        if share is None:
-            share = max(round(1 / (1 + len(train) / _EVEN_LABELS), 2), _LEAST_ZERO_SHOT)
-            share *= features.has_text_side and settings.use_video
-        unset = (name for name in ("wording", "position") if getattr(settings, name) is None)
-        shortcuts: dict[str, Any] = dict.fromkeys(unset, not settings.use_video)
-        return dataclasses.replace(settings, clips=clips, zero_shot_share=share, **shortcuts)
+        return fit_settings(settings, train, features)
 
     def initialize(self, train: Sequence[Query], rows: VideoRows, embed: Embed) -> None:
         sentences = [query.sentence for query in train]
@@ -138,16 +98,7 @@ class Tlrr(contract.Model):
         self.log_length[...] = jnp.asarray(np.log(lengths).mean(), jnp.float32)
 
     def recipe(self, examples: int) -> contract.Recipe:
-        steps = int(np.clip(_STEPS_PER_LABEL * examples, _FEWEST_STEPS, _MOST_STEPS))
-        late_bias = 2 if examples >= _OVERFITTED_LABELS else 0
-        return contract.Recipe(
-            steps,
-            batch_size=32,
-            learning_rate=5e-3,
-            refit=True,
-            averaging=0.25,
-            late_bias=late_bias,
-        )
+        return recipe(examples)
 
     def optimizer(self, learning_rate: float, steps: int) -> optax.GradientTransformation:
         rate = optax.warmup_cosine_decay_schedule(0, learning_rate, steps // _WARMUP_PARTS, steps)
@@ -172,9 +123,14 @@ class Tlrr(contract.Model):
                 self.text_mean.get_value()
             )
             text["look"] = self.basis.project(centred)
+        neutral = self._by_anyone(sentences, embed)
         if self.gates:
-            text["verb"] = verb_codes(sentences)
-        return text | (self.zero_shot.prepare_text(sentences, embed) if self.zero_shot else {})
+            text["verb"] = verb_codes(neutral)
+        if zero_shot := self.zero_shot:
+            text |= doers.blended(
+                lambda some: zero_shot.prepare_text(some, embed), sentences, neutral
+            )
+        return text
 
     def meanings(self, sentences: Sequence[str], embed: Embed) -> Float[np.ndarray, "sentences _"]:
         return self._vectors(self.settings.sentence_encoder, sentences, embed)
@@ -183,20 +139,20 @@ class Tlrr(contract.Model):
         """Two prototypes: "contrast" sets the moment apart from its video, "look" from all."""
         rows = unit_length(rows)
         inside = stretch_means(rows, np.array(span) / duration)[0]
-        return {
-            "contrast": self.basis.prototype(self.basis.project(inside - rows.mean(axis=0))),
-            "look": self.basis.prototype(self.basis.clips(inside[None], 1)[0]),
-        }
+        moments = np.stack([inside - rows.mean(axis=0), unit_length(inside) - self.basis.origin])
+        contrast, look = self.basis.prototypes(moments)
+        return {"contrast": contrast, "look": look}
 
-    def consult(self, queries: Queries, bank: Bank) -> Arrays:
+    def consult(self, queries: Queries, bank: Bank) -> HostArrays:
         """Two retrievals for each query: as it is ("seen_*"), and as if novel ("novel_*")."""
-        profiles, always = self._profiles(bank), jnp.ones_like(queries.novel)
-        arrays: Arrays = {}
-        for case, novel in ("seen", ~always), ("novel", always):
-            attention = self._attend(queries._replace(novel=novel), bank)
-            retrieved = self._retrieve(attention, profiles, queries, bank)
-            arrays |= {f"{case}_{name}": array for name, array in retrieved.items()}
-        return arrays
+        asked, supports = (
+            folded_attention.Sentences.of(each.text, each.source) for each in (queries, bank)
+        )
+        profiles = jax.device_get(self._profiles(bank))
+        seen, novel, plain = folded_attention.retrieve(self.attention, asked, supports, profiles)
+        arrays = {f"seen_{name}": array for name, array in seen.items()}
+        arrays |= {f"novel_{name}": array for name, array in novel.items()}
+        return arrays | {"any_moment": plain["prototype"] * (self.settings.supports != 0)}
 
     def loss(self, batch: Batch, bank: Bank | None, key: PRNGKeyArray) -> Float[Array, ""]:
         novelty_key, direction_key, dropout_key = jax.random.split(key, 3)
@@ -204,6 +160,7 @@ class Tlrr(contract.Model):
         novel = jax.random.bernoulli(novelty_key, _NOVEL_SHARE, shape)[:, None]
         names = [name.removeprefix("seen_") for name in text if name.startswith("seen_")]
         retrieved = {n: jnp.where(novel, text[f"novel_{n}"], text[f"seen_{n}"]) for n in names}
+        retrieved["any_moment"] = text["any_moment"]
         clips, truth = batch.video["clips"], batch.spans
         if not self.settings.position:
             clips, truth = augmentation.rotate(
@@ -238,7 +195,7 @@ class Tlrr(contract.Model):
             logits += contract.fitted(self.settings.zero_shot_share) * (zero_shot_logits - logits)
         weights, supports = jax.lax.top_k(attention.shares, min(_SUPPORTS_SHOWN, len(bank.spans)))
         return proposal_map.decode(logits, self.cells, hits, self.settings.decoding)._replace(
-            presence=self._presence(video, bank, attention),
+            presence=searching.presence(video, bank, attention),
             supports=supports,
             support_weights=weights,
         )
@@ -246,36 +203,26 @@ class Tlrr(contract.Model):
     def lead(
         self, queries: Queries, precomputed: tuple[Bank, Arrays, HitTables]
     ) -> Float[Array, "batch width"]:
-        bank = precomputed[0]
-        weights, allowed = self._attend(queries, bank).weights, contract.may_support(queries, bank)
-        direction = (
-            _LEAD_CONTRAST * l2_normalize(weights @ bank.moment["contrast"])
-            + _LEAD_LOOK * l2_normalize(weights @ bank.moment["look"])
-            + _LEAD_ANY_MOMENT * l2_normalize(allowed @ bank.moment["contrast"])
-        )
-        if self.uses_text_space:
-            trust = 1 - contract.fitted(self.settings.zero_shot_share)
-            direction = trust * direction + l2_normalize(self._text_prototypes(queries.text)[1])
-        return direction @ self.basis.directions[...].T
+        bank, trust = precomputed[0], 1 - contract.fitted(self.settings.zero_shot_share)
+        allowed, attention = contract.may_support(queries, bank), self._attend(queries, bank)
+        return searching.lead(queries.text, bank, allowed, attention, self.basis, trust)
 
     def _vectors(
         self, encoder: str, sentences: Sequence[str], embed: Embed
     ) -> Float[np.ndarray, "sentences width"]:
-        return embed(
-            encoder, sentences if self.settings.wording else as_prompts(encoder, sentences)
-        )
+        def prepare(some: Sequence[str]) -> HostArrays:
+            prompts = some if self.settings.wording else as_prompts(encoder, some)
+            return {"vector": embed(encoder, prompts)}
+
+        return doers.blended(prepare, sentences, self._by_anyone(sentences, embed))["vector"]
+
+    def _by_anyone(self, sentences: Sequence[str], embed: Embed) -> Sequence[str]:
+        encoder = self.settings.sentence_encoder
+        return sentences if self.settings.wording else doers.by_anyone(sentences, encoder, embed)
 
     def _attend(self, queries: Queries, bank: Bank) -> Attention:
-        allowed, limit = contract.may_support(queries, bank), self.settings.supports
-        keys, novel = (queries.text["key"], bank.text["key"]), queries.novel
-        if not self.gates:
-            return self.attention(*keys, allowed, novel, limit)
-        verb = queries.text["verb"][:, None]
-        same_verb, has_verb = verb == bank.text["verb"], verb != NO_VERB
-        allowed &= ~(same_verb & has_verb & novel[:, None])
-        attention = self.attention(*keys, allowed, novel & ~has_verb[:, 0], limit)
-        trusted = (same_verb & allowed).any(axis=1, keepdims=True) | ~has_verb
-        return attention._replace(shares=attention.shares * trusted, trusted=trusted)
+        allowed = contract.may_support(queries, bank)
+        return self.attention(queries.text, bank.text, allowed, queries.novel)
 
     def _profiles(self, bank: Bank) -> Arrays:
         return query_cues.profiles(bank, self.cells.clips, position=bool(self.settings.position))
@@ -298,7 +245,7 @@ class Tlrr(contract.Model):
         """The sentence's own vector, as it is and damped as a support's prototype is."""
         if not self.uses_text_space:
             return []
-        return [text["look"], text["look"] * self.basis.damping[...] ** 2]
+        return [text["look"], self.basis.damped(text["look"])]
 
     def _with_cues(self, video: Arrays) -> Arrays:
         clips, similarity = video["clips"], clip_cues.self_similarity(video["clips"])
@@ -329,15 +276,6 @@ class Tlrr(contract.Model):
         if self.settings.one_look:
             per_cell = jnp.concatenate([per_cell, video["one_look"][..., None]], axis=-1)
         return self.network(jnp.concatenate(per_clip, axis=-1), per_cell, self.cells, dropout_key)
-
-    def _presence(self, video: Arrays, bank: Bank, attention: Attention) -> Float[Array, " batch"]:
-        """The best match with the supports' look. Clips get their scene back, so videos compare."""
-        event = attention.weights @ bank.moment["look"]
-        clips = l2_normalize(video["clips"] + video["scene"][:, None])
-        match = jnp.einsum("bcd,bd->bc", clips, l2_normalize(event))
-        # A random direction's cosine has a spread of 1 / sqrt(rank).
-        best_match = clip_cues.smoothed_peak(match, _PRESENCE_BLUR) * self.basis.rank**0.5
-        return best_match - _PRESENCE_OFFSET
 
 
 MODEL = Tlrr
