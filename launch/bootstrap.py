@@ -4,10 +4,12 @@
     python3 launch/bootstrap.py test [ARGS...]   run the tests; ARGS go to pytest
     python3 launch/bootstrap.py install          only install
 
-It needs nothing but Python 3.11 to 3.13, and installs again only when the requirements change.
+It needs nothing but the Python that `.python-version` names, which it looks for if another one
+started it. It installs again only when the requirements change.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -25,12 +27,14 @@ TASKS = {
 
 def install() -> None:
     stamp = ENVIRONMENT / "installed-from.txt"
-    sources = (ROOT / name for name in ("requirements.txt", "pyproject.toml"))
+    sources = (ROOT / name for name in (".python-version", "requirements.txt", "pyproject.toml"))
     wanted = f"{ROOT}\n" + "".join(source.read_text(encoding="utf-8") for source in sources)
     if stamp.exists() and stamp.read_text(encoding="utf-8") == wanted:
         return
     print(f"Installing into {ENVIRONMENT}", file=sys.stderr)
-    venv.create(ENVIRONMENT, with_pip=True, symlinks=True)
+    # Packages that were built for another Python cannot be kept.
+    is_stale = not any(ENVIRONMENT.glob(f"lib/python3.{sys.version_info.minor}"))
+    venv.create(ENVIRONMENT, clear=is_stale, with_pip=True, symlinks=True)
     pip = [PYTHON, "-m", "pip", "install", "--quiet", "--no-deps"]
     if subprocess.call([*pip, "-r", "requirements.txt", "-e", "."], cwd=ROOT):
         sys.exit("The installation failed; pip says why above.")
@@ -40,8 +44,11 @@ def install() -> None:
 def main() -> None:
     if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
         sys.exit(__doc__)
-    if not (3, 11) <= sys.version_info[:2] <= (3, 13):
-        sys.exit(f"tlrr-jax needs Python 3.11 to 3.13, not {sys.version.split()[0]}.")
+    version = (ROOT / ".python-version").read_text(encoding="utf-8").strip()
+    if not sys.version.startswith(f"{version}."):
+        if not (wanted := shutil.which(f"python{version}")):
+            sys.exit(f"tlrr-jax needs Python {version}, not {sys.version.split()[0]}.")
+        os.execv(wanted, [wanted, *sys.argv])
     install()
     os.chdir(ROOT)
     os.execv(PYTHON, [PYTHON, *TASKS[sys.argv[1]], *sys.argv[2:]])

@@ -30,7 +30,7 @@ source "$(dirname "$0")/common.sh"
 poll_seconds=${TLRR_POLL_SECONDS:-30}
 # A random mark of this user's, put on each TPU as a label. Only TPUs that bear it are deleted.
 mark_file=${XDG_STATE_HOME:-$HOME/.local/state}/tlrr/tpu-owner
-shipped=(pyproject.toml requirements.txt README.md LICENSE configs data_prep tlrr_jax)
+shipped=(pyproject.toml requirements.txt .python-version README.md LICENSE configs data_prep tlrr_jax)
 
 case ${1---help} in -h | --help) show_help ;; esac
 action=$1 name=${2-}

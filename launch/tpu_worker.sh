@@ -24,7 +24,8 @@ case $action in
     tar -xzf ~/tlrr-launch.tar.gz -C source
     # The image's own Python is too old for JAX, so uv brings another.
     [[ -x uv/bin/uv ]] || python3 -m pip install --quiet --target uv uv
-    [[ -d venv ]] || uv/bin/uv venv --quiet --python 3.12 venv
+    [[ -d venv/lib/python$(cat source/.python-version) ]] || rm -rf venv
+    [[ -d venv ]] || uv/bin/uv venv --quiet --python "$(cat source/.python-version)" venv
     uv/bin/uv pip install --quiet --python venv --constraint source/requirements.txt \
       --reinstall-package tlrr-jax './source[gcs]' 'jax[tpu]'
     JAX_PLATFORMS=tpu venv/bin/python -c 'import jax; print(jax.local_devices())'

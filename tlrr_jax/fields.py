@@ -8,11 +8,9 @@ import math
 import types
 import typing
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from tlrr_jax.errors import InputError, unknown
-
-RecordT = TypeVar("RecordT")
 
 _TRUTH = {"true": True, "false": False, "1": True, "0": False}
 
@@ -33,7 +31,7 @@ class Range:
         raise InputError(f"{key} must be {allowed}, not {value}.")
 
 
-def build(record: type[RecordT], values: Mapping[str, Any], prefix: str = "") -> RecordT:
+def build[RecordT](record: type[RecordT], values: Mapping[str, Any], prefix: str = "") -> RecordT:
     hints = typing.get_type_hints(record, include_extras=True)
     for name in values.keys() - hints.keys():
         raise unknown("config key", prefix + name, [prefix + known for known in hints])

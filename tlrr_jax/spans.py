@@ -4,12 +4,10 @@ A span is `(start, end)` on an array's last axis. Cell `(a, b)` of an N-clip map
 `a` to `b` inclusive. `iou` and `coverage` take NumPy or JAX arrays; nothing here imports JAX.
 """
 
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-
-ArrayT = TypeVar("ArrayT", bound=Any)
 
 # An IoU this close to a threshold is a tie, so that rounding noise decides nothing.
 TIE = 1e-9
@@ -19,7 +17,7 @@ _NMS_TIE = 1e-5
 _DECIMALS = 3
 
 
-def iou(first: ArrayT, second: Any) -> ArrayT:
+def iou[ArrayT: Any](first: ArrayT, second: Any) -> ArrayT:
     """Temporal intersection over union, the Jaccard index of two intervals.
 
         IoU = max(min(ends) - max(starts), 0) / (max(ends) - min(starts))
@@ -46,13 +44,13 @@ def is_hit(
     return ious > threshold + TIE if strict else ious >= threshold - TIE
 
 
-def hit_credit(ious: ArrayT) -> ArrayT:
+def hit_credit[ArrayT: Any](ious: ArrayT) -> ArrayT:
     """What an answer earns, from 0 to 1: the mean of two smoothed hits, at IoU 0.5 and 0.7."""
     tanh = ious.__array_namespace__().tanh
     return 0.5 + (tanh(10 * (ious - 0.5)) + tanh(10 * (ious - 0.7))) / 4
 
 
-def coverage(spans: ArrayT, clips: int) -> ArrayT:
+def coverage[ArrayT: Any](spans: ArrayT, clips: int) -> ArrayT:
     """How much of each of `clips` equal clips lies inside each span, from 0 to 1.
 
     `spans` are fractions of the video, `(..., 2)`. The result is `(..., clips)`.

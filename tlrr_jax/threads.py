@@ -3,15 +3,13 @@
 import collections
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-ItemT = TypeVar("ItemT")
-ResultT = TypeVar("ResultT")
 
 _THREADS = 4  # Each holds a video's rows, and more would only wait for the disk.
 
 
-def map_in_order(work: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> Iterator[ResultT]:
+def map_in_order[ItemT, ResultT](
+    work: Callable[[ItemT], ResultT], items: Iterable[ItemT]
+) -> Iterator[ResultT]:
     """As `map`, but a few items ahead of its reader. The first error in their order is raised."""
     pending: collections.deque[Future[ResultT]] = collections.deque()
     with ThreadPoolExecutor(_THREADS) as pool:

@@ -3,18 +3,19 @@
 import csv
 import html
 import json
+import os
+import random
+import subprocess
 import urllib.parse
+from pathlib import Path
 from xml.etree import ElementTree
 
 import av
 import openpyxl
-import opentimelineio as otio
 import pympi
 import pytest
 import srt
 import webvtt
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tlrr_jax.errors import InputError
 from tlrr_jax.exports import writing
@@ -41,25 +42,23 @@ def write(videos, tmp_path):
     return write
 
 
-def clips(path, **options):
-    timeline = otio.adapters.read_from_file(str(path), **options)
-    return list(timeline.video_tracks()[0].find_clips())
+def by_opentimelineio(*request):
+    if not (python := os.environ.get("TLRR_TEST_OTIO")):
+        pytest.skip("needs a Python with OpenTimelineIO and its adapters: set TLRR_TEST_OTIO")
+    command = [python, Path(__file__).with_name("by_opentimelineio.py")]
+    return json.loads(subprocess.check_output(command, input=json.dumps(request), text=True))
 
 
-def frames_in_file(clip):
-    """From the file's first frame."""
-    span, first = clip.source_range, clip.media_reference.available_range.start_time
-    ends = (span.start_time, span.end_time_exclusive())
-    return [round((end - first).value_rescaled_to(first.rate)) for end in ends]
+def clips(path, kind="video", **options):
+    return by_opentimelineio("timeline", str(path), options)[kind]
 
 
-@given(st.integers(0, 2_500_000), st.sampled_from([(24, 0), (30, 0), (30, 1), (60, 1)]))
-def test_timecode_is_that_of_opentimelineio(frames, kind):
-    nominal, drops = kind
-    rate = nominal * 1000 / 1001
-    for frame in frames, frames // 1798 * 1798 + 2, frames // 17982 * 17982:
-        expected = otio.opentime.to_timecode(otio.opentime.RationalTime(frame, rate), rate, drops)
-        assert timecode.of_frames(frame, nominal, drops=drops) == expected
+@pytest.mark.parametrize(("nominal", "drops"), [(24, 0), (30, 0), (30, 1), (60, 1)])
+def test_timecode_is_that_of_opentimelineio(nominal, drops):
+    drawn = random.Random(0).sample(range(2_000_000), 50)
+    frames = [frame for k in drawn for frame in (k, k // 1798 * 1798 + 2, k // 17982 * 17982)]
+    expected = by_opentimelineio("timecodes", frames, nominal * 1000 / 1001, drops)
+    assert [timecode.of_frames(frame, nominal, drops=drops) for frame in frames] == expected
 
 
 def test_tables_carry_the_file_and_times_on_frames(write, videos):
@@ -141,10 +140,9 @@ def test_a_timeline_has_the_file_its_rate_and_its_timecode(
 ):
     (path,) = write(f"a{suffix}", jumps((video, 1.01, 3), (video, 2, 4), sentence=ODD))
     clip, second = clips(path)
-    start = clip.media_reference.available_range.start_time
-    assert (start.value, start.rate) == pytest.approx((first, rate))
-    assert frames_in_file(clip) == span and clip.markers[0].name == AS_ONE_LINE
-    address = urllib.parse.urlparse(second.media_reference.target_url)
+    assert clip["first"] == pytest.approx([first, rate])
+    assert clip["frames_in_file"] == span and clip["markers"] == [AS_ONE_LINE]
+    address = urllib.parse.urlparse(second["url"])
     assert urllib.parse.unquote(address.path) == str(videos[video])
 
 
@@ -153,10 +151,9 @@ def test_a_timeline_takes_mixed_rates_and_sound_where_there_is_any(write, suffix
     (path,) = write(
         f"a{suffix}", jumps(("drop", 4, 8), ("pal", 1, 2), ("non drop é", 2, 3), ("pal", 5, 6))
     )
-    assert list(map(frames_in_file, clips(path))) == [[120, 240], [25, 50], [60, 90], [125, 150]]
-    timeline = otio.adapters.read_from_file(str(path))
-    sound = timeline.audio_tracks()[0]
-    starts = [clip.range_in_parent().start_time.to_seconds() for clip in sound.find_clips()]
+    frames = [clip["frames_in_file"] for clip in clips(path)]
+    assert frames == [[120, 240], [25, 50], [60, 90], [125, 150]]
+    starts = [clip["at"] for clip in clips(path, "audio")]
     assert starts == pytest.approx([0, 4, 6], abs=0.01)
 
 
@@ -179,13 +176,11 @@ def test_an_edl_for_each_kind_of_timecode(write, videos, tmp_path):
     pal, drop, non_drop = write("a.edl", answer)
     names = {path.name for path in tmp_path.iterdir()}
     assert names == {"a.25fps.edl", "a.29.97fps-drop.edl", "a.29.97fps.edl"}
-    spans = [clip.source_range for clip in clips(pal, rate=25)]
-    assert [(s.start_time.value, s.duration.value) for s in spans] == [(900_025, 50), (900_050, 25)]
+    assert [clip["source"] for clip in clips(pal, rate=25)] == [[900_025, 50], [900_050, 25]]
     for path, video in (drop, "drop"), (non_drop, "non drop é"):
         (clip,) = clips(path, rate=NTSC)
-        assert (clip.source_range.start_time.value, clip.source_range.duration.value) == (1770, 60)
-        assert (clip.name, clip.media_reference.target_url) == (f"{video}.mov", str(videos[video]))
-        assert clip.metadata["cmx_3600"]["comments"][0] == f"COMMENT: {AS_ONE_LINE}"
+        assert clip["source"] == [1770, 60] and clip["comments"][0] == f"COMMENT: {AS_ONE_LINE}"
+        assert (clip["name"], clip["url"]) == (f"{video}.mov", str(videos[video]))
     assert "FCM: DROP FRAME" in drop.read_text() and "00:01:01;02" in drop.read_text()
     assert "FCM: NON-DROP FRAME" in non_drop.read_text() and ";" not in non_drop.read_text()
 

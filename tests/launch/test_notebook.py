@@ -1,4 +1,4 @@
-"""Executes the notebook's cells, with stand-ins for Colab's dialogs and for pip."""
+"""Executes the notebook's cells, with stand-ins for Colab's dialogs and for installing."""
 
 import json
 import shutil
@@ -38,7 +38,7 @@ def colab(tmp_path, monkeypatch, tlrr):
 
     def python(module, *words):
         """In this process and for a few steps, to save the start-up and the training."""
-        if module == "pip":
+        if module in ("pip", "uv"):
             return seen.pip.extend(words)
         result = tlrr(*words, *["--config.train.steps=4"] * ("--config=quickstart" in words))
         assert result.code == 0, result.err
@@ -49,6 +49,7 @@ def colab(tmp_path, monkeypatch, tlrr):
         for name in list(CELLS)[: list(CELLS).index(last) + 1]:
             exec(CELLS[name], names)
             names |= settings if name == "settings" else {}
+            names |= {"PYTHON": sys.executable} if name == "helpers" else {}
             names |= {"python": python} if name == "helpers" != last else {}
         return names
 

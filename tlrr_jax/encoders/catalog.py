@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from tlrr_jax import digests
 from tlrr_jax.errors import InputError, unknown
@@ -17,7 +17,6 @@ WEIGHTS = "model.safetensors"
 FOLDER_VARIABLE = "TLRR_ENCODERS"
 _BY_CONTENT = "content:"
 _SILENCE_SECONDS = 60.0  # A mirror may fetch a large file before it answers.
-_Parsed = TypeVar("_Parsed")
 
 # What a run records of an encoder, to use the same weights again:
 # {"model": a hub name or an absolute folder, "revision": a commit, or the weights' digest}
@@ -108,7 +107,7 @@ class EncoderVersion:
     def json(self, name: str) -> dict[str, Any]:
         return self.read(name, lambda path: dict(json.loads(path.read_bytes())), "a JSON object")
 
-    def read(self, name: str, parse: Callable[[Path], _Parsed], kind: str) -> _Parsed:
+    def read[Parsed](self, name: str, parse: Callable[[Path], Parsed], kind: str) -> Parsed:
         """What `parse` makes of a file. A download that has been damaged is fetched again."""
         path = self.file(name)
         if not self.folder:

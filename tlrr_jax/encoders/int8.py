@@ -78,7 +78,11 @@ def _lower(
 ) -> list[ir.Value]:
     over_inputs = stablehlo.DotDimensionNumbers.get([], [], [1], [1])
     result = ir.RankedTensorType.get(context.avals_out[0].shape, ir.IntegerType.get_signless(32))
-    return [stablehlo.dot_general(result, inputs, weights, over_inputs)]
+    # By its name, since the arguments of the Python wrapper change between releases of JAX.
+    numbers: dict[str, ir.Attribute] = {"dot_dimension_numbers": over_inputs}
+    return [
+        ir.Operation.create("stablehlo.dot_general", [result], [inputs, weights], numbers).result
+    ]
 
 
 # The CPU's instruction takes one unsigned and one signed byte. `jax.lax.dot_general` widens

@@ -8,7 +8,6 @@ import sqlite3
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,8 +17,6 @@ _FORMAT = 3  # Raise it if the layout or locking changes, or the same weights gi
 _CHECKSUM_BYTES = 4
 # The last is what a damaged header or schema gives. A full disk has other codes.
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
-
-_Result = TypeVar("_Result")
 
 
 class SentenceCache:
@@ -48,8 +45,8 @@ class SentenceCache:
 
         return self._transact(write)
 
-    def _transact(self, work: Callable[[sqlite3.Connection], _Result]) -> _Result:
-        def attempt() -> _Result:
+    def _transact[Result](self, work: Callable[[sqlite3.Connection], Result]) -> Result:
+        def attempt() -> Result:
             database = sqlite3.connect(f"{self._path.absolute().as_uri()}?nolock=1", uri=True)
             with contextlib.closing(database), database:
                 database.execute(

@@ -53,7 +53,7 @@ def _values(queries: Sequence[Query], ranked: Ranked, strict: bool) -> PerQuery:
     }
     truths = np.array([len(query.spans) for query in queries])
     precisions = {
-        threshold: _query_precision(overlaps, truths, threshold, strict)
+        float(threshold): _query_precision(overlaps, truths, threshold, strict)
         for threshold in _AP_THRESHOLDS
     }
     values |= {

@@ -1,9 +1,10 @@
 """Cuts end to end on an editor's timeline, as OpenTimelineIO or as Final Cut Pro 7 XML.
 
-OpenTimelineIO's adapter for that XML is not used: it fails at rates such as 15 frames a second,
-leaves sound unlinked, and counts a clip's ends at the clip's rate.
+The OpenTimelineIO library only checks them, in the tests. It has no build for our Python. Its
+adapter for that XML also fails at rates such as 15 frames a second, and leaves sound unlinked.
 """
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,27 +19,40 @@ _USUAL_RATE, _USUAL_SIZE = 25, (1920, 1080)
 
 def as_otio(cuts: Sequence[Cut], title: str) -> str:
     """Each clip keeps its own rate, and has a marker with its sentence."""
-    import opentimelineio as otio
 
-    def frames(cut: Cut, start: int, end: int) -> Any:
-        ends = (
-            otio.opentime.RationalTime(cut.frames.first + k, cut.frames.rate) for k in (start, end)
-        )
-        return otio.opentime.TimeRange.range_from_start_end_time(*ends)
+    def time(frame: int, rate: float) -> dict[str, Any]:
+        return _otio("RationalTime.1", value=float(frame), rate=float(rate))
 
-    def clip(cut: Cut) -> Any:
-        media = otio.schema.ExternalReference(cut.path.as_uri(), frames(cut, 0, cut.file_length))
-        return otio.schema.Clip(one_line(cut.path.name), media, frames(cut, cut.start, cut.end))
+    def frames(cut: Cut, start: int, end: int) -> dict[str, Any]:
+        first, rate = cut.frames.first + start, cut.frames.rate
+        return _otio("TimeRange.1", start_time=time(first, rate), duration=time(end - start, rate))
 
-    picture, sound = otio.schema.Track("V1"), otio.schema.Track("A1", kind="Audio")
+    def item(schema: str, name: str, **fields: Any) -> dict[str, Any]:
+        empty: dict[str, Any] = {"source_range": None, "effects": [], "markers": [], "metadata": {}}
+        return _otio(schema, name=one_line(name), **empty | fields)
+
+    def clip(cut: Cut, **fields: Any) -> dict[str, Any]:
+        whole, used = frames(cut, 0, cut.file_length), frames(cut, cut.start, cut.end)
+        media = _otio("ExternalReference.1", target_url=cut.path.as_uri(), available_range=whole)
+        return item("Clip.1", cut.path.name, source_range=used, media_reference=media, **fields)
+
+    picture, sound = [], []
     for cut in cuts:
-        picture.append(shown := clip(cut))
-        shown.markers.append(otio.schema.Marker(one_line(cut.sentence), shown.source_range))
-        silence = otio.schema.Gap(duration=shown.duration())
-        sound.append(clip(cut) if cut.header.channels else silence)
-    start = otio.opentime.RationalTime(0, _of_sequence(cuts).rate)
-    timeline = otio.schema.Timeline(one_line(title), [picture, sound], start)
-    return str(otio.core.serialize_json_to_string(timeline)) + "\n"
+        used = frames(cut, cut.start, cut.end)
+        marker = _otio("Marker.2", name=one_line(cut.sentence), color="GREEN", marked_range=used)
+        picture.append(clip(cut, markers=[marker]))
+        sound.append(clip(cut) if cut.header.channels else item("Gap.1", "", source_range=used))
+    tracks = [
+        item("Track.1", "V1", kind="Video", children=picture),
+        item("Track.1", "A1", kind="Audio", children=sound),
+    ]
+    start, stack = time(0, _of_sequence(cuts).rate), item("Stack.1", "tracks", children=tracks)
+    timeline = _otio("Timeline.1", name=one_line(title), global_start_time=start, tracks=stack)
+    return json.dumps(timeline, indent=2) + "\n"
+
+
+def _otio(schema: str, **fields: Any) -> dict[str, Any]:
+    return {"OTIO_SCHEMA": schema, **fields}
 
 
 def as_final_cut_xml(cuts: Sequence[Cut], title: str) -> str:

@@ -12,7 +12,7 @@ A support is a labelled moment that a model may draw on when it answers, and the
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import optax
@@ -26,7 +26,6 @@ Arrays = dict[str, Array]
 # (encoder name, sentences) -> unit vectors from a frozen text encoder, each computed once.
 Embed = Callable[[str, Sequence[str]], Float[np.ndarray, "sentences width"]]
 TextWidth = Callable[[str], int]  # A text encoder's name -> the width of its vectors.
-ValueT = TypeVar("ValueT")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,7 +107,7 @@ def may_support(queries: Queries, bank: Bank) -> Bool[Array, "batch supports"]:
     return (queries.source[:, None] != bank.source) & (bank.source >= 0)
 
 
-def fitted(setting: ValueT | None) -> ValueT:
+def fitted[ValueT](setting: ValueT | None) -> ValueT:
     """Narrows the type of a setting that is None only until `fit_settings` fills it in."""
     assert setting is not None, "fit_settings has not run"
     return setting

@@ -44,7 +44,7 @@ def word_ids(
     if len(unknown := np.flatnonzero((ids < 0).all(axis=1))):
         _log.warning(
             "The model knows no word of %d sentences, such as %r, so its answers ignore them.",
-            *(len(unknown), " ".join(sentences[unknown[0]])),
+            *(len(unknown), " ".join(sentences[int(unknown[0])])),
         )
     counts = np.array([min(len(words), max_words) for words in sentences], np.int32)
     return {"words": ids, "word_counts": counts}

@@ -68,5 +68,5 @@ def _in_order(paths: list[Path]) -> list[Path]:
         raise InputError(f"{paths[k]} and {paths[k + 1].name} are the same frame. Remove one.")
     # Hours, minutes and seconds in a name each start again, so none of them shows a gap.
     for counting in [column for column in numbers.T if (np.diff(column) > 0).all()][:1]:
-        check_no_gap(counting, [path.name for path in paths], paths[0].parent)
+        check_no_gap(counting.tolist(), [path.name for path in paths], paths[0].parent)
     return paths

@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from multiprocessing import connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from tlrr_jax import compilation_cache
 from tlrr_jax.training import sigterm
@@ -24,21 +24,18 @@ _log = logging.getLogger(__name__)
 _DEVICE_FILES = Path("/dev")
 _POLL_SECONDS = 0.2
 
-_Task = TypeVar("_Task")
-_Result = TypeVar("_Result")
-
 
 def accelerator_count() -> int:
     """This host's TPU chips or GPUs. JAX is not asked, as it would take hold of them all."""
     return _tpu_chips() or len(_gpus())
 
 
-def run_all(
-    work: Callable[[_Task], _Result],
-    tasks: Sequence[_Task],
+def run_all[Task, Result](
+    work: Callable[[Task], Result],
+    tasks: Sequence[Task],
     jobs: int,
-    done: Callable[[_Result], None],
-) -> list[_Result]:
+    done: Callable[[Result], None],
+) -> list[Result]:
     """The results in the tasks' order. `done` is told of each as it comes.
 
     After SIGTERM, Ctrl-C or a failure, no task begins. Every worker gets SIGTERM and is waited for.
@@ -47,7 +44,7 @@ def run_all(
         _log.warning("A TPU chip serves one process, so --jobs is lowered to %d.", chips)
         jobs = chips
     jobs, gpus = min(jobs, len(tasks)), _gpus()
-    waiting, results = collections.deque(enumerate(tasks)), dict[int, _Result]()
+    waiting, results = collections.deque(enumerate(tasks)), dict[int, Result]()
     busy: dict[connection.Connection, tuple[BaseProcess, int]] = {}
 
     def assign(pipe: connection.Connection, process: BaseProcess) -> None:

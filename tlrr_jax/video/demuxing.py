@@ -26,7 +26,7 @@ def open_file(path: Path, **options: str) -> Iterator[av.container.InputContaine
     try:
         with (
             path.open("rb") as file,
-            av.open(file, "r", None, DECODER_OPTIONS, options, metadata_errors="ignore") as opened,
+            av.open(file, "r", None, DECODER_OPTIONS, options) as opened,
         ):
             yield opened
     except InputError:

@@ -191,7 +191,7 @@ class Extractor:
 
         if self.quick:
             # A frame that stays on screen counts once for each row, so it is never filled in.
-            repeats = map(itertools.repeat, frames(), np.bincount(where))
+            repeats = map(itertools.repeat, frames(), np.bincount(where).tolist())
             shown, places = itertools.chain.from_iterable(repeats), list[float]()
             encoded = encode(thinning.thinned(shown, thinning.thumbnail, places))
             rows = thinning.filled(encoded, places)

@@ -36,7 +36,9 @@ class Display:
         self._stretch = min(float(stretch), _MOST_STRETCH)
         self._reformatter = VideoReformatter()
         matrix = first.side_data.get("DISPLAYMATRIX")
-        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5] if matrix else (1, 0, 0, 0, 1)
+        a, b, _, c, d = (
+            np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
+        )
         sideways = abs(b) > abs(a)
         steps = {
             _TURN.TRANSPOSE: sideways,

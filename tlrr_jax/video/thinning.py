@@ -6,7 +6,6 @@ of one second is not lost.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Float, UInt8
@@ -20,7 +19,6 @@ _THUMBNAIL_SIDE = 16
 _ALIKE = 16.0  # The mean difference between two thumbnails, in levels of 255.
 
 Thumbnail = Float[np.ndarray, "..."]
-Frame = TypeVar("Frame")
 
 
 def thumbnail(pixels: UInt8[np.ndarray, "side side 3"]) -> Thumbnail:
@@ -31,7 +29,7 @@ def thumbnail(pixels: UInt8[np.ndarray, "side side 3"]) -> Thumbnail:
     return np.add.reduceat(strips, edges, axis=1) / cell**2
 
 
-def thinned(
+def thinned[Frame](
     frames: Iterable[Frame], shrink: Callable[[Frame], Thumbnail], places: list[float]
 ) -> Iterator[Frame]:
     """The frames to encode. Every frame adds to `places` where it lies among those.

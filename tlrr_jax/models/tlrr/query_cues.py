@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from tlrr_jax.models.contract import Arrays, Bank
 from tlrr_jax.spans import Cells, coverage
@@ -44,7 +44,7 @@ def per_clip(
     time, directed = 2 * _times(clips) - 1, []
     if "inside" in retrieved:
         directed = [*(_PLACE_GAIN * retrieved[name] for name in _PLACES), time]
-    undirected = (
+    undirected: tuple[ArrayLike, ...] = (
         time**2,  # Nearness to either edge, where what is read may cut an event off.
         _LENGTH_GAIN * retrieved["log_length"],
         _FAMILIARITY_GAIN * retrieved["familiarity"] - _FAMILIARITY_OFFSET,
