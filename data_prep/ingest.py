@@ -197,15 +197,18 @@ def _following_renames(
             return extraction.stamp(videos[id_])
         return ""
 
-    @functools.cache
-    def current(video: str, wanted: str) -> str:
-        if not wanted or ((named := find(video)) and fingerprint(named) == wanted):
+    def current(video: str, wanted: str, where: str) -> str:
+        named = find(video) if wanted else None
+        if not wanted or (named and fingerprint(named) == wanted):
             return video
-        return next((id_ for id_ in videos if fingerprint(id_) == wanted), video)
+        renamed = next((id_ for id_ in videos if fingerprint(id_) == wanted), None)
+        if named and not renamed:
+            raise InputError(f"{where}: {names.another_file(video)}")
+        return renamed or video
 
     return [
         query
-        if (video := current(query.video, query.fingerprint)) == query.video
+        if (video := current(query.video, query.fingerprint, query.where)) == query.video
         else dataclasses.replace(query, video=video, recording="")
         for query in queries
     ]

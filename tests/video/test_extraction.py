@@ -191,6 +191,9 @@ def test_a_mark_follows_its_renamed_file_by_its_fingerprint(videos, tmp_path):
     places = {"annotations": str(tmp_path / "marks.csv"), "features": str(videos)}
     with open_labels(DataConfig(**places, feature_space="clip-b32")) as labels:
         assert [query.video for query in labels.queries] == ["007"]
+    (tmp_path / "marks.csv").write_text("video,start,end,query,fingerprint\n007,0,1,opens,abc\n")
+    with pytest.raises(InputError, match="'007' is not the file that was marked"):
+        open_labels(DataConfig(**places, feature_space="clip-b32")).__enter__()
 
 
 def test_two_videos_of_one_name_stay_apart(labels_of, videos):

@@ -1,6 +1,7 @@
 """Asks sentences of many videos, holding only a bounded amount of footage at a time."""
 
 import contextlib
+import dataclasses
 import itertools
 import math
 from collections import defaultdict
@@ -18,6 +19,7 @@ from tlrr_jax.inference.teaching import lessons, marked
 from tlrr_jax.inference.teaching.marked import Marked
 from tlrr_jax.inference.teaching.steering import SCENERY_ROWS
 from tlrr_jax.inference.verdicts import Verdict
+from tlrr_jax.inference.worth_showing import worth_showing
 from tlrr_jax.limits import RANKS
 from tlrr_jax.records import Query, VideoRows
 
@@ -26,6 +28,7 @@ _QUESTIONS_HELD = 2**18  # of questions, among which the most promising are read
 _ROWS_READ = 2**18  # Of the videos of questions whose candidates are in memory together,
 _QUESTIONS_READ = 256  # and of those questions.
 _DEPTH_FOR_MODEL = 4  # A shortlist is so much longer if the run's own presence will reorder it.
+_BEHIND = 1000.0  # More than scores differ by.
 _SPANS_A_MARK = 3  # So many more are asked of the model for each mark, which they may repeat.
 
 _POOLS = threadpoolctl.ThreadpoolController()
@@ -65,6 +68,10 @@ class Asked:
         else:
             self.sentences = search.sentences(words)
         self.marked = [Marked(sentence, marks, self.order) for sentence in words]
+
+    @property
+    def is_library(self) -> bool:
+        return self._count > 1
 
     def of_all(self) -> Iterator[list[Question]]:
         """Every sentence against every video, some videos at a time."""
@@ -145,6 +152,8 @@ def best_moments(
             located = search.locate(question, reading, count, every=min_confidence > 0)
             located = list(filter(None, asked.unmarked(question, located)))
             new = confident(verdicts.weigh(run, question, reading, located), min_confidence)
+            if asked.is_library and not per_video:
+                new = _distinct_first(new)
             best = kept[question.sentence]
             best += new[:top]
             if not per_video:
@@ -233,6 +242,22 @@ def read_in_batches(
         if question is not None:
             batch.append(question)
             rows += len(question.video.footage)
+
+
+def _distinct_first(weighed: Sequence[Verdict]) -> list[Verdict]:
+    """One video's moments, with its repeats and long shots put behind those of all other videos.
+
+    Otherwise the best video would fill the whole ranking with one moment's many possible ends.
+    """
+    moments = [verdict.moment for verdict in weighed]
+    shown = set(map(id, worth_showing(moments)))
+    demoted = [
+        verdict
+        if id(moment) in shown
+        else verdict._replace(moment=dataclasses.replace(moment, score=moment.score - _BEHIND))
+        for verdict, moment in zip(weighed, moments, strict=True)
+    ]
+    return sorted(demoted, key=lambda verdict: -verdict.moment.score)
 
 
 def confident(weighed: Sequence[Verdict], least: float) -> list[Verdict]:

@@ -74,6 +74,14 @@ def suggestion(video: str, ids: Iterable[str]) -> str:
     return f" Did you mean {known[nearest[0]]!r}?" if nearest else ""
 
 
+def another_file(video: str) -> str:
+    """For a message about a mark whose fingerprint is not that of the file of its name."""
+    return (
+        f"{video!r} is not the file that was marked. If it is the same footage, empty the mark's "
+        "fingerprint."
+    )
+
+
 class Finder:
     """Finds which of some ids a video's name means: the same name, or one that `may_be_same`."""
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from tlrr_jax import digests
 from tlrr_jax.errors import InputError
-from tlrr_jax.inference.answers import MOST_MOMENTS, Example, Mark, Moment, Video
+from tlrr_jax.inference.answers import Example, Mark, Moment, Video
 from tlrr_jax.inference.library.index import Index
 from tlrr_jax.inference.localizer import Localizer
 from tlrr_jax.inference.worth_showing import worth_showing
@@ -24,8 +24,6 @@ from tlrr_jax.video import container
 _log = logging.getLogger(__name__)
 _PICTURES_KEPT = 256
 _WARM_UP = "a person walks along a street"
-# Longer rankings are tried, at more cost, until this share of the moments asked for is there.
-_DEPTHS, _ENOUGH = (1, 4, 16), 2 / 3
 
 
 class NoSuchVideoError(InputError):
@@ -160,14 +158,9 @@ class Searcher:
         with self._asking:
             if question.every:
                 return self._localizer.find_all_of(videos, [sentence], join=question.join, **how)[0]
-            # In short videos, a ranking is mostly the same few moments with other ends.
-            for depth in _DEPTHS:
-                top = min(depth * question.top, MOST_MOMENTS)
-                [ranked] = self._localizer.locate_all(videos, [sentence], top, **how)
-                others = _distinct([moment for moment in ranked if not moment.confirmed])
-                if len(others) >= _ENOUGH * question.top or len(ranked) < top:
-                    break
-        return [moment for moment in ranked if moment.confirmed] + others[: question.top]
+            [ranked] = self._localizer.locate_all(videos, [sentence], question.top, **how)
+        others = _distinct([moment for moment in ranked if not moment.confirmed])
+        return [moment for moment in ranked if moment.confirmed] + others
 
     def _warm_up(self) -> None:
         """Loads and compiles what a search needs, while the user is still typing."""

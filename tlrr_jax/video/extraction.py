@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import tqdm
 
 from tlrr_jax import digests, files, limits
 from tlrr_jax.encoders import catalog
@@ -22,6 +21,7 @@ from tlrr_jax.errors import InputError
 from tlrr_jax.records import FeatureDescription, Rows
 from tlrr_jax.video import row_cache, stills, thinning
 from tlrr_jax.video.disk_space import needing_room
+from tlrr_jax.video.progress import Progress
 from tlrr_jax.video.row_cache import Extracted
 
 if TYPE_CHECKING:
@@ -105,24 +105,28 @@ class Extractor:
         return row_cache.load(row_cache.entry_for(content_digest, *self._settings))
 
     def __call__(self, path: Path) -> Extracted:
-        with _frame_counter(path.name) as bar:
-            return self._extract(path, bar, lambda: False)
+        progress = Progress([path])
+        with progress.shown():
+            return self._extract(path, progress, lambda: False)
 
-    def each(self, paths: Iterable[Path]) -> Generator[Extracted | InputError, None, None]:
+    def each(
+        self, paths: Iterable[Path], progress: Progress | None = None
+    ) -> Generator[Extracted | InputError, None, None]:
         """For each video in order its rows, or why it cannot be read."""
         paths, stopped = list(paths), threading.Event()
         pending: collections.deque[concurrent.futures.Future[Extracted]] = collections.deque()
-        bar = _frame_counter("", bar_format="{desc}: {n_fmt} frames [{elapsed}, {rate_fmt}]")
-        with bar, concurrent.futures.ThreadPoolExecutor(_WORKERS) as pool:
+        progress = progress or Progress(paths)
+        with progress.shown(), concurrent.futures.ThreadPoolExecutor(_WORKERS) as pool:
             try:
-                for done in range(len(paths)):
-                    bar.set_description_str(f"video {done + 1}/{len(paths)}", refresh=False)
-                    for path in paths[done + len(pending) : done + 2 * _WORKERS]:
-                        pending.append(pool.submit(self._extract, path, bar, stopped.is_set))
+                for done, path in enumerate(paths):
+                    for ahead in paths[done + len(pending) : done + 2 * _WORKERS]:
+                        pending.append(pool.submit(self._extract, ahead, progress, stopped.is_set))
                     try:
-                        yield pending.popleft().result()
+                        result: Extracted | InputError = pending.popleft().result()
                     except UnreadableError as error:
-                        yield error
+                        result = error
+                    progress.finished(path)
+                    yield result
             finally:
                 stopped.set()
                 pool.shutdown(cancel_futures=True)
@@ -149,17 +153,17 @@ class Extractor:
 
         return "int8" if self.quick and int8.is_fast_here() else "bfloat16"
 
-    def _extract(self, path: Path, bar: tqdm.tqdm, stopped: Callable[[], bool]) -> Extracted:
+    def _extract(self, path: Path, progress: Progress, stopped: Callable[[], bool]) -> Extracted:
         entry = row_cache.entry_for(stamp(path), *self._settings)
         with self._entry_locks.setdefault(entry, threading.Lock()):  # Copies are encoded once.
             if (video := row_cache.load(entry)) is None:
-                video = self._encode(path, bar, stopped)
+                video = self._encode(path, progress, stopped)
                 row_cache.store(entry, video)
                 self.encoded.add(path)
         self.warn_of(path, video.flaws)
         return video
 
-    def _encode(self, path: Path, bar: tqdm.tqdm, stopped: Callable[[], bool]) -> Extracted:
+    def _encode(self, path: Path, progress: Progress, stopped: Callable[[], bool]) -> Extracted:
         from tlrr_jax.video import container, decoding
 
         with _blaming_the_video():
@@ -175,7 +179,6 @@ class Extractor:
             times = decoding.onto_keyframes(timeline, times)
         packets, where = decoding.frames_for(timeline, times)
         preprocessing, tower = self._load()
-        bar.total += len(packets)
         frozen, side = list[float](), 2 * preprocessing.side if self.quick else None
 
         def frames() -> Iterator["Pixels"]:
@@ -183,7 +186,7 @@ class Extractor:
                 if stopped():
                     raise concurrent.futures.CancelledError
                 yield preprocessing(image)
-                bar.update()
+                progress.encoded(path, 1 / len(packets))
 
         def encode(frames: Iterable["Pixels"]) -> Rows:
             with _blaming_the_video():
@@ -226,19 +229,6 @@ def _blaming_the_video() -> Iterator[None]:
         yield
     except InputError as error:
         raise UnreadableError(*error.args) from error
-
-
-def _frame_counter(description: str, bar_format: str | None = None) -> tqdm.tqdm:
-    """The total grows as videos are opened, so a percentage makes sense for one video only."""
-    return tqdm.tqdm(
-        total=0,
-        desc=description,
-        unit="frame",
-        disable=None,
-        delay=1,
-        leave=False,
-        bar_format=bar_format,
-    )
 
 
 def stamp(path: Path) -> str:

@@ -130,6 +130,12 @@ def test_marks_follow_a_renamed_file_and_a_copy():
     assert marked(updated(), f"a,1,2,x,{fingerprint}", header=header) == [("new", 1, 2, True)]
 
 
+def test_a_mark_of_another_file_of_the_same_name_is_left_out(caplog):
+    header = "video,start,end,query,fingerprint"
+    assert marked(updated(), "a,0,1,x,abc123", header=header) == []
+    assert "marks.csv:2: 'a' is not the file that was marked" in caplog.text
+
+
 def test_marks_of_other_videos_teach_or_are_named(originals, caplog):
     shutil.copy(originals / "c.mp4", "c.mp4")
     index = updated()

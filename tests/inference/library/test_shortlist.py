@@ -19,12 +19,13 @@ def library():
 def test_the_first_pass_reads_few_videos_and_answers_as_reading_all_does(library, monkeypatch):
     localizer, videos = library
     [of_each] = localizer.locate_all(videos, [SENTENCE], per_video=True)
-    best = sorted(of_each, key=lambda moment: -moment.score)[:5]
+    best = sorted(of_each, key=lambda moment: -moment.score)[0]
     judged, questions = [], Search.questions
     monkeypatch.setattr(Search, "questions", lambda *a: judged.append(a[1]) or questions(*a))
     [moments] = localizer.locate_all(videos, [SENTENCE])
     assert len(judged) < 40
-    assert [(m.video, m.start, m.end) for m in moments] == [(m.video, m.start, m.end) for m in best]
+    assert moments[0] == best and {moment.video for moment in moments[:2]} == {"30", "70"}
+    assert len({moment.video for moment in moments}) >= 4  # Not one moment with five ends.
     assert overlap(moments[0], {"70": (40, 60), "30": (800, 830)}[moments[0].video]) > 0.7
 
 

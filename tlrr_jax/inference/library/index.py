@@ -15,12 +15,12 @@ from tlrr_jax.errors import InputError
 from tlrr_jax.inference.answers import Video
 from tlrr_jax.inference.library.collection import Collection
 from tlrr_jax.inference.library.listing import Listing
-from tlrr_jax.inference.library.progress import Progress
 from tlrr_jax.inference.library.sketch_store import SketchStore
 from tlrr_jax.inference.speech.store import TranscriptStore
 from tlrr_jax.readers import names
 from tlrr_jax.video import finding
-from tlrr_jax.video.extraction import Extractor
+from tlrr_jax.video.extraction import Extractor, stamp
+from tlrr_jax.video.progress import Progress
 
 _log = logging.getLogger(__name__)
 
@@ -69,7 +69,8 @@ class Index:
     def find(self, name: str, fingerprint: str, folder: Path) -> Video | None:
         """The video that a file in `folder` means by this name and, if it gives one, fingerprint.
 
-        The video may have been renamed, be a copy of one that is searched, or lie elsewhere.
+        The video may have been renamed, be a copy of one that is searched, or lie elsewhere. A
+        fingerprint outranks the name, since every camera card has a `C0001.MP4`.
         """
         with self._changing:
             videos, listing = self.videos, self.listing
@@ -78,24 +79,15 @@ class Index:
                 finders = names.Finder(listing.listed), names.Finder(listing.former)
                 self._names = videos, by_content, *finders
             _, by_content, current, former = self._names
-        if (id_ := current(name)) in videos.positions and fingerprint not in by_content:
+        id_ = current(name)
+        if not fingerprint and id_ in videos.positions:
             return videos.named(id_)
-        if fingerprint not in by_content:
-            old = None if id_ else former(name)
-            fingerprint = (
-                listing.known_fingerprint(id_) if id_ else listing.former.get(old or "", "")
-            )
-        if fingerprint in by_content:
-            return videos.named(by_content[fingerprint])
-        place = folder / name
-        beside = place.parent.glob(f"{glob.escape(place.name)}*") if id_ is None else ()
-        for path in sorted(filter(finding.is_video, beside)):
-            if place.name in (path.stem, path.name):
-                rows, duration, _ = self._extractor(path)
-                return Video(
-                    str(path.absolute()), rows, duration, self._extractor.encoder.name, path
-                )
-        return None
+        known = (
+            listing.known_fingerprint(id_) if id_ else listing.former.get(former(name) or "", "")
+        )
+        if kept := by_content.get(fingerprint or known):
+            return videos.named(kept)
+        return None if id_ else self._elsewhere(folder / name, fingerprint)
 
     def stop(self) -> None:
         """Ends an `update` in another thread, after the video that it is encoding."""
@@ -122,12 +114,19 @@ class Index:
             summary = self.listing.summary("Searched", ())
             raise InputError(f"None of the videos can be read. {summary}")
 
-    def _add(self, new: dict[str, Path], ready: int) -> None:
-        saved = time.monotonic()
-        with (
-            Progress(ready, new.values()).shown() as self.progress,
-            contextlib.closing(self._extractor.each(new.values())) as results,
+    def _elsewhere(self, place: Path, fingerprint: str) -> Video | None:
+        """`place` may lack the file's extension."""
+        for path in sorted(
+            filter(finding.is_video, place.parent.glob(f"{glob.escape(place.name)}*"))
         ):
+            if place.name in (path.stem, path.name) and fingerprint in ("", stamp(path)):
+                (rows, duration, _), space = self._extractor(path), self._extractor.encoder.name
+                return Video(str(path.absolute()), rows, duration, space, path)
+        return None
+
+    def _add(self, new: dict[str, Path], ready: int) -> None:
+        saved, self.progress = time.monotonic(), Progress(new.values(), ready)
+        with contextlib.closing(self._extractor.each(new.values(), self.progress)) as results:
             for (id_, path), result in zip(new.items(), results, strict=True):
                 if not isinstance(result, InputError):
                     fingerprint = self.fingerprint(id_)
@@ -142,7 +141,6 @@ class Index:
                     _log.error("%s", result)
                     with self._changing:
                         self.listing.skip_unreadable(id_)
-                self.progress.advance(path, was_encoded=path in self._extractor.encoded)
                 if self._stopped.is_set():
                     return
                 if time.monotonic() - saved > _SAVE_SECONDS:

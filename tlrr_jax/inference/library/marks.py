@@ -38,10 +38,12 @@ def on_videos(rows: Sequence[Query], index: Index | FeatureIndex, path: Path) ->
     video_of = functools.cache(functools.partial(index.find, folder=path.parent))
     located = [(row, video_of(row.video, row.fingerprint)) for row in rows]
     if lost := [row for row, video in located if video is None]:
-        fault = (
-            f"{lost[0].where}: the video {lost[0].video!r} is not among those searched."
-            f"{names.suggestion(lost[0].video, index.videos.ids)}"
-        )
+        row, ids = lost[0], index.videos.ids
+        fault = f"{row.where}: the video {row.video!r} is not among those searched."
+        if row.fingerprint and video_of(row.video, ""):
+            fault = f"{row.where}: {names.another_file(row.video)}"
+        else:
+            fault += names.suggestion(row.video, ids)
         _log.warning("Leaving out %d of %d marks. %s", len(lost), len(rows), fault)
     marks = []
     for row, video in located:

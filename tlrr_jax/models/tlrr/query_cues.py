@@ -41,7 +41,7 @@ def per_clip(
 
     Unless places were retrieved, the cues are the same when read backwards.
     """
-    time, directed = 2 * _times(clips) - 1, []
+    time, directed = 2 * _times(clips) - 1, list[ArrayLike]()
     if "inside" in retrieved:
         directed = [*(_PLACE_GAIN * retrieved[name] for name in _PLACES), time]
     undirected: tuple[ArrayLike, ...] = (
