@@ -37,9 +37,9 @@ def write_resized(
 
     with av.open(out, "w") as file:
         stream = file.add_stream("libx264", RATE, dict(options))
-        stream.width, stream.height = height * 16 // 9, height
+        stream.codec_context.width, stream.codec_context.height = height * 16 // 9, height
         for number, frame in enumerate(itertools.islice(frames(), RATE * seconds)):
-            resized = frame.reformat(stream.width, height, "yuv420p")
+            resized = frame.reformat(stream.codec_context.width, height, "yuv420p")
             resized.pts, resized.time_base = number, Fraction(1, RATE)
             resized.pict_type = av.video.frame.PictureType.NONE  # Or its keyframes are copied.
             file.mux(stream.encode(resized))

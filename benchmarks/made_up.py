@@ -83,7 +83,7 @@ def write_video(path: Path, seconds: float, seed: int) -> None:
     with av.open(str(path), "w") as container:
         options = {"preset": "ultrafast", "g": str(2 * _FRAME_RATE)}
         stream = container.add_stream("libx264", _FRAME_RATE, options)
-        stream.height, stream.width = _FRAME_SHAPE
+        stream.codec_context.height, stream.codec_context.width = _FRAME_SHAPE
         for frame in range(round(seconds * _FRAME_RATE)):
             picture = av.VideoFrame.from_ndarray(np.roll(pattern, frame, axis=1), "rgb24")
             container.mux(stream.encode(picture))

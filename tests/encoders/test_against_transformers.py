@@ -23,6 +23,7 @@ def unit(tensor):
 
 def real(loader, name):
     encoder = catalog.TEXT_ENCODERS[name]
+    catalog.resolve(name, catalog.TEXT_ENCODERS).json("config.json")  # Sets the hub up as we do.
     return loader.from_pretrained(encoder.model, revision=encoder.revision)
 
 

@@ -91,7 +91,9 @@ def test_subtitles_are_in_time_order_and_show_text_as_it_is(write, videos):
     assert [(c.start.total_seconds(), c.end.total_seconds()) for c in cues] == [(1, 5), (4, 6)]
     assert cues[0].content.replace("\N{WORD JOINER}", "") == AS_ONE_LINE
     with av.open(str(path)) as player:
-        decoded = player.streams.subtitles[0].decode2(next(player.demux()))[0].ass.decode()
+        decoded = (
+            player.streams.subtitles[0].codec_context.decode2(next(player.demux()))[0].ass.decode()
+        )
     assert decoded.replace("\N{WORD JOINER}", "").count("<b>") == 1 and "{\\an8}" not in decoded
 
     (path,) = write("a.vtt", *answers)

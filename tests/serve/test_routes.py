@@ -113,10 +113,11 @@ def test_it_answers_while_it_indexes_and_follows_the_folder(
 ):
     each, may_go_on = Extractor.each, threading.Event()
 
-    def held_after_the_first(extractor, paths):
-        for result in each(extractor, paths):
+    def held_after_the_first(*arguments):
+        for number, result in enumerate(each(*arguments)):
+            if number:
+                may_go_on.wait()
             yield result
-            may_go_on.wait()
 
     monkeypatch.setattr(Extractor, "each", held_after_the_first)
     (folder := tmp_path / "videos").mkdir()

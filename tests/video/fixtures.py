@@ -13,8 +13,8 @@ def _write_video(path, times, picture=grey, *, codec="libx264", offset=0, setup=
     muxer_options = options.pop("muxer", {})
     with av.open(str(path), "w", options=muxer_options) as container:
         stream = container.add_stream(codec, rate=10, options=options)
-        stream.height, stream.width = picture(0).shape[:2]
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.height, stream.codec_context.width = picture(0).shape[:2]
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         tick = Fraction(1, 10 if path.suffix in (".avi", ".h264") else 1000)
         stream.codec_context.time_base = tick
         if setup:

@@ -34,7 +34,7 @@ def record(
                 wave = (
                     20_000 * np.sin(np.arange(rate // 25) * 1000 * np.pi / rate) * (6 <= time < 7)
                 )
-                samples = wave.astype(np.int16).repeat(audio.layout.nb_channels)[None]
+                samples = wave.astype(np.int16).repeat(audio.codec_context.layout.nb_channels)[None]
                 piece = av.AudioFrame.from_ndarray(samples, "s16", layout)
                 piece.sample_rate, piece.time_base = rate, Fraction(1, rate)
                 piece.pts = stamp * rate // 25

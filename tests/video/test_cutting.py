@@ -50,11 +50,11 @@ def test_a_silent_rotated_clip_shorter_than_a_frame(write_video, tmp_path):
 
 def test_a_preview_is_small(write_video, tmp_path):
     path = write_video(
-        tmp_path / "a.mp4", np.arange(50) / 50, lambda _: np.zeros((96, 960, 3), "u1")
+        tmp_path / "a.mp4", np.arange(50) / 50, lambda _: np.zeros((540, 600, 3), "u1")
     )
     cutting.cut(path, read_timeline(path), 0, 1, tmp_path / "clip.mp4", preview=True)
     with av.open(str(tmp_path / "clip.mp4")) as clip:
-        assert [(f.width, f.height) for f in clip.decode(video=0)] == [(480, 48)] * 15
+        assert [(f.width, f.height) for f in clip.decode(video=0)] == [(300, 270)] * 15
 
 
 FIRST, SECOND = {"span": (0, 5)}, {"span": (5, 10)}

@@ -149,7 +149,7 @@ def test_through_damage_the_last_good_picture_stays(write_video, tmp_path):
 def shown_colour(path, yuv, size=(64, 48), **tags):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 10, {"qp": "0"}, width=size[0], height=size[1])
-        stream.pix_fmt = "yuv444p"
+        stream.codec_context.pix_fmt = "yuv444p"
         for name, value in tags.items():
             setattr(stream.codec_context, name, value)
         planes = np.array(yuv, np.uint8)[:, None, None] * np.ones(size[::-1], np.uint8)

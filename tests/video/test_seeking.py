@@ -45,9 +45,9 @@ def test_a_clock_that_jumps_needs_the_whole_file(tmp_path):
 
 
 def test_a_stream_is_small_comes_in_pieces_and_has_silence_for_missing_sound(write_video, tmp_path):
-    wide = np.zeros((100, 1920, 3), np.uint8)
+    wide = np.zeros((720, 800, 3), np.uint8)
     path = write_video(tmp_path / "a.avi", np.arange(20) / 10, lambda _: wide, codec="mjpeg")
     pieces = list(cutting.stream(path, read_timeline(path), 0, 2, with_sound=True))
     with av.open(io.BytesIO(b"".join(pieces))) as file:
-        assert len(pieces) > 5 and file.streams.video[0].width == 960
+        assert len(pieces) > 5 and file.streams.video[0].codec_context.height == 540
         assert sum(frame.samples for frame in file.decode(audio=0)) >= 2 * 48_000

@@ -142,7 +142,10 @@ class EncoderVersion:
 
 def _download(model: str, name: str, revision: str, *, again: bool) -> Path:
     import huggingface_hub as hub
+    from huggingface_hub import constants
 
+    # Mirrors advise a timeout of years, which is more than the system can wait for a connection.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86_400)
     held = hub.try_to_load_from_cache(model, name, revision=revision)
     if again or held is None:
         # A hub that says nothing is given up here: the download would ask it for over 4 minutes.

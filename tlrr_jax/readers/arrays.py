@@ -4,8 +4,6 @@ import contextlib
 import io
 import math
 import pickle
-import threading
-import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,11 +13,11 @@ import numpy as np
 
 from tlrr_jax import limits
 from tlrr_jax.errors import InputError
+from tlrr_jax.readers.torch_files import read_state_dict
 from tlrr_jax.records import Rows
 
 _CROPS = (3, 5, 10)  # How many crops of a frame extractors take.
 _NPY, _ZIP, _PICKLE = b"\x93NUMPY", b"PK\x03\x04", b"\x80"
-_ONE_THREAD = threading.Lock()  # The warning filters belong to the whole process.
 
 
 @contextlib.contextmanager
@@ -103,32 +101,6 @@ def _load_archive(archive: zipfile.ZipFile, path: Path) -> np.ndarray:
         raise InputError(f"{path} must hold one array, or one named 'features', but holds {held}.")
     with archive.open("features.npy" if len(members) > 1 else members[0]) as file:
         return _load_npy(file, path)
-
-
-def read_state_dict(path: Path) -> dict[str, np.ndarray]:
-    """What `torch.save` wrote, in float32 and without running its code. A bare tensor is ""."""
-    if not path.is_file():
-        raise InputError(f"{path}: no such file.")
-    try:
-        import torch
-    except ImportError:
-        raise InputError(f"Reading {path} needs PyTorch: pip install torch") from None
-    try:
-        with _ONE_THREAD, warnings.catch_warnings(action="ignore"):
-            stored = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError:
-        raise InputError(
-            f"{path} is not a PyTorch file of tensors alone. Anything else could run code, so it "
-            "is not loaded. Save `model.state_dict()` rather than the model."
-        ) from None
-    except Exception as error:  # PyTorch raises many types for a damaged file.
-        raise InputError(f"{path} is not a readable PyTorch file: {error!r}") from None
-
-    named = stored if isinstance(stored, dict) else {"": stored}
-    for name, value in named.items():
-        if not isinstance(value, torch.Tensor):
-            raise InputError(f"{path}: {name!r} is a {type(value).__name__}, not a tensor.")
-    return {str(name): value.detach().float().numpy() for name, value in named.items()}
 
 
 def _load_torch(path: Path) -> np.ndarray:

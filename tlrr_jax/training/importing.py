@@ -12,7 +12,7 @@ from tlrr_jax.encoders.text import Embedder
 from tlrr_jax.errors import InputError
 from tlrr_jax.models import building
 from tlrr_jax.models.tan2d.official import import_model
-from tlrr_jax.readers import arrays
+from tlrr_jax.readers import torch_files
 from tlrr_jax.records import NO_SPACE, FeatureDescription
 from tlrr_jax.run.storage import TrainingData
 from tlrr_jax.run.trained import Run
@@ -23,7 +23,7 @@ _CONV_NMS = 0.5  # The official threshold for the conv variant, on every dataset
 
 def import_2dtan(checkpoint: Path, config: Config) -> Run:
     """If the config names features, they are checked against the weights and give their rate."""
-    state = arrays.read_state_dict(checkpoint)
+    state = torch_files.read_state_dict(checkpoint)
     keys, data = config.model | {"name": "tan2d"}, config.data
     settings = building.settings_from(keys)
     features = FeatureDescription(0, data.feature_space or NO_SPACE, data.rows_per_second or 1.0)

@@ -146,7 +146,7 @@ def _main_track(container: av.container.InputContainer, scan: _Scan) -> av.Video
     def merit(stream: av.VideoStream) -> tuple[int, bool, bool, int]:
         frames = min(len(scan.table(stream.index)), _FEWEST_MOVING_FRAMES)
         is_known = stream.codec_context is not None
-        pixels = stream.width * stream.height if is_known else 0
+        pixels = stream.codec_context.width * stream.codec_context.height if is_known else 0
         return frames, is_known, demuxing.is_default(stream), pixels
 
     return max((s for s in container.streams.video if s.index in scan.tables), key=merit)
@@ -155,7 +155,9 @@ def _main_track(container: av.container.InputContainer, scan: _Scan) -> av.Video
 def _check_size(path: Path, stream: av.VideoStream) -> None:
     if stream.codec_context is None:
         raise InputError(f"{path} uses a video codec that FFmpeg cannot decode here.")
-    pixels = stream.width * stream.height  # 0 if no frame has been decoded.
+    pixels = (
+        stream.codec_context.width * stream.codec_context.height
+    )  # 0 if no frame has been decoded.
     if pixels > limits.FRAME_PIXELS or (not pixels and stream.codec.intra_only):
         raise InputError(
             f"{path} has frames of no size, or of more than the limit of "
@@ -206,6 +208,9 @@ def read_header(path: Path) -> Header:
         # QuickTime has it on a track, MXF on the file, and Matroska in capitals.
         tags = [stream.metadata, container.metadata, *(each.metadata for each in container.streams)]
         starts = (value for of in tags for key, value in of.items() if key.lower() == "timecode")
-        channels = next((sound.channels for sound in demuxing.sound_tracks(container)), 0)
-        size = (stream.width, stream.height) if stream.width else None
+        channels = next(
+            (sound.codec_context.channels for sound in demuxing.sound_tracks(container)), 0
+        )
+        codec = stream.codec_context
+        size = (codec.width, codec.height) if codec.width else None
         return Header(rate, next(starts, None), duration, size, channels)

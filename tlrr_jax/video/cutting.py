@@ -124,7 +124,8 @@ def _add_h264(
     options: dict[str, str],
 ) -> av.VideoStream:
     video = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
-    video.width, video.height = (max(side // 2 * 2, 2) for side in (first.width, first.height))
+    codec = video.codec_context
+    codec.width, codec.height = (max(side // 2 * 2, 2) for side in (first.width, first.height))
     video.codec_context.time_base, video.codec_context.colorspace = _TICK, _BT601
     return video
 

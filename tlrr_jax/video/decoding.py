@@ -106,7 +106,11 @@ def _frames(
     """The frames of `packets` and some others, each with its time."""
     wanted = np.full(len(timeline.times), lead is None)
     wanted[packets] = True
-    feed = wanted if lead is None or stream.codec.intra_only else _needed(timeline, wanted, lead)
+    feed = (
+        wanted
+        if lead is None or stream.codec_context.codec.intra_only
+        else _needed(timeline, wanted, lead)
+    )
     in_order, place = np.sort(timeline.times), -1
     for frame in _decoded(container, stream, feed, wanted):
         index = frame.pts

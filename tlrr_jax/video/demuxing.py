@@ -1,6 +1,7 @@
 """Opens a video file and reads its packets, going on past damage as a player does."""
 
 import contextlib
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +16,8 @@ _CONTAINER_OPTIONS = {
     "merge_pmt_versions": "1",  # Joined broadcasts may carry one track under changing numbers.
 }
 _MOST_ERRORS_IN_A_ROW = 100
+# Only a broadcast's demuxer has that option, and a file's format is not known until it is open.
+warnings.filterwarnings("ignore", ".*merge_pmt_versions", module=__name__)
 
 
 @contextlib.contextmanager

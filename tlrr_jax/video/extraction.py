@@ -122,11 +122,10 @@ class Extractor:
                     for ahead in paths[done + len(pending) : done + 2 * _WORKERS]:
                         pending.append(pool.submit(self._extract, ahead, progress, stopped.is_set))
                     try:
-                        result: Extracted | InputError = pending.popleft().result()
+                        yield pending.popleft().result()
                     except UnreadableError as error:
-                        result = error
+                        yield error
                     progress.finished(path)
-                    yield result
             finally:
                 stopped.set()
                 pool.shutdown(cancel_futures=True)

@@ -24,7 +24,12 @@ def test_the_first_pass_reads_few_videos_and_answers_as_reading_all_does(library
     monkeypatch.setattr(Search, "questions", lambda *a: judged.append(a[1]) or questions(*a))
     [moments] = localizer.locate_all(videos, [SENTENCE])
     assert len(judged) < 40
-    assert moments[0] == best and {moment.video for moment in moments[:2]} == {"30", "70"}
+    assert (moments[0].video, moments[0].start, moments[0].end) == (
+        best.video,
+        best.start,
+        best.end,
+    )
+    assert {moment.video for moment in moments[:2]} == {"30", "70"}
     assert len({moment.video for moment in moments}) >= 4  # Not one moment with five ends.
     assert overlap(moments[0], {"70": (40, 60), "30": (800, 830)}[moments[0].video]) > 0.7
 

@@ -3,8 +3,9 @@ import json
 import numpy as np
 import pytest
 
+from tlrr_jax.errors import InputError
 from tlrr_jax.inference.predictor import Predictor, Readings
-from tlrr_jax.readers.arrays import read_state_dict
+from tlrr_jax.readers.torch_files import read_state_dict
 from tlrr_jax.run.trained import Run
 from tlrr_jax.spans import valid_cells
 
@@ -81,8 +82,15 @@ def test_word_vectors_are_required(tlrr, tmp_path):
 @pytest.mark.parametrize("zipped", [True, False])
 def test_both_of_pytorchs_formats_are_read(tmp_path, zipped):
     weight = torch.arange(6.0).reshape(2, 3).T
-    torch.save({"weight": weight}, tmp_path / "a.pkl", _use_new_zipfile_serialization=zipped)
-    np.testing.assert_array_equal(read_state_dict(tmp_path / "a.pkl")["weight"], weight)
+    state = torch.nn.BatchNorm1d(2).state_dict()
+    state |= {"w": weight, "part": weight[1:], "half": torch.nn.Parameter(weight.bfloat16())}
+    torch.save(state, tmp_path / "a.pkl", _use_new_zipfile_serialization=zipped)
+    read = read_state_dict(tmp_path / "a.pkl")
+    for name, tensor in state.items():
+        np.testing.assert_array_equal(read[name], tensor.detach().float().numpy(), strict=True)
+    (tmp_path / "a.pkl").write_bytes((tmp_path / "a.pkl").read_bytes()[:-4])
+    with pytest.raises(InputError, match="not a readable PyTorch file"):
+        read_state_dict(tmp_path / "a.pkl")
 
 
 @pytest.mark.parametrize("zipped", [True, False])

@@ -26,6 +26,7 @@ _WEIGHT, _WEIGHT_GROWTH = 0.2, 0.15
 # recurs in the same kind of place.
 _SCENE = 0.5
 _LEAST_TRUST = 0.05  # In a sentence that says nothing about its examples, such as a pet's name.
+_NAME_WEIGHT = 0.5  # What the examples of such a sentence gain, so that they drown its noise.
 _EVEN_SPREADS = 2.0  # A sentence that stands out so far has even odds of describing its examples.
 
 Vector = Float[np.ndarray, " width"]
@@ -69,7 +70,9 @@ def steer(
         pull = unit_length(np.linalg.solve(_second_moments(scenery, inside), apart.T).T)
         weight = _WEIGHT * min(count, 1) + _WEIGHT_GROWTH * math.log(max(count, 1))
         doubt = 1 - _trust(directions[2], np.stack([look, scene]), scenery, background)
-        directions = unit_length((1 - weights.max() * doubt) * directions + weight * pull)
+        doubt *= weights.max()
+        weight += _NAME_WEIGHT * doubt**3
+        directions = unit_length((1 - doubt) * directions + weight * pull)
         # The usual length counts as one more example.
         timed, logs = weights * (lengths > 0), np.log(np.where(lengths > 0, lengths, 1))
         seconds = math.exp((timed @ logs + math.log(BURST_SECONDS)) / (timed.sum() + 1))
@@ -95,4 +98,7 @@ def _second_moments(scenery: Rows, examples: Rows) -> Float[np.ndarray, "width w
     centre, width = scenery.mean(axis=0), scenery.shape[1]
     closeness = (unit_length(scenery - centre) @ unit_length(examples - centre).T).max(axis=1)
     rows = scenery[closeness <= max(_SAME_THING, np.quantile(closeness, 1 - _MOST_SAME))]
-    return rows.T @ rows / len(rows) + np.eye(width, dtype=np.float32) * (_RIDGE / width)
+    mean = rows.mean(axis=0)
+    # Among few rows, each would count as a common sight, and cancel its like in the examples.
+    scatter = (rows - mean).T @ (rows - mean) / max(len(rows), width)
+    return np.outer(mean, mean) + scatter + np.eye(width, dtype=np.float32) * (_RIDGE / width)
