@@ -22,6 +22,7 @@ def blocks(page, language):
 def commands(page, start="tlrr "):
     """Without what a synopsis puts in brackets."""
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    lines = [line for line in lines if not line.startswith("tlrr serve")]  # It never returns.
     bare = (re.sub(r" \[.*\]", "", line) for line in lines if line.startswith(start))
     return [shlex.split(line, comments=True) for line in bare]
 
@@ -49,6 +50,9 @@ def shrunk(words):
         words += ["--folds=data.fold=0"]
     if any(word.startswith("data.fold=") for word in words):
         words += ["--folds=data.fold=0", "--config.eval.stress=False"]
+    if "--config.model.use_video=False" in words and is_published(words):
+        make("c3d.h5")  # Only the few videos that have features are then used.
+        words += ["--config.data.features=c3d.h5"]
     if "--seeds" in words:
         words += ["--seeds=0"]
     if is_published(words) and words[0] != "score" and "--mode=eval" not in words:
