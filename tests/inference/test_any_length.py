@@ -108,3 +108,10 @@ def test_a_run_learns_seconds_in_long_videos_and_reports_what_locate_gives(tmp_p
         moments = localizer.locate(video, answer.query.sentence, top=3)
         np.testing.assert_allclose(ends(moments), np.array(answer.spans)[:3, :2], atol=1e-3)
         assert moments[0].confidence == pytest.approx(answer.confidence, abs=1e-3)
+
+
+def test_a_slide_that_matches_faintly_is_answered_whole_and_not_by_its_cut(zero_shot):
+    slides = np.random.default_rng(0).standard_normal((3, 64)) / 8
+    slides[1] += 0.25 * generated.embed([SENTENCE])[0]
+    video = zero_shot.encode(np.repeat(slides, [20, 15, 25], axis=0), 60)
+    assert overlap(zero_shot.locate(video, SENTENCE)[0], (20, 35)) > 0.9

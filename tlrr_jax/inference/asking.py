@@ -185,7 +185,10 @@ def best_moments(
 def own_video_moments(
     search: Search, queries: Sequence[Query], rows: VideoRows, top: int, *, novel: bool = False
 ) -> list[tuple[list[Moment], list[Verdict]]]:
-    """Each query's moments in its own video, as `locate` gives them, and what led to them."""
+    """Each query's moments in its own video, as `locate` gives them, and what led to them.
+
+    Only the latter hold the supports, since judging which are worth naming takes long.
+    """
     run, words = search.run, [query.sentence for query in queries]
     by_video = defaultdict(list)
     for number, query in enumerate(queries):
@@ -215,7 +218,7 @@ def own_video_moments(
         weighed = verdicts.weigh(run, question, reading, search.locate(question, reading, top))
         searched = {"seconds": query.seconds, "videos": 1, "unusualness": unusualness}
         answers[question.sentence] = (
-            verdicts.conclude(run, query.sentence, weighed, **searched),
+            verdicts.conclude(run, query.sentence, weighed, **searched, name_supports=False),
             weighed,
         )
     return [answers[number] for number in range(len(queries))]

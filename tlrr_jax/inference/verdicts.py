@@ -99,6 +99,7 @@ def conclude(
     videos: int,
     unusualness: float,
     has_examples: bool = False,
+    name_supports: bool = True,
 ) -> list[Moment]:
     """Says which of a sentence's moments are found, in a search of so many videos and seconds."""
     logits = [verdict.local_logit for verdict in verdicts if verdict.local_logit is not None]
@@ -121,7 +122,8 @@ def conclude(
         bar = least if is_clear else max(least, rivalled)
         return verdict.local_logit is None or bool(verdict.local_logit >= bar)
 
-    alike = _alike(run, sentence, {row for verdict in verdicts for row, _ in verdict.supports})
+    rows = {row for verdict in verdicts for row, _ in verdict.supports}
+    alike = _alike(run, sentence, rows) if name_supports else set()
     surest = defaultdict[str, float](float)
     for moment in (verdict.moment for verdict in verdicts if is_there(verdict)):
         surest[moment.video] = max(surest[moment.video], moment.confidence or 0)

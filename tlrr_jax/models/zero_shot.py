@@ -57,6 +57,7 @@ _TEMPERATURE = 0.15  # Of the average over similar clips.
 # What is read is this many times the reach of a boundary, and the blur of its best match.
 _BOUNDARY_PARTS, _PEAK_PARTS = 24, 40
 _MOST_DRIFT = 2.0
+_MOST_MOTION = 3.0  # In medians of the video's own.
 _AROUND_SECONDS = 60.0  # On either side of an example.
 _FLOOR = 1e-6  # Keeps a still or instant video finite.
 
@@ -102,6 +103,8 @@ class ZeroShot(contract.Model):
         rows, edges = unit_length(rows), np.linspace(0, 1, self.settings.clips + 1)
         padded = np.pad(rows, ((1, 1), (0, 0)), "reflect", reflect_type="odd")
         motion = np.linalg.norm(padded[2:] - padded[:-2], axis=1, keepdims=True)
+        # A cut is no motion. Between slides it would be all there is, and draw every answer to it.
+        motion = np.minimum(motion, _MOST_MOTION * np.median(motion))
         flicker = np.square(np.diff(rows, axis=0)).sum() / (2 * max(len(rows) - 1, 1))
         drift = np.sqrt((rows.var(axis=0).sum() + _FLOOR) / (flicker + _FLOOR))
         return {
