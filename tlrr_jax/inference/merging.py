@@ -21,6 +21,7 @@ _OFFERS = 12
 _WINDOWS_PER_ANSWER = 4  # As many as can overlap at one place, and suppress each other's best.
 # Rounding spans to milliseconds can lift an IoU this far over the NMS threshold that it equalled.
 _ROUNDING = 0.005
+_NEGLIGIBLE = 1e-6  # Of the likeliest span's chance.
 
 
 class Located(NamedTuple):
@@ -154,10 +155,17 @@ def _by_expected_credit(
     shares = [SOLID_CHANCE * event.strength for event in plain]
     chances = np.concatenate([shares, *(weights[:, None] * chances)[main]])
 
+    # Nearly all of the time goes into the table of offers against truths, so it is kept small.
+    is_possible = chances > _NEGLIGIBLE * chances.max()
+    truths, chances = (
+        truths[is_possible].astype(np.float32),
+        chances[is_possible].astype(np.float32),
+    )
+
     # A plain event is no less right for having rivals, so it keeps its own chance.
     rivals = [_Offer(event[:2], 0, float(logit(event.chance)), 0, 0) for event in plain]
     rivals += [offer for k in main for offer in offers[k][:_OFFERS]]
-    overlaps = spans.iou(np.array([offer.rows for offer in rivals], float)[:, None], truths)
+    overlaps = spans.iou(np.array([offer.rows for offer in rivals], np.float32)[:, None], truths)
     credits, hits = spans.hit_credit(overlaps), spans.is_hit(overlaps, CONFIDENT_IOU) @ chances
     # A part of a plain event is no surer than the event.
     surest = max((event.chance for event in plain), default=1)
