@@ -10,7 +10,7 @@ from tlrr_jax import digests, files
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference.library import index_file, listing, sketches
 from tlrr_jax.inference.library.index import Index
-from tlrr_jax.inference.library.marks import read_marks
+from tlrr_jax.inference.library.marks import on_videos, read_rows
 from tlrr_jax.video import decoding
 from tlrr_jax.video.extraction import Extractor
 
@@ -114,7 +114,8 @@ def test_an_interrupted_update_keeps_what_it_has(monkeypatch):
 
 def marked(index, *rows, header="video,start,end,query,correct"):
     Path("marks.csv").write_text("\n".join([header, *rows]) + "\n")
-    return [(m.video.id, m.start, m.end, m.correct) for m in read_marks(Path("marks.csv"), index)]
+    marks = on_videos(read_rows(Path("marks.csv"), index.videos.ids), index, Path("marks.csv"))
+    return [(m.video.id, m.start, m.end, m.correct) for m in marks]
 
 
 def test_marks_follow_a_renamed_file_and_a_copy():

@@ -16,10 +16,6 @@ from tlrr_jax.records import Query
 _log = logging.getLogger(__name__)
 
 
-def read_marks(path: Path, index: Index | FeatureIndex) -> list[Mark]:
-    return on_videos(read_rows(path, index.videos.ids), index, path)
-
-
 def read_rows(path: Path, ids: Collection[str], columns: str | None = None) -> list[Query]:
     """Needs no encoded video, so that a fault in the file is told before the long work."""
     if not path.exists():
