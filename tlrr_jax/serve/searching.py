@@ -6,7 +6,7 @@ import logging
 import os
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +94,7 @@ class Searcher:
     @property
     def version(self) -> str:
         """Changes whenever the videos that can be searched do."""
-        return digests.of_value([(id_, self._index.fingerprint(id_)) for id_ in self.ids])
+        return digests.of_value(self._index.fingerprints)
 
     @property
     def ids(self) -> Sequence[str]:
@@ -109,13 +109,14 @@ class Searcher:
         return self._index.videos.transcripts.ids
 
     def duration(self, id_: str) -> float:
-        return self.durations[self._known(id_)]
+        return _of_video(self.durations, id_)
 
     def path(self, id_: str) -> Path:
-        return self._index.paths[self._known(id_)]
+        self.duration(id_)  # A file that is listed but cannot be searched is not served.
+        return _of_video(self._index.paths, id_)
 
     def fingerprint(self, id_: str) -> str:
-        return self._index.fingerprint(self._known(id_))
+        return _of_video(self._index.fingerprints, id_)
 
     def id_of(self, name: str, fingerprint: str) -> str | None:
         video = self._index.find(name, fingerprint, self._marks_folder)
@@ -182,18 +183,20 @@ class Searcher:
                 if video and max(row.start, 0) < min(row.end, video.duration):
                     yield Mark(video, row.sentence, row.start, row.end, row.correct).checked()
 
-    def _known(self, id_: str) -> str:
-        if id_ not in self.durations:
-            raise NoSuchVideoError(f"The library has no video {id_!r}.")
-        return id_
-
     def _example(self, given: Picture | Stretch) -> Example:
         if isinstance(given, Stretch):
-            video = self._index.videos.named(self._known(given.video))
+            videos = self._index.videos
+            video = videos[_of_video(videos.positions, given.video)]
             return Example(video, given.start, given.end).checked()
         if given.picture not in self._pictures:
             raise InputError("The app no longer has that picture. Remove it, and drop it again.")
         return self._pictures[given.picture]
+
+
+def _of_video[T](by_id: Mapping[str, T], id_: str) -> T:
+    if id_ not in by_id:
+        raise NoSuchVideoError(f"The library has no video {id_!r}.")
+    return by_id[id_]
 
 
 def _distinct(ranked: Sequence[Moment]) -> list[Moment]:

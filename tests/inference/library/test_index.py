@@ -11,6 +11,7 @@ from tlrr_jax.errors import InputError
 from tlrr_jax.inference.library import index_file, listing, sketches
 from tlrr_jax.inference.library.index import Index
 from tlrr_jax.inference.library.marks import on_videos, read_rows
+from tlrr_jax.inference.speech import store
 from tlrr_jax.video import decoding
 from tlrr_jax.video.extraction import Extractor
 
@@ -65,10 +66,10 @@ def test_an_unchanged_library_is_neither_read_nor_written(monkeypatch):
 
 
 def test_a_change_that_keeps_size_and_time_is_seen():
-    before, stat = updated().fingerprint("a"), Path("lib/a.mp4").stat()
+    before, stat = updated().fingerprints["a"], Path("lib/a.mp4").stat()
     Path("lib/a.mp4").write_bytes(Path("lib/a.mp4").read_bytes().replace(b"Lavf", b"Lavg"))
     os.utime("lib/a.mp4", ns=(stat.st_atime_ns, stat.st_mtime_ns))
-    assert updated().fingerprint("a") != before
+    assert updated().fingerprints["a"] != before
 
 
 @pytest.mark.parametrize("leaves_a_mount_point", [False, True])
@@ -119,7 +120,7 @@ def marked(index, *rows, header="video,start,end,query,correct"):
 
 
 def test_marks_follow_a_renamed_file_and_a_copy():
-    fingerprint = updated().fingerprint("b")
+    fingerprint = updated().fingerprints["b"]
     Path("lib/b.mp4").rename("lib/new.mp4")
     shutil.copy("lib/a.mp4", "lib/a copy.mp4")
     updated()
@@ -147,3 +148,21 @@ def test_marks_of_other_videos_teach_or_are_named(originals, caplog):
     assert marked(index) == []
     with pytest.raises(InputError, match=r"marks\.csv:2: 7 to 9 is no span of a"):
         marked(index, "a,7,9,x,yes")
+
+
+def test_a_mark_is_looked_up_while_its_renamed_file_is_being_added(monkeypatch):
+    fingerprint, found = updated().fingerprints["b"], []
+    Path("lib/b.mp4").rename("lib/new.mp4")
+    index, follow = (
+        Index(Extractor("clip-b32"), listing.Listing([Path("lib")])),
+        store.TranscriptStore.follow,
+    )
+    assert index.videos.ids == ["a"]
+
+    def looking_up(*arguments):
+        found.append(index.find("b", fingerprint, Path()))
+        follow(*arguments)
+
+    monkeypatch.setattr(store.TranscriptStore, "follow", looking_up)
+    index.update()
+    assert found[0] is None and found[-1].id == "new"

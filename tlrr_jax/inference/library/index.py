@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import dataclasses
+import functools
 import glob
 import logging
 import threading
@@ -28,6 +30,27 @@ _log = logging.getLogger(__name__)
 _SAVE_SECONDS = 120.0
 
 
+@dataclasses.dataclass
+class _Snapshot:
+    """What could be searched at one instant. An `update` in another thread does not change it."""
+
+    videos: Collection
+    fingerprints: dict[str, str]
+    listing: Listing
+
+    @functools.cached_property
+    def by_content(self) -> dict[str, str]:
+        return {fingerprint: id_ for id_, fingerprint in self.fingerprints.items()}
+
+    @functools.cached_property
+    def current(self) -> names.Finder:
+        return names.Finder(self.listing.listed)
+
+    @functools.cached_property
+    def former(self) -> names.Finder:
+        return names.Finder(self.listing.former)
+
+
 class Index:
     """Opening one encodes nothing. One thread may `update` it while others search its `videos`.
 
@@ -42,8 +65,7 @@ class Index:
         self._store = SketchStore(self.listing.key, extractor.recipe)
         self._speech = TranscriptStore(self.listing.key)
         self._changing = threading.RLock()
-        self._videos: Collection | None = None
-        self._names: tuple[Collection, dict[str, str], names.Finder, names.Finder] | None = None
+        self._snapshot: _Snapshot | None = None  # None once it is out of date.
         self.progress = Progress()
 
     @property
@@ -58,13 +80,12 @@ class Index:
     @property
     def videos(self) -> Collection:
         """Those that can be searched now."""
-        with self._changing:
-            if self._videos is None:
-                self._videos = self._collection()
-            return self._videos
+        return self._now().videos
 
-    def fingerprint(self, id_: str) -> str:
-        return self.listing.fingerprint(id_)
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        """Of the `videos`, by id."""
+        return self._now().fingerprints
 
     def find(self, name: str, fingerprint: str, folder: Path) -> Video | None:
         """The video that a file in `folder` means by this name and, if it gives one, fingerprint.
@@ -72,14 +93,9 @@ class Index:
         The video may have been renamed, be a copy of one that is searched, or lie elsewhere. A
         fingerprint outranks the name, since every camera card has a `C0001.MP4`.
         """
-        with self._changing:
-            videos, listing = self.videos, self.listing
-            if self._names is None or self._names[0] is not videos:
-                by_content = {content: id_ for id_, content in self._ready().items()}
-                finders = names.Finder(listing.listed), names.Finder(listing.former)
-                self._names = videos, by_content, *finders
-            _, by_content, current, former = self._names
-        id_ = current(name)
+        now = self._now()
+        videos, listing, by_content = now.videos, now.listing, now.by_content
+        id_, former = now.current(name), now.former
         if not fingerprint and id_ in videos.positions:
             return videos.named(id_)
         known = (
@@ -100,7 +116,7 @@ class Index:
             listing = Listing(self._places)
             listing.tidy()
             with self._changing:
-                self.listing, self._videos = listing, None
+                self.listing, self._snapshot = listing, None
         ready = self._ready()
         for id_, fingerprint in ready.items():
             self._extractor.warn_of(self.paths[id_], self._store.entries[fingerprint].flaws)
@@ -129,12 +145,12 @@ class Index:
         with contextlib.closing(self._extractor.each(new.values(), self.progress)) as results:
             for (id_, path), result in zip(new.items(), results, strict=True):
                 if not isinstance(result, InputError):
-                    fingerprint = self.fingerprint(id_)
+                    fingerprint = self.listing.fingerprint(id_)
                     beside = self.listing.subtitles.get(path, ())
                     self._speech.follow(fingerprint, path, result.duration, beside)
                     with self._changing:
                         self._store.add(fingerprint, *result)
-                        self._videos = None
+                        self._snapshot = None
                 elif not self.listing.is_several:
                     raise result
                 else:
@@ -166,7 +182,7 @@ class Index:
             self._store.save(searched, others & self._store.entries.keys())
             self._speech.save([*searched, *sorted(others)])
             self.listing.save()
-            self._videos = None
+            self._snapshot = None
 
     def _ready(self) -> dict[str, str]:
         """The fingerprints of the videos that have a sketch, by id."""
@@ -175,8 +191,15 @@ class Index:
             id_: fingerprint for id_, fingerprint in known if fingerprint in self._store.entries
         }
 
-    def _collection(self) -> Collection:
-        ready, paths, extractor = self._ready(), self.paths, self._extractor
+    def _now(self) -> _Snapshot:
+        with self._changing:
+            if self._snapshot is None:
+                ready = self._ready()
+                self._snapshot = _Snapshot(self._collection(ready), ready, self.listing)
+            return self._snapshot
+
+    def _collection(self, ready: dict[str, str]) -> Collection:
+        paths, extractor = self.paths, self._extractor
         ids, fingerprints = list(ready), list(ready.values())
         transcripts = self._speech.transcripts(ready)
 
