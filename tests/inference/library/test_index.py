@@ -166,3 +166,27 @@ def test_a_mark_is_looked_up_while_its_renamed_file_is_being_added(monkeypatch):
     monkeypatch.setattr(store.TranscriptStore, "follow", looking_up)
     index.update()
     assert found[0] is None and found[-1].id == "new"
+
+
+def test_marks_follow_a_file_whose_name_others_now_share(originals, caplog):
+    fingerprint = updated().fingerprints["a"]
+    for card, file in ("one", "lib/a.mp4"), ("two", originals / "c.mp4"):
+        Path("lib", card).mkdir()
+        shutil.copy(file, f"lib/{card}/a.mp4")
+    Path("lib/a.mp4").unlink()
+    rows = f"a,0,1,x,{fingerprint}", "a,1,2,x,", "a,0,2,x,abc123"
+    marks = marked(updated(), *rows, header="video,start,end,query,fingerprint")
+    assert marks == [("one/a", 0, 1, True), ("one/a", 1, 2, True)]
+    assert "marks.csv:4: 'a' is not the file that was marked" in caplog.text
+    Path("lib/one/a.mp4").rename("lib/new.mp4")
+    assert marked(updated(), "a,0,1,x,yes") == [("new", 0, 1, True)]
+
+
+def test_marks_in_a_search_of_named_videos():
+    shutil.copy("lib/a.mp4", "lib/z.mp4")
+    fingerprint = updated().fingerprints["a"]
+    (named := listing.Listing([Path("lib")])).keep(["a", "z"])
+    (index := Index(Extractor("clip-b32"), named)).update()
+    rows = f"a,0,1,x,{fingerprint}", f"z,0,1,x,{fingerprint}", "b,0,1,x,"
+    marks = marked(index, *rows, header="video,start,end,query,fingerprint")
+    assert [mark[0] for mark in marks] == ["a", "z", str(Path("lib/b.mp4").absolute())]

@@ -21,7 +21,7 @@ from tlrr_jax.inference.library.sketch_store import SketchStore
 from tlrr_jax.inference.speech.store import TranscriptStore
 from tlrr_jax.readers import names
 from tlrr_jax.video import finding
-from tlrr_jax.video.extraction import Extractor, stamp
+from tlrr_jax.video.extraction import Extractor, UnreadableError, stamp
 from tlrr_jax.video.progress import Progress
 
 _log = logging.getLogger(__name__)
@@ -38,8 +38,13 @@ class _Snapshot:
     fingerprints: dict[str, str]
     listing: Listing
 
+    def with_content(self, fingerprint: str, preferred: str) -> str | None:
+        """The id of the video with this fingerprint. Among copies, it is the `preferred` one."""
+        is_it = self.fingerprints.get(preferred) == fingerprint
+        return preferred if is_it else self._by_content.get(fingerprint)
+
     @functools.cached_property
-    def by_content(self) -> dict[str, str]:
+    def _by_content(self) -> dict[str, str]:
         return {fingerprint: id_ for id_, fingerprint in self.fingerprints.items()}
 
     @functools.cached_property
@@ -94,16 +99,26 @@ class Index:
         fingerprint outranks the name, since every camera card has a `C0001.MP4`.
         """
         now = self._now()
-        videos, listing, by_content = now.videos, now.listing, now.by_content
-        id_, former = now.current(name), now.former
-        if not fingerprint and id_ in videos.positions:
-            return videos.named(id_)
-        known = (
-            listing.known_fingerprint(id_) if id_ else listing.former.get(former(name) or "", "")
-        )
-        if kept := by_content.get(fingerprint or known):
-            return videos.named(kept)
-        return None if id_ else self._elsewhere(folder / name, fingerprint)
+        listing = now.listing
+        if id_ := now.with_content(fingerprint or listing.former_fingerprint(name), name):
+            return now.videos.named(id_)
+        try:
+            id_ = now.current(name)
+        except InputError:  # Several files have the name.
+            if fingerprint:
+                return None
+            raise
+        if not fingerprint:
+            known = (
+                listing.known_fingerprint(id_)
+                if id_
+                else listing.former.get(now.former(name) or "")
+            )
+            if kept := now.with_content(known or "", id_ or name):
+                return now.videos.named(kept)
+        if id_ in listing.paths:  # It is not indexed yet, or it is not the file that was marked.
+            return None
+        return self._elsewhere(listing.listed[id_] if id_ else folder / name, fingerprint)
 
     def stop(self) -> None:
         """Ends an `update` in another thread, after the video that it is encoding."""
@@ -132,12 +147,12 @@ class Index:
 
     def _elsewhere(self, place: Path, fingerprint: str) -> Video | None:
         """`place` may lack the file's extension."""
-        for path in sorted(
-            filter(finding.is_video, place.parent.glob(f"{glob.escape(place.name)}*"))
-        ):
-            if place.name in (path.stem, path.name) and fingerprint in ("", stamp(path)):
-                (rows, duration, _), space = self._extractor(path), self._extractor.encoder.name
-                return Video(str(path.absolute()), rows, duration, space, path)
+        alike = place.parent.glob(f"{glob.escape(place.name)}*")
+        for path in sorted(filter(finding.is_video, alike)):
+            with contextlib.suppress(UnreadableError):
+                if place.name in (path.stem, path.name) and fingerprint in ("", stamp(path)):
+                    (rows, duration, _), space = self._extractor(path), self._extractor.encoder.name
+                    return Video(str(path.absolute()), rows, duration, space, path)
         return None
 
     def _add(self, new: dict[str, Path], ready: int) -> None:

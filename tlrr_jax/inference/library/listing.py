@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tlrr_jax import digests
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference.library import index_file
+from tlrr_jax.readers import names
 from tlrr_jax.video import clip_mark, finding
 from tlrr_jax.video.extraction import stamp
 from tlrr_jax.video.library import Library
@@ -69,6 +70,13 @@ class Listing(Library):
     def known_fingerprint(self, id_: str) -> str:
         """Empty if the file would have to be read."""
         return self._about(self.listed[id_]).fingerprint
+
+    def former_fingerprint(self, name: str) -> str:
+        """That of the file that had exactly this name. Empty if a file has it now, or none did."""
+        ids = name, names.video_name(name)
+        if any(id_ in self.listed for id_ in ids):
+            return ""
+        return next((self.former[id_] for id_ in ids if id_ in self.former), "")
 
     def fingerprint(self, id_: str) -> str:
         """A digest of the file's content."""

@@ -36,7 +36,7 @@ def on_videos(rows: Sequence[Query], index: Index | FeatureIndex, path: Path) ->
     if lost := [row for row, video in located if video is None]:
         row, ids = lost[0], index.videos.ids
         fault = f"{row.where}: the video {row.video!r} is not among those searched."
-        if row.fingerprint and video_of(row.video, ""):
+        if row.fingerprint and any(names.may_be_same(row.video, id_) for id_ in ids):
             fault = f"{row.where}: {names.another_file(row.video)}"
         else:
             fault += names.suggestion(row.video, ids)
