@@ -190,3 +190,17 @@ def test_marks_in_a_search_of_named_videos():
     rows = f"a,0,1,x,{fingerprint}", f"z,0,1,x,{fingerprint}", "b,0,1,x,"
     marks = marked(index, *rows, header="video,start,end,query,fingerprint")
     assert [mark[0] for mark in marks] == ["a", "z", str(Path("lib/b.mp4").absolute())]
+
+
+def test_a_file_that_grew_while_it_was_encoded_is_indexed_again(originals, monkeypatch):
+    def then_growing(self, path, *more, encode=Extractor._encode):
+        encoded = encode(self, path, *more)
+        if path.name == "a.mp4":
+            shutil.copy(originals / "c.mp4", path)
+        return encoded
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Extractor, "_encode", then_growing)
+        updated()
+    updated()
+    assert updated().videos.durations == {"a": 4, "b": 3}

@@ -28,6 +28,8 @@ class SketchStore:
             self._adopt(record["videos"], Sketched(pools, arrays["counts"]))
 
     def add(self, fingerprint: str, rows: Rows, duration: float, flaws: Sequence[str] = ()) -> None:
+        if fingerprint in self.entries:  # The file may have been growing when it was last encoded.
+            self._saved = [], Sketched.join([])
         self.entries[fingerprint] = Entry(duration, flaws, sketches.sketch(rows, duration))
 
     def sketched(self, fingerprints: Sequence[str]) -> Callable[[], Sketched]:
