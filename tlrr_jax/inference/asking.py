@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+import numpy as np
 import threadpoolctl
 
 from tlrr_jax.errors import InputError
@@ -62,8 +63,13 @@ class Asked:
             # Examples are weighed against all the footage, so it has to be gone over twice.
             self.videos = whole = search.shortlister.collection(videos)
             marks, self.order = marked.latest(marks), whole.positions
+            blank = np.zeros((1, search.run.model.features.width), np.float32)
             self.sentences = lessons.taught_sentences(
-                search, words, like, marks, lambda: whole.sketched().sample(SCENERY_ROWS)
+                search,
+                words,
+                like,
+                marks,
+                lambda: whole.sketched().sample(SCENERY_ROWS) if whole else blank,
             )
         else:
             self.sentences = search.sentences(words)

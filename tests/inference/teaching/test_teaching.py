@@ -89,3 +89,9 @@ def test_faulty_examples_are_refused(localizer, videos):
         localizer.locate(videos["v1"], "", like=[Example(videos["v0"], 200, 210)])
     with pytest.raises(InputError, match="empty"):
         localizer.locate(videos["v1"], "")
+
+
+def test_no_videos_give_no_moments(localizer, videos):
+    like, marks = [Example(videos["v0"], 10, 18)], [Mark(videos["v3"], SENTENCE, 30, 40, False)]
+    assert localizer.locate_all([], [SENTENCE], like=like, marks=marks) == [[]]
+    assert localizer.find_all([], "", like=like) == []
