@@ -95,3 +95,9 @@ def test_no_videos_give_no_moments(localizer, videos):
     like, marks = [Example(videos["v0"], 10, 18)], [Mark(videos["v3"], SENTENCE, 30, 40, False)]
     assert localizer.locate_all([], [SENTENCE], like=like, marks=marks) == [[]]
     assert localizer.find_all([], "", like=like) == []
+
+
+def test_a_mark_is_not_taken_for_one_of_a_namesake(localizer, videos):
+    namesake = localizer.encode(videos["v4"].rows, 100, name="v3")
+    with pytest.raises(InputError, match="Two videos are named 'v3'"):
+        localizer.locate(namesake, SENTENCE, marks=[Mark(videos["v3"], SENTENCE, 30, 40)])

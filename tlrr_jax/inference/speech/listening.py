@@ -11,7 +11,7 @@ import numpy as np
 
 from tlrr_jax import spans
 from tlrr_jax.encoders.text import Embedder
-from tlrr_jax.errors import unknown
+from tlrr_jax.errors import InputError, unknown
 from tlrr_jax.inference import asking, occurrences
 from tlrr_jax.inference.answers import KINDS, Mark, Moment, Video
 from tlrr_jax.inference.library.collection import Collection
@@ -110,7 +110,12 @@ class Listening:
         return not (self._parts and phrases.is_quoted(sentence))
 
     def _noted(self, videos: Iterable[Video]) -> Iterator[Video]:
+        of_marks = {mark.video.id: mark.video for mark in self.marks}
         for video in videos:
+            # Answers and marks go by id, so a mark would settle a moment of another video.
+            other = of_marks.get(video.id, video)
+            if other is not video and not np.array_equal(other.rows, video.rows):
+                raise InputError(f"Two videos are named {video.id!r}. Give `encode` other names.")
             self._order.setdefault(video.id, len(self._order))
             if video.transcript:
                 self._parts[video.id] = video.transcript
