@@ -116,7 +116,7 @@ class Asked:
             seconds=self._seconds,
             videos=self._count,
             unusualness=sentences.unusualness[sentences.row(number)],
-            has_examples=sentences.row(number) in sentences.seconds,
+            has_examples=sentences.has_examples(number),
         )
         return self.marked[number].confirmed(moments) + moments
 
@@ -206,7 +206,7 @@ def own_video_moments(
             for numbers in by_video.values()
             for number, answer in zip(
                 numbers,
-                own_video_moments(search, [queries[k] for k in numbers], rows, top),
+                own_video_moments(search, [queries[k] for k in numbers], rows, top, novel=novel),
                 strict=True,
             )
         }
@@ -223,6 +223,7 @@ def own_video_moments(
         query, unusualness = queries[question.sentence], sentences.unusualness[question.row]
         weighed = verdicts.weigh(run, question, reading, search.locate(question, reading, top))
         searched = {"seconds": query.seconds, "videos": 1, "unusualness": unusualness}
+        searched["has_examples"] = sentences.has_examples(question.sentence)
         answers[question.sentence] = (
             verdicts.conclude(run, query.sentence, weighed, **searched, name_supports=False),
             weighed,

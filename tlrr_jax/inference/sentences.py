@@ -26,6 +26,9 @@ class Sentences(NamedTuple):
     def row(self, number: int, recording: str = "") -> int:
         return self.turned_rows.get((number, recording), self.turned_rows.get((number, ""), number))
 
+    def has_examples(self, number: int) -> bool:
+        return self.row(number) in self.seconds
+
     def vectors(self, number: int) -> Float[np.ndarray, "3 width"]:
         """In the order of `Steered`."""
         assert self.specific is not None
