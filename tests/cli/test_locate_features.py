@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 import pytest
 
+from tlrr_jax import Localizer
 from tlrr_jax.encoders import generated
 
 DOOR, BOX, ABSENT = "a person opens the door", "a person lifts the box", "a person paints the jar"
@@ -132,3 +133,10 @@ def test_a_closed_pipe_loses_no_file(tlrr, monkeypatch):
 def test_a_wrong_call_names_its_cause(tlrr, flags, cause):
     result = tlrr("locate", "library.h5", DOOR, *flags)
     assert result.code == 2 and cause in result.err
+
+
+def test_python_takes_a_rate_for_features_without_durations():
+    with h5py.File("bare.h5", "w") as file:
+        file["hall"] = rows_showing({}, 0)
+    videos = Localizer.zero_shot(generated.NAME, fps=2).index("bare.h5")
+    assert videos.durations == {"hall": SECONDS / 2}

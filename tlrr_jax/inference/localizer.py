@@ -118,7 +118,7 @@ class Localizer:
         """
         paths = [Path(place).expanduser() for place in places]
         if len(paths) == 1 and holds_features(str(paths[0])):
-            return FeatureIndex(self, Features(paths[0])).videos
+            return FeatureIndex(self, Features(paths[0]), fps=self._fps).videos
         index = Index(self.extractor, paths)
         index.update()
         return index.videos
