@@ -191,3 +191,10 @@ def test_a_mark_needs_words_and_a_span(marks, changes):
 def test_a_workbook_is_refused():
     with pytest.raises(InputError, match=r"Name marks\.csv"):
         MarksFile(pathlib.Path("marks.xlsx"), Videos())
+
+
+def test_a_row_that_was_only_not_found_is_no_mark(marks, path):
+    path.write_text("video,start,end,query,found\npark,1.234,5,a dog jumps,False\n")
+    assert marks.read() == []
+    assert marks.change(None, DOG) is None
+    assert marks.read() == [DOG] and len(path.read_text().splitlines()) == 2

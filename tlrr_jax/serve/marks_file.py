@@ -63,8 +63,8 @@ class MarksFile:
             return []
         if (version := self.version()) != self._known[0]:
             with self._locked():
-                rows = self._rows(self._sheet(self._bytes()), self.path)
-            self._known = version, [mark for _, mark in rows]
+                rows = self._rows(sheet := self._sheet(self._bytes()), self.path)
+            self._known = version, [mark for line, mark in rows if _is_judged(sheet, line, mark)]
         return self._known[1]
 
     def change(self, before: Marked | None, after: Marked | None) -> Marked | None:
@@ -79,7 +79,8 @@ class MarksFile:
             old = [row for wanted in (before, after) for row in rows if _is_same(row[1], wanted)]
             line, was = old[0] if old else (None, None)
             if was and line:
-                was = was.model_copy(update={"cells": sheet.as_written(line)})
+                written = {"cells": sheet.as_written(line)}
+                was = was.model_copy(update=written) if _is_judged(sheet, line, was) else None
             gone = {id(each) for each, _ in old if not (after and each is line)}
             sheet.lines[:] = [each for each in sheet.lines if id(each) not in gone]
             if after:
@@ -165,6 +166,11 @@ class MarksFile:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self._turn, locks.held(self.path.with_name(f".{self.path.name}.lock")):
             yield
+
+
+def _is_judged(sheet: Sheet, line: Line, mark: Marked) -> bool:
+    """A row that `locate` wrote as not found is no wrong mark until someone says so."""
+    return mark.correct or bool(sheet.get(line, "correct"))
 
 
 def _is_same(mark: Marked, other: Marked | None) -> bool:
