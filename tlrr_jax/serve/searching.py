@@ -153,7 +153,8 @@ class Searcher:
             return []
         marks = list(self._marks_about(sentence or question.name, marked))
         if not sentence:  # A name says what the marks are called, and is not itself searched for.
-            marks = [mark._replace(sentence="") for mark in marks if mark.sentence == question.name]
+            named = (mark for mark in marks if gist(mark.sentence) == gist(question.name))
+            marks = [mark._replace(sentence="") for mark in named]
         like = list(map(self._example, question.like))
         how: dict[str, Any] = {"like": like, "marks": marks, "only": question.only or None}
         with self._asking:
