@@ -4,6 +4,7 @@ import pytest
 from tests.inference.footage import SENTENCE, footage, overlap
 from tlrr_jax import Example, Localizer, Mark
 from tlrr_jax.errors import InputError
+from tlrr_jax.inference.teaching.marked import Marked
 
 COCO, TOY = np.random.default_rng(1).standard_normal((2, 64)) / 8
 PETS = {"v0": (10, 18), "v1": (50, 58), "v2": (70, 78)}
@@ -101,3 +102,11 @@ def test_a_mark_is_not_taken_for_one_of_a_namesake(localizer, videos):
     namesake = localizer.encode(videos["v4"].rows, 100, name="v3")
     with pytest.raises(InputError, match="Two videos are named 'v3'"):
         localizer.locate(namesake, SENTENCE, marks=[Mark(videos["v3"], SENTENCE, 30, 40)])
+
+
+def test_a_mark_holds_whatever_the_case_articles_or_tense(videos):
+    def holds(sentence):
+        return bool(Marked(sentence, [Mark(videos["v0"], "a dog jumps", 1, 2)], videos).videos)
+
+    assert all(map(holds, ["The dog jumps.", "dog jumps", "a dog jumped", "the dog is jumping"]))
+    assert not any(map(holds, ["a dog sits", "a cat jumps", "dogs jump"]))
