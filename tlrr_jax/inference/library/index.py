@@ -48,11 +48,11 @@ class _Snapshot:
         return {fingerprint: id_ for id_, fingerprint in self.fingerprints.items()}
 
     @functools.cached_property
-    def current(self) -> names.Finder:
+    def find_listed(self) -> names.Finder:
         return names.Finder(self.listing.listed)
 
     @functools.cached_property
-    def former(self) -> names.Finder:
+    def find_former(self) -> names.Finder:
         return names.Finder(self.listing.former)
 
 
@@ -103,18 +103,17 @@ class Index:
         if id_ := now.with_content(fingerprint or listing.former_fingerprint(name), name):
             return now.videos.named(id_)
         try:
-            id_ = now.current(name)
+            id_ = now.find_listed(name)
         except InputError:  # Several files have the name.
             if fingerprint:
                 return None
             raise
         if not fingerprint:
-            known = (
-                listing.known_fingerprint(id_)
-                if id_
-                else listing.former.get(now.former(name) or "")
-            )
-            if kept := now.with_content(known or "", id_ or name):
+            if id_:  # It may be a copy that is skipped.
+                known = listing.known_fingerprint(id_)
+            else:
+                known = listing.former.get(now.find_former(name) or "", "")
+            if kept := now.with_content(known, id_ or name):
                 return now.videos.named(kept)
         if id_ in listing.paths:  # It is not indexed yet, or it is not the file that was marked.
             return None
