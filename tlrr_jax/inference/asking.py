@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+import numpy as np
 import threadpoolctl
 
 from tlrr_jax.errors import InputError
@@ -62,8 +63,13 @@ class Asked:
             # Examples are weighed against all the footage, so it has to be gone over twice.
             self.videos = whole = search.shortlister.collection(videos)
             marks, self.order = marked.latest(marks), whole.positions
+            blank = np.zeros((1, search.run.model.features.width), np.float32)
             self.sentences = lessons.taught_sentences(
-                search, words, like, marks, lambda: whole.sketched().sample(SCENERY_ROWS)
+                search,
+                words,
+                like,
+                marks,
+                lambda: whole.sketched().sample(SCENERY_ROWS) if whole else blank,
             )
         else:
             self.sentences = search.sentences(words)
@@ -110,7 +116,7 @@ class Asked:
             seconds=self._seconds,
             videos=self._count,
             unusualness=sentences.unusualness[sentences.row(number)],
-            has_examples=sentences.row(number) in sentences.seconds,
+            has_examples=sentences.has_examples(number),
         )
         return self.marked[number].confirmed(moments) + moments
 
@@ -200,7 +206,7 @@ def own_video_moments(
             for numbers in by_video.values()
             for number, answer in zip(
                 numbers,
-                own_video_moments(search, [queries[k] for k in numbers], rows, top),
+                own_video_moments(search, [queries[k] for k in numbers], rows, top, novel=novel),
                 strict=True,
             )
         }
@@ -217,6 +223,7 @@ def own_video_moments(
         query, unusualness = queries[question.sentence], sentences.unusualness[question.row]
         weighed = verdicts.weigh(run, question, reading, search.locate(question, reading, top))
         searched = {"seconds": query.seconds, "videos": 1, "unusualness": unusualness}
+        searched["has_examples"] = sentences.has_examples(question.sentence)
         answers[question.sentence] = (
             verdicts.conclude(run, query.sentence, weighed, **searched, name_supports=False),
             weighed,

@@ -10,7 +10,8 @@ from tlrr_jax import digests, files
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference.library import index_file, listing, sketches
 from tlrr_jax.inference.library.index import Index
-from tlrr_jax.inference.library.marks import read_marks
+from tlrr_jax.inference.library.marks import on_videos, read_rows
+from tlrr_jax.inference.speech import store
 from tlrr_jax.video import decoding
 from tlrr_jax.video.extraction import Extractor
 
@@ -65,10 +66,10 @@ def test_an_unchanged_library_is_neither_read_nor_written(monkeypatch):
 
 
 def test_a_change_that_keeps_size_and_time_is_seen():
-    before, stat = updated().fingerprint("a"), Path("lib/a.mp4").stat()
+    before, stat = updated().fingerprints["a"], Path("lib/a.mp4").stat()
     Path("lib/a.mp4").write_bytes(Path("lib/a.mp4").read_bytes().replace(b"Lavf", b"Lavg"))
     os.utime("lib/a.mp4", ns=(stat.st_atime_ns, stat.st_mtime_ns))
-    assert updated().fingerprint("a") != before
+    assert updated().fingerprints["a"] != before
 
 
 @pytest.mark.parametrize("leaves_a_mount_point", [False, True])
@@ -81,6 +82,7 @@ def test_it_is_searched_with_the_drive_unplugged(leaves_a_mount_point, caplog):
         videos = updated().videos
     assert videos.ids == ["a", "b"] and "Searching its index" in caplog.text
     np.testing.assert_array_equal(videos.named("b").rows, rows)
+    assert videos.named("b").path is None  # So a page asks it for no pictures.
     with pytest.raises(InputError, match="no video or folder"):
         Index(Extractor("clip-b32"), [Path("never")])
 
@@ -114,11 +116,12 @@ def test_an_interrupted_update_keeps_what_it_has(monkeypatch):
 
 def marked(index, *rows, header="video,start,end,query,correct"):
     Path("marks.csv").write_text("\n".join([header, *rows]) + "\n")
-    return [(m.video.id, m.start, m.end, m.correct) for m in read_marks(Path("marks.csv"), index)]
+    marks = on_videos(read_rows(Path("marks.csv"), index.videos.ids), index, Path("marks.csv"))
+    return [(m.video.id, m.start, m.end, m.correct) for m in marks]
 
 
 def test_marks_follow_a_renamed_file_and_a_copy():
-    fingerprint = updated().fingerprint("b")
+    fingerprint = updated().fingerprints["b"]
     Path("lib/b.mp4").rename("lib/new.mp4")
     shutil.copy("lib/a.mp4", "lib/a copy.mp4")
     updated()
@@ -146,3 +149,59 @@ def test_marks_of_other_videos_teach_or_are_named(originals, caplog):
     assert marked(index) == []
     with pytest.raises(InputError, match=r"marks\.csv:2: 7 to 9 is no span of a"):
         marked(index, "a,7,9,x,yes")
+
+
+def test_a_mark_is_looked_up_while_its_renamed_file_is_being_added(monkeypatch):
+    fingerprint, found = updated().fingerprints["b"], []
+    Path("lib/b.mp4").rename("lib/new.mp4")
+    index, follow = (
+        Index(Extractor("clip-b32"), listing.Listing([Path("lib")])),
+        store.TranscriptStore.follow,
+    )
+    assert index.videos.ids == ["a"]
+
+    def looking_up(*arguments):
+        found.append(index.find("b", fingerprint, Path()))
+        follow(*arguments)
+
+    monkeypatch.setattr(store.TranscriptStore, "follow", looking_up)
+    index.update()
+    assert found[0] is None and found[-1].id == "new"
+
+
+def test_marks_follow_a_file_whose_name_others_now_share(originals, caplog):
+    fingerprint = updated().fingerprints["a"]
+    for card, file in ("one", "lib/a.mp4"), ("two", originals / "c.mp4"):
+        Path("lib", card).mkdir()
+        shutil.copy(file, f"lib/{card}/a.mp4")
+    Path("lib/a.mp4").unlink()
+    rows = f"a,0,1,x,{fingerprint}", "a,1,2,x,", "a,0,2,x,abc123"
+    marks = marked(updated(), *rows, header="video,start,end,query,fingerprint")
+    assert marks == [("one/a", 0, 1, True), ("one/a", 1, 2, True)]
+    assert "marks.csv:4: 'a' is not the file that was marked" in caplog.text
+    Path("lib/one/a.mp4").rename("lib/new.mp4")
+    assert marked(updated(), "a,0,1,x,yes") == [("new", 0, 1, True)]
+
+
+def test_marks_in_a_search_of_named_videos():
+    shutil.copy("lib/a.mp4", "lib/z.mp4")
+    fingerprint = updated().fingerprints["a"]
+    (named := listing.Listing([Path("lib")])).keep(["a", "z"])
+    (index := Index(Extractor("clip-b32"), named)).update()
+    rows = f"a,0,1,x,{fingerprint}", f"z,0,1,x,{fingerprint}", "b,0,1,x,"
+    marks = marked(index, *rows, header="video,start,end,query,fingerprint")
+    assert [mark[0] for mark in marks] == ["a", "z", str(Path("lib/b.mp4").absolute())]
+
+
+def test_a_file_that_grew_while_it_was_encoded_is_indexed_again(originals, monkeypatch):
+    def then_growing(self, path, *more, encode=Extractor._encode):
+        encoded = encode(self, path, *more)
+        if path.name == "a.mp4":
+            shutil.copy(originals / "c.mp4", path)
+        return encoded
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Extractor, "_encode", then_growing)
+        updated()
+    updated()
+    assert updated().videos.durations == {"a": 4, "b": 3}

@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import dataclasses
+import functools
 import glob
 import logging
 import threading
@@ -19,13 +21,39 @@ from tlrr_jax.inference.library.sketch_store import SketchStore
 from tlrr_jax.inference.speech.store import TranscriptStore
 from tlrr_jax.readers import names
 from tlrr_jax.video import finding
-from tlrr_jax.video.extraction import Extractor, stamp
+from tlrr_jax.video.extraction import Extractor, UnreadableError, stamp
 from tlrr_jax.video.progress import Progress
 
 _log = logging.getLogger(__name__)
 
 # Each video's rows are cached as soon as it is encoded, so a kill between saves loses little.
 _SAVE_SECONDS = 120.0
+
+
+@dataclasses.dataclass
+class _Snapshot:
+    """What could be searched at one instant. An `update` in another thread does not change it."""
+
+    videos: Collection
+    fingerprints: dict[str, str]
+    listing: Listing
+
+    def with_content(self, fingerprint: str, preferred: str) -> str | None:
+        """The id of the video with this fingerprint. Among copies, it is the `preferred` one."""
+        is_it = self.fingerprints.get(preferred) == fingerprint
+        return preferred if is_it else self._by_content.get(fingerprint)
+
+    @functools.cached_property
+    def _by_content(self) -> dict[str, str]:
+        return {fingerprint: id_ for id_, fingerprint in self.fingerprints.items()}
+
+    @functools.cached_property
+    def find_listed(self) -> names.Finder:
+        return names.Finder(self.listing.listed)
+
+    @functools.cached_property
+    def find_former(self) -> names.Finder:
+        return names.Finder(self.listing.former)
 
 
 class Index:
@@ -42,8 +70,7 @@ class Index:
         self._store = SketchStore(self.listing.key, extractor.recipe)
         self._speech = TranscriptStore(self.listing.key)
         self._changing = threading.RLock()
-        self._videos: Collection | None = None
-        self._names: tuple[Collection, dict[str, str], names.Finder, names.Finder] | None = None
+        self._snapshot: _Snapshot | None = None  # None once it is out of date.
         self.progress = Progress()
 
     @property
@@ -58,13 +85,12 @@ class Index:
     @property
     def videos(self) -> Collection:
         """Those that can be searched now."""
-        with self._changing:
-            if self._videos is None:
-                self._videos = self._collection()
-            return self._videos
+        return self._now().videos
 
-    def fingerprint(self, id_: str) -> str:
-        return self.listing.fingerprint(id_)
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        """Of the `videos`, by id."""
+        return self._now().fingerprints
 
     def find(self, name: str, fingerprint: str, folder: Path) -> Video | None:
         """The video that a file in `folder` means by this name and, if it gives one, fingerprint.
@@ -72,22 +98,26 @@ class Index:
         The video may have been renamed, be a copy of one that is searched, or lie elsewhere. A
         fingerprint outranks the name, since every camera card has a `C0001.MP4`.
         """
-        with self._changing:
-            videos, listing = self.videos, self.listing
-            if self._names is None or self._names[0] is not videos:
-                by_content = {content: id_ for id_, content in self._ready().items()}
-                finders = names.Finder(listing.listed), names.Finder(listing.former)
-                self._names = videos, by_content, *finders
-            _, by_content, current, former = self._names
-        id_ = current(name)
-        if not fingerprint and id_ in videos.positions:
-            return videos.named(id_)
-        known = (
-            listing.known_fingerprint(id_) if id_ else listing.former.get(former(name) or "", "")
-        )
-        if kept := by_content.get(fingerprint or known):
-            return videos.named(kept)
-        return None if id_ else self._elsewhere(folder / name, fingerprint)
+        now = self._now()
+        listing = now.listing
+        if id_ := now.with_content(fingerprint or listing.former_fingerprint(name), name):
+            return now.videos.named(id_)
+        try:
+            id_ = now.find_listed(name)
+        except InputError:  # Several files have the name.
+            if fingerprint:
+                return None
+            raise
+        if not fingerprint:
+            if id_:  # It may be a copy that is skipped.
+                known = listing.known_fingerprint(id_)
+            else:
+                known = listing.former.get(now.find_former(name) or "", "")
+            if kept := now.with_content(known, id_ or name):
+                return now.videos.named(kept)
+        if id_ in listing.paths:  # It is not indexed yet, or it is not the file that was marked.
+            return None
+        return self._elsewhere(listing.listed[id_] if id_ else folder / name, fingerprint)
 
     def stop(self) -> None:
         """Ends an `update` in another thread, after the video that it is encoding."""
@@ -100,7 +130,7 @@ class Index:
             listing = Listing(self._places)
             listing.tidy()
             with self._changing:
-                self.listing, self._videos = listing, None
+                self.listing, self._snapshot = listing, None
         ready = self._ready()
         for id_, fingerprint in ready.items():
             self._extractor.warn_of(self.paths[id_], self._store.entries[fingerprint].flaws)
@@ -116,12 +146,12 @@ class Index:
 
     def _elsewhere(self, place: Path, fingerprint: str) -> Video | None:
         """`place` may lack the file's extension."""
-        for path in sorted(
-            filter(finding.is_video, place.parent.glob(f"{glob.escape(place.name)}*"))
-        ):
-            if place.name in (path.stem, path.name) and fingerprint in ("", stamp(path)):
-                (rows, duration, _), space = self._extractor(path), self._extractor.encoder.name
-                return Video(str(path.absolute()), rows, duration, space, path)
+        alike = place.parent.glob(f"{glob.escape(place.name)}*")
+        for path in sorted(filter(finding.is_video, alike)):
+            with contextlib.suppress(UnreadableError):
+                if place.name in (path.stem, path.name) and fingerprint in ("", stamp(path)):
+                    (rows, duration, _), space = self._extractor(path), self._extractor.encoder.name
+                    return Video(str(path.absolute()), rows, duration, space, path)
         return None
 
     def _add(self, new: dict[str, Path], ready: int) -> None:
@@ -129,12 +159,12 @@ class Index:
         with contextlib.closing(self._extractor.each(new.values(), self.progress)) as results:
             for (id_, path), result in zip(new.items(), results, strict=True):
                 if not isinstance(result, InputError):
-                    fingerprint = self.fingerprint(id_)
+                    fingerprint = self.listing.fingerprint(id_)
                     beside = self.listing.subtitles.get(path, ())
                     self._speech.follow(fingerprint, path, result.duration, beside)
                     with self._changing:
                         self._store.add(fingerprint, *result)
-                        self._videos = None
+                        self._snapshot = None
                 elif not self.listing.is_several:
                     raise result
                 else:
@@ -166,7 +196,7 @@ class Index:
             self._store.save(searched, others & self._store.entries.keys())
             self._speech.save([*searched, *sorted(others)])
             self.listing.save()
-            self._videos = None
+            self._snapshot = None
 
     def _ready(self) -> dict[str, str]:
         """The fingerprints of the videos that have a sketch, by id."""
@@ -175,8 +205,15 @@ class Index:
             id_: fingerprint for id_, fingerprint in known if fingerprint in self._store.entries
         }
 
-    def _collection(self) -> Collection:
-        ready, paths, extractor = self._ready(), self.paths, self._extractor
+    def _now(self) -> _Snapshot:
+        with self._changing:
+            if self._snapshot is None:
+                ready = self._ready()
+                self._snapshot = _Snapshot(self._collection(ready), ready, self.listing)
+            return self._snapshot
+
+    def _collection(self, ready: dict[str, str]) -> Collection:
+        paths, extractor = self.paths, self._extractor
         ids, fingerprints = list(ready), list(ready.values())
         transcripts = self._speech.transcripts(ready)
 
@@ -184,7 +221,8 @@ class Index:
             path = paths[ids[position]]
             rows, duration, _ = extractor.cached(fingerprints[position]) or extractor(path)
             said = transcripts.of.get(id_ := ids[position])
-            return Video(id_, rows, duration, extractor.encoder.name, path, transcript=said)
+            file = path if path.exists() else None  # Without its drive, it has no pictures to show.
+            return Video(id_, rows, duration, extractor.encoder.name, file, transcript=said)
 
         seconds = [self._store.entries[fingerprint].duration for fingerprint in fingerprints]
         return Collection(ids, seconds, load, self._store.sketched(fingerprints), transcripts)

@@ -16,10 +16,6 @@ from tlrr_jax.records import Query
 _log = logging.getLogger(__name__)
 
 
-def read_marks(path: Path, index: Index | FeatureIndex) -> list[Mark]:
-    return on_videos(read_rows(path, index.videos.ids), index, path)
-
-
 def read_rows(path: Path, ids: Collection[str], columns: str | None = None) -> list[Query]:
     """Needs no encoded video, so that a fault in the file is told before the long work."""
     if not path.exists():
@@ -40,7 +36,7 @@ def on_videos(rows: Sequence[Query], index: Index | FeatureIndex, path: Path) ->
     if lost := [row for row, video in located if video is None]:
         row, ids = lost[0], index.videos.ids
         fault = f"{row.where}: the video {row.video!r} is not among those searched."
-        if row.fingerprint and video_of(row.video, ""):
+        if row.fingerprint and any(names.may_be_same(row.video, id_) for id_ in ids):
             fault = f"{row.where}: {names.another_file(row.video)}"
         else:
             fault += names.suggestion(row.video, ids)
