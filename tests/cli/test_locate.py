@@ -72,6 +72,13 @@ def test_answers_go_to_an_editor_at_once_or_by_way_of_a_sheet(tlrr, folder, tmp_
     assert "Add one of them" in tlrr(*search, "--pad", 1).err
 
 
+def test_every_out_is_written(tlrr, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tlrr("locate", folder, BLUE, "--out", "a.csv", "--out", "a.edl")
+    assert tlrr("convert", "a.csv", "--out", "b.xml", "--out", "b.json").out == "b.xml\nb.json\n"
+    assert all((tmp_path / name).exists() for name in ("a.csv", "a.edl", "b.xml", "b.json"))
+
+
 def test_each_row_is_asked_of_its_own_video_and_scored(tlrr, folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = f"video,start,end,query\nblue.mp4,1,4,{BLUE}\n=red,4,7,{RED}\n"
@@ -124,6 +131,8 @@ def test_clips_are_cut_of_every_occurrence_and_not_of_what_is_absent(tlrr, folde
         (["blue.mp4", RED, "--csv", "blue.mp4"], "not .mp4"),
         (["blue.mp4", RED, "--csv", "found.xlsx"], "Name found.csv"),
         (["blue.mp4", RED, "--csv", "blue.mp4/found.csv"], "blue.mp4 is a file"),
+        (["blue.mp4", RED, "--out", "a.mov", "--out", "a.csv"], "a.mov names no format"),
+        (["blue.mp4", RED, "--out", "a.csv", "--out", "./a.csv"], "both named a.csv"),
         (["blue.mp4", RED, "--json", "found.json"], "not a sentence"),
         (["blue.mp4", RED, "--own-video"], "--queries alone"),
         (["blue.mp4", RED, "--run", "nowhere"], "no run folder at"),

@@ -35,7 +35,13 @@ def run(args: argparse.Namespace) -> None:
 
     writing.check(args.out, args.pad)
     outputs = Outputs("convert", force=args.force, inputs=[args.sheet])
-    outputs.check(args.out)
+    outputs.check(*args.out)
     answers, videos, calibrated = reviewed.read(args.sheet, args.videos, args.columns)
-    written = writing.write(answers, videos, args.out, outputs, pad=args.pad, calibrated=calibrated)
+    written = [
+        file
+        for path in args.out
+        for file in writing.write(
+            answers, videos, path, outputs, pad=args.pad, calibrated=calibrated
+        )
+    ]
     print(*written, sep="\n")

@@ -30,7 +30,15 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
 
 def add_export(add: Callable[..., object], *, required: bool = False) -> None:
     formats = ".csv, .xlsx, .json, .srt, .vtt, .eaf (ELAN), or for editors .xml, .edl, .otio"
-    add("--out", type=Path, required=required, metavar="FILE", help=f"write {formats}")
+    add(
+        "--out",
+        type=Path,
+        action="append",
+        default=[],
+        required=required,
+        metavar="FILE",
+        help=f"write {formats}; repeat it for several",
+    )
     add("--pad", type=float, default=0.0, metavar="SECONDS", help="lengthen moments at each end")
 
 

@@ -144,7 +144,7 @@ def _checked_outputs(args: argparse.Namespace) -> Outputs:
         files.check_writable(args.clips / "clip.mp4")
     outputs = Outputs("locate", force=args.force, inputs=[args.queries, args.marks])
     writing.check(args.out, args.pad, others=(args.csv, args.totals))
-    outputs.check(*filter(None, (args.out, args.csv, args.totals, args.html)))
+    outputs.check(*filter(None, (*args.out, args.csv, args.totals, args.html)))
     return outputs
 
 
@@ -164,7 +164,8 @@ def _source_and_sentences(args: argparse.Namespace) -> Iterator[tuple["Source", 
     if args.out:
         from tlrr_jax.exports import writing
 
-        writing.check_without_files(args.out)
+        for path in args.out:
+            writing.check_without_files(path)
     for sentence in args.sentences:
         arguments.check_sentence(sentence)
     with Features(args.features or args.video) as features:
@@ -218,8 +219,8 @@ def _write_tables(
     write = functools.partial(writing.write, outputs=outputs, calibrated=localizer.calibrated)
     if args.csv:
         write(answers, paths, args.csv)
-    if args.out:
-        write(answers, paths, args.out, pad=args.pad, shown=request.shown)
+    for path in args.out:
+        write(answers, paths, path, pad=args.pad, shown=request.shown)
     if args.totals:
         subtitled = None if args.only == "seen" else videos.transcripts.of
         outputs.write_text(args.totals, totals.as_csv(answers, videos.durations, subtitled))

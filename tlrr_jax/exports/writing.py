@@ -49,7 +49,7 @@ def write(
         shown: an answer's moments for the formats other than tables, which take the found ones.
     """
     suffix = path.suffix.lower() or ".csv"
-    check(path.with_suffix(suffix), pad)
+    check([path.with_suffix(suffix)], pad)
     if suffix not in TABLES:
         answers = [each._replace(moments=[m for m in shown(each) if m.found]) for each in answers]
     ends = sorted((moment.end, moment.video) for answer in answers for moment in answer.moments)
@@ -80,14 +80,18 @@ def write(
     return list(contents)
 
 
-def check(path: Path | None, pad: float, others: Iterable[Path | None] = ()) -> None:
+def check(paths: Sequence[Path], pad: float, others: Iterable[Path | None] = ()) -> None:
     """For commands, before their work. `others` are the command's other outputs."""
     if not 0 <= pad < math.inf:
         raise InputError(f"--pad must be 0 or more seconds, not {pad:g}.")
-    if path and path.suffix.lower() not in SUFFIXES:
-        raise InputError(f"{path.name} names no format. End it in one of {', '.join(SUFFIXES)}.")
-    if path and path.resolve() in [other.resolve() for other in others if other]:
-        raise InputError(f"Two outputs are both named {path}.")
+    taken = {other.resolve() for other in others if other}
+    for path in paths:
+        if path.suffix.lower() not in SUFFIXES:
+            known = ", ".join(SUFFIXES)
+            raise InputError(f"{path.name} names no format. End it in one of {known}.")
+        if path.resolve() in taken:
+            raise InputError(f"Two outputs are both named {path}.")
+        taken.add(path.resolve())
 
 
 def check_without_files(path: Path) -> None:
