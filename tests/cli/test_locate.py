@@ -167,4 +167,7 @@ def test_examples_and_marks_over_an_indexed_folder_that_is_unplugged(tlrr, folde
     (tmp_path / "marks.csv").write_text(f"video;start;end;query\nblue.mp4;5,5;7;{RED}\n")
     shown = tlrr("locate", videos, RED, "--marks", tmp_path / "marks.csv").out.splitlines()
     assert shown[1].split() == ["blue", "0:05.5", "-", "0:07.0", "confirmed"]
+    paged = tlrr("locate", videos, RED, "--html", tmp_path / "page.html")
+    assert paged.code == 0 and "has no pictures" in paged.err
+    assert RED in (tmp_path / "page.html").read_text()
     assert "after the @" in tlrr("locate", videos, "--like", f"{folder}/blue.mp4@5").err

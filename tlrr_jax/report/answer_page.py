@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
     from tlrr_jax.inference.localizer import Localizer
 
+_log = logging.getLogger(__name__)
 _MOST_MOMENTS, _MOST_FOR_A_SENTENCE = 500, 20
 _STRIP_FRAMES, _STRIP_PIXELS, _POSTER_PIXELS = 10, 192, 480
 _TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)
@@ -102,10 +104,13 @@ def render(
     media = Media()
     most = min(_MOST_FOR_A_SENTENCE, _MOST_MOMENTS // len(answers))
     score_map = functools.partial(request.score_map, localizer)
+    gone: set[Path] = set()
     drawn = [
-        _draw(score_map, answer, _listed(request, answer), most, video_of, media)
+        _draw(score_map, answer, _listed(request, answer), most, video_of, media, gone)
         for answer in answers
     ]
+    if gone:
+        _log.warning("The page has no pictures of files that are not there, such as %s.", min(gone))
     # Every sentence's best moment gets its clip before any sentence's second.
     for shown in sorted((s for answer in drawn for s in answer.moments), key=lambda s: s.rank):
         if shown.path:
@@ -139,13 +144,18 @@ def _draw(
     most: int,
     video_of: Callable[[str], Video],
     media: Media,
+    gone: set["Path"],
 ) -> Drawn:
+    """Adds to `gone` the files that are not there, whose moments get no pictures."""
     best = sorted(range(len(moments)), key=lambda index: -moments[index].score)[:most]
     kept = sorted(best)
     shown, overviews = [], {}
     for name in dict.fromkeys(moments[index].video for index in kept):
         video = video_of(name)
         scored, whole = score_map(video, answer.sentence), (0.0, video.duration)
+        if video.path and not video.path.exists():  # Its drive is unplugged.
+            gone.add(video.path)
+            video = dataclasses.replace(video, path=None)
         overviews[name] = Stretch(
             whole, _strip(video, whole, media), score_maps.curve(scored, whole)
         )
