@@ -171,3 +171,13 @@ def test_examples_and_marks_over_an_indexed_folder_that_is_unplugged(tlrr, folde
     assert paged.code == 0 and "has no pictures" in paged.err
     assert RED in (tmp_path / "page.html").read_text()
     assert "after the @" in tlrr("locate", videos, "--like", f"{folder}/blue.mp4@5").err
+
+
+def test_a_timeline_that_lacks_its_drive_costs_no_other_file(tlrr, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tlrr("index", videos := shutil.copytree(folder, tmp_path / "videos"))
+    videos.rename(tmp_path / "away")
+    outputs = ["--out", "a.edl", "--out", "a.xlsx", "--totals", "a.csv", "--html", "a.html"]
+    result = tlrr("locate", videos, BLUE, *outputs)
+    assert result.code == 2 and "Connect their drive" in result.err
+    assert {path.name for path in tmp_path.glob("a.*")} == {"a.xlsx", "a.csv", "a.html"}

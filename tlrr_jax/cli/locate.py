@@ -102,8 +102,7 @@ def run(args: argparse.Namespace) -> int:
         answers = request.answer(localizer, videos)
         # Files come first, since printing fails once a reader such as `head` has gone.
         try:
-            _write_tables(args, outputs, request, answers, localizer, source, videos)
-            _write_media(args, outputs, request, answers, localizer, source, videos)
+            _write(args, outputs, request, answers, localizer, source, videos)
         finally:
             _print(args, request, answers, localizer, source, videos)
         _log.info("%s", source.summary(localizer))
@@ -203,7 +202,7 @@ def _request(args: argparse.Namespace, source: "Source", sentences: list[str]) -
     )
 
 
-def _write_tables(
+def _write(
     args: argparse.Namespace,
     outputs: Outputs,
     request: "Request",
@@ -212,6 +211,7 @@ def _write_tables(
     source: "Source",
     videos: "Collection",
 ) -> None:
+    """Timelines and clips come last: they fail without the video files, and the rest do not."""
     from tlrr_jax.exports import totals, writing
     from tlrr_jax.inference.library.sources import VideoFiles
 
@@ -219,25 +219,10 @@ def _write_tables(
     write = functools.partial(writing.write, outputs=outputs, calibrated=localizer.calibrated)
     if args.csv:
         write(answers, paths, args.csv)
-    for path in args.out:
-        write(answers, paths, path, pad=args.pad, shown=request.shown)
     if args.totals:
         subtitled = None if args.only == "seen" else videos.transcripts.of
         outputs.write_text(args.totals, totals.as_csv(answers, videos.durations, subtitled))
         _log.info("Wrote %s.", args.totals)
-
-
-def _write_media(
-    args: argparse.Namespace,
-    outputs: Outputs,
-    request: "Request",
-    answers: Sequence["Answer"],
-    localizer: "Localizer",
-    source: "Source",
-    videos: "Collection",
-) -> None:
-    from tlrr_jax.inference.library.sources import VideoFiles
-
     if args.html:
         from tlrr_jax.report import answer_page
 
@@ -245,6 +230,8 @@ def _write_media(
         page = answer_page.render(localizer, request, answers, videos.named, *searched)
         outputs.write_text(args.html, page)
         _log.info("Wrote %s.", args.html)
+    for path in sorted(args.out, key=lambda path: path.suffix.lower() in writing.TIMELINES):
+        write(answers, paths, path, pad=args.pad, shown=request.shown)
     if args.clips and isinstance(source, VideoFiles):
         from tlrr_jax.exports import clip_files
 
