@@ -31,6 +31,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from tlrr_jax import devices
 from tlrr_jax.encoders import catalog, int8
 from tlrr_jax.encoders.frame_tower import FrameTower
 
@@ -263,7 +264,7 @@ def main() -> None:
             }
         else:
             encoders = {(args.peer, of): transformers_peer(source, of, frames) for of in DTYPES}
-        for dtype in ["bfloat16"] + ["int8"] * int8.is_fast_here():
+        for dtype in [devices.fastest_float()] + ["int8"] * int8.is_fast_here():
             encoders["ours", dtype] = ours(source, dtype, frames)
         results = take_turns(encoders, args.repeats)
         expected = ours(source, "float32", frames)()

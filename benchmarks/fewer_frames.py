@@ -46,7 +46,7 @@ def precision(labelled: Labelled) -> str:
     localizer = asking.zero_shot(labelled.space)
     names = sorted({query.sentence for query in labelled.queries})
     events = localizer.find_all_of(asking.videos(localizer, labelled), names, min_confidence=0)
-    (value,) = occurrences._precision(labelled, occurrences._detections(names, events)).whole
+    (value,) = occurrences._precision(labelled, occurrences.detections(names, events)).whole
     return f"mAP {value:.2f}"
 
 

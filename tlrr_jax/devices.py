@@ -93,3 +93,14 @@ def put(arrays: PyTree, sharding: Sharding) -> PyTree:
         return jax.make_array_from_callback(array.shape, sharding, np.asarray(array).__getitem__)
 
     return jax.tree.map(place, arrays)
+
+
+def is_cpu_with_avx512() -> bool:
+    """Whether JAX runs on a processor that has instructions for narrow numbers."""
+    extensions = np.show_config("dicts")["SIMD Extensions"].get("found", ())
+    return "AVX512_ICL" in extensions and jax.default_backend() == "cpu"
+
+
+def fastest_float() -> str:
+    """For products. Without those instructions, a CPU takes twice as long over bfloat16."""
+    return "bfloat16" if jax.default_backend() != "cpu" or is_cpu_with_avx512() else "float32"

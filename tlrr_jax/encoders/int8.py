@@ -18,14 +18,15 @@ from jax.interpreters import mlir
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int8, Int32
 
+from tlrr_jax import devices
+
 _ROTATED_TOGETHER = 32  # Channels.
 _LARGEST, _ZERO = 127, 128  # Levels run from -127 to 127. Inputs are stored with 128 added.
 
 
 def is_fast_here() -> bool:
     """Whether XLA has AVX-512 VNNI to work with. Without it, XLA has no fast product for this."""
-    extensions = np.show_config("dicts")["SIMD Extensions"].get("found", ())
-    return "AVX512_ICL" in extensions and jax.default_backend() == "cpu"
+    return devices.is_cpu_with_avx512()
 
 
 class Int8Linear(nnx.Module):

@@ -96,6 +96,8 @@ def merge_stretches(
     offers = by_stretch[0]
     if plain or len(stretches) > 1:
         rows = bounds[:, :1, None] + np.asarray(found.spans) * lengths[:, None, None]
+        if is_trained:
+            plain = [_backed(event, stretches, rows, np.asarray(found.chances)) for event in plain]
         offers = _by_expected_credit(stretches, rows, np.asarray(found.chances), by_stretch, plain)
 
     answers, kept = list[Located](), np.empty((top, 2))
@@ -109,6 +111,16 @@ def merge_stretches(
         if len(answers) == top:
             break
     return answers
+
+
+def _backed(
+    event: Event, stretches: Sequence[Stretch], rows: np.ndarray, chances: np.ndarray
+) -> Event:
+    """A plain event's chance goes by the sentence alone. A trained map may be surer of it."""
+    weights = np.array([stretch.weight * (not stretch.is_spare) for stretch in stretches])
+    hits = spans.is_hit(spans.iou(rows, np.array(event[:2], float)), CONFIDENT_IOU)
+    on_map = float(weights @ (hits * chances).sum(axis=1))
+    return event._replace(chance=max(event.chance, min(on_map, SOLID_CHANCE)))
 
 
 def _offer_count(top: int, stretches: int, found: Candidates) -> int:

@@ -143,14 +143,15 @@ class Extractor:
 
     @property
     def _settings(self) -> tuple[object, ...]:
-        shortcuts = (thinning.FORMAT, self._precision) if self.quick else ()
+        shortcuts = (thinning.FORMAT, self._precision == "int8") if self.quick else ()
         return self.encoder.name, self.encoder.revision, self.fps, *shortcuts
 
     @functools.cached_property
     def _precision(self) -> str:
+        from tlrr_jax import devices
         from tlrr_jax.encoders import int8
 
-        return "int8" if self.quick and int8.is_fast_here() else "bfloat16"
+        return "int8" if self.quick and int8.is_fast_here() else devices.fastest_float()
 
     def _extract(self, path: Path, progress: Progress, stopped: Callable[[], bool]) -> Extracted:
         entry = row_cache.entry_for(stamp(path), *self._settings)

@@ -117,7 +117,7 @@ class Listing(Library):
             if not files:
                 raise
             reason = str(error).partition(" Looked for")[0]
-            _log.warning("%s Searching its index, as it was when last seen.", reason)
+            _log.warning("%s Using its index, as it was when last seen.", reason)
             self.is_unplugged = True
             return finding.Found({id_: Path(path) for id_, path, *_ in files})
 
