@@ -26,7 +26,6 @@ _REMARKS_OR_SIGHTS = (
     "a window opens when, in a garden, a cat runs to, a bus stops and, holding a cup, outside in "
     "the rain, after dinner, a ball hits, smiling, on a sofa, an old, a phone rings and",
 )
-_AS_WRITTEN = 1 / 3  # The rest of a sentence's vector is that of "a person" doing the same.
 
 
 def by_anyone(sentences: Sequence[str], encoder: str, embed: Embed) -> list[str]:
@@ -49,12 +48,15 @@ def by_anyone(sentences: Sequence[str], encoder: str, embed: Embed) -> list[str]
 
 
 def blended(
-    prepare: Callable[[Sequence[str]], HostArrays], sentences: Sequence[str], neutral: Sequence[str]
+    prepare: Callable[[Sequence[str]], HostArrays],
+    sentences: Sequence[str],
+    neutral: Sequence[str],
+    as_written: float,
 ) -> HostArrays:
-    """The unit vectors that `prepare` gives, each moved towards that of its `neutral` sentence."""
+    """The unit vectors that `prepare` gives, each mixed with that of its `neutral` sentence."""
     vectors = prepare(sentences)
     if changed := [k for k, sentence in enumerate(sentences) if sentence != neutral[k]]:
         for name, of_anyone in prepare([neutral[k] for k in changed]).items():
-            mixed = of_anyone + _AS_WRITTEN * (vectors[name][changed] - of_anyone)
+            mixed = of_anyone + as_written * (vectors[name][changed] - of_anyone)
             vectors[name][changed] = unit_length(mixed)
     return vectors

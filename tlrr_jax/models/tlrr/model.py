@@ -128,7 +128,10 @@ class Tlrr(contract.Model):
             text["verb"] = verb_codes(neutral)
         if zero_shot := self.zero_shot:
             text |= doers.blended(
-                lambda some: zero_shot.prepare_text(some, embed), sentences, neutral
+                lambda some: zero_shot.prepare_text(some, embed),
+                sentences,
+                neutral,
+                self._as_written,
             )
         return text
 
@@ -214,11 +217,19 @@ class Tlrr(contract.Model):
             prompts = some if self.settings.wording else as_prompts(encoder, some)
             return {"vector": embed(encoder, prompts)}
 
-        return doers.blended(prepare, sentences, self._by_anyone(sentences, embed))["vector"]
+        return doers.blended(
+            prepare, sentences, self._by_anyone(sentences, embed), self._as_written
+        )["vector"]
+
+    @property
+    def _as_written(self) -> float:
+        """Runs that were stored without the setting read subjects in full."""
+        return 1.0 if self.settings.subject_weight is None else self.settings.subject_weight
 
     def _by_anyone(self, sentences: Sequence[str], embed: Embed) -> Sequence[str]:
         encoder = self.settings.sentence_encoder
-        return sentences if self.settings.wording else doers.by_anyone(sentences, encoder, embed)
+        is_as_written = self.settings.wording or self._as_written == 1
+        return sentences if is_as_written else doers.by_anyone(sentences, encoder, embed)
 
     def _attend(self, queries: Queries, bank: Bank) -> Attention:
         allowed = contract.may_support(queries, bank)

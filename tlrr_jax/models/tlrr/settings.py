@@ -11,9 +11,12 @@ from tlrr_jax.models import contract
 from tlrr_jax.models.proposal_map import Decoding
 from tlrr_jax.models.sampling import CLIPS, choose_clips
 from tlrr_jax.records import FeatureDescription, Query
+from tlrr_jax.rewording import subjects
 
 # `zero_shot` counts as much as the network at this many labels, and never less than this share.
 _EVEN_LABELS, _LEAST_ZERO_SHOT = 150, 0.2
+# Labels tell people apart if this share of them has another subject than "a person".
+_NAMED_SHARE, _UNTOLD_SUBJECT_WEIGHT = 0.2, 0.33
 _STEPS_PER_LABEL, _FEWEST_STEPS, _MOST_STEPS = 0.8, 400, 2000
 _OVERFITTED_LABELS = 400  # With fewer, the network overfits, and an early step may well be best.
 
@@ -33,6 +36,9 @@ class TlrrSettings(contract.Settings):
     # With a text side, ignore the closest supports if none has the query's verb. They would share
     # only its nouns, and "closes a door" is found better without those of "opens a door".
     verb_gate: bool = True
+    # The share of a sentence's vector that is its own, the rest being that of "a person" doing the
+    # same. Unset: all of it if the labels tell people apart, and else a third.
+    subject_weight: Annotated[float | None, Range(0, 1)] = None
     # The next two are shortcuts, which fit a dataset's annotators rather than its videos.
     # Unset: on only without the video, so that this control gets all that words can give away.
     wording: bool | None = None  # Read sentences as written, and weigh their first and last words.
@@ -51,7 +57,12 @@ def fit_settings(
         share *= features.has_text_side and settings.use_video
     unset = (name for name in ("wording", "position") if getattr(settings, name) is None)
     shortcuts: dict[str, Any] = dict.fromkeys(unset, not settings.use_video)
-    return dataclasses.replace(settings, clips=clips, zero_shot_share=share, **shortcuts)
+    if (weight := settings.subject_weight) is None:
+        named = np.mean([subjects.replaced(query.sentence) is not None for query in train])
+        weight = 1.0 if named >= _NAMED_SHARE else _UNTOLD_SUBJECT_WEIGHT
+    return dataclasses.replace(
+        settings, clips=clips, zero_shot_share=share, subject_weight=weight, **shortcuts
+    )
 
 
 def recipe(examples: int) -> contract.Recipe:
