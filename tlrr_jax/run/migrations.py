@@ -23,6 +23,7 @@ _ADDED_SETTINGS: dict[str, dict[str, Any]] = {
         "verb_gate": False,
         "wording": True,
         "position": True,
+        "subject_weight": 1.0,
     },
     "tan2d": {"text": "words", "decoding": "peak"},
     "tlrr_nearest": {"relation": "product", "decoding": "peak"}

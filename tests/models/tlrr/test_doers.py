@@ -3,6 +3,8 @@ import pytest
 
 from tlrr_jax.encoders import generated
 from tlrr_jax.models.tlrr import doers
+from tlrr_jax.models.tlrr.settings import TlrrSettings, fit_settings
+from tlrr_jax.records import FeatureDescription, Query
 from tlrr_jax.rewording.captions import as_caption
 
 
@@ -34,8 +36,17 @@ def test_only_what_introduces_a_person_gives_way(sentence, expected):
 
 def test_the_sentence_as_written_still_counts():
     written, neutral = ["a cat", "a man opens a door"], ["a cat", "a person opens a door"]
-    vectors = doers.blended(lambda some: {"of": generated.embed(some)}, written, neutral)["of"]
+    vectors = doers.blended(lambda some: {"of": generated.embed(some)}, written, neutral, 1 / 3)[
+        "of"
+    ]
     ends = generated.embed(written), generated.embed(neutral)
     np.testing.assert_array_equal(vectors[0], ends[0][0])
     share = np.linalg.norm(vectors[1] - ends[1][1]) / np.linalg.norm(ends[0][1] - ends[1][1])
     assert share == pytest.approx(1 / 3, abs=0.02)
+
+
+@pytest.mark.parametrize(("subject", "weight"), [("a person", 0.33), ("a woman", 1)])
+def test_a_subject_counts_in_full_where_the_labels_tell_people_apart(subject, weight):
+    train = [Query("0", "video", f"{subject} opens a door", ((1, 5),), 30)]
+    fitted = fit_settings(TlrrSettings(), train, FeatureDescription(64, "generated", 1))
+    assert fitted.subject_weight == weight
