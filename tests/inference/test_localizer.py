@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from tlrr_jax import Localizer
 from tlrr_jax.data_prep import generated
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference.answers import is_found
+from tlrr_jax.inference.worth_showing import worth_showing
 from tlrr_jax.readers.feature_file import FeatureWriter, StoredVideo
 
 
@@ -121,8 +123,14 @@ def test_many_videos_and_sentences_at_once(zero_shot):
     answers = zero_shot.locate_all(iter(videos), sentences, top=4)
     assert answers[-1][0].video == "it"
     for sentence, moments in zip(sentences, answers, strict=True):
-        apart = [m.score for video in videos for m in zero_shot.locate(video, sentence, 4)]
-        assert [m.score for m in moments] == pytest.approx(sorted(apart)[:-5:-1], abs=1e-4)
+        apart = [
+            worth_showing(
+                [dataclasses.replace(m, found=True) for m in zero_shot.locate(video, sentence, 4)]
+            )
+            for video in videos
+        ]
+        distinct = sorted((m.score for of_video in apart for m in of_video), reverse=True)[:4]
+        assert [m.score for m in moments[: len(distinct)]] == pytest.approx(distinct, abs=1e-4)
     (each,) = zero_shot.locate_all(videos, [SENTENCE], top=1, per_video=True)
     assert [moment.video for moment in each] == list(shown)
 

@@ -82,7 +82,6 @@ def test_it_is_searched_with_the_drive_unplugged(leaves_a_mount_point, caplog):
         videos = updated().videos
     assert videos.ids == ["a", "b"] and "Using its index" in caplog.text
     np.testing.assert_array_equal(videos.named("b").rows, rows)
-    assert videos.named("b").path is None  # So a page asks it for no pictures.
     with pytest.raises(InputError, match="no video or folder"):
         Index(Extractor("clip-b32"), [Path("never")])
 

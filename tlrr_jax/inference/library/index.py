@@ -221,8 +221,7 @@ class Index:
             path = paths[ids[position]]
             rows, duration, _ = extractor.cached(fingerprints[position]) or extractor(path)
             said = transcripts.of.get(id_ := ids[position])
-            file = path if path.exists() else None  # Without its drive, it has no pictures to show.
-            return Video(id_, rows, duration, extractor.encoder.name, file, transcript=said)
+            return Video(id_, rows, duration, extractor.encoder.name, path, transcript=said)
 
         seconds = [self._store.entries[fingerprint].duration for fingerprint in fingerprints]
         return Collection(ids, seconds, load, self._store.sketched(fingerprints), transcripts)
