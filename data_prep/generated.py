@@ -97,7 +97,8 @@ def _rows(
     spans: Float[np.ndarray, "events 2"],
 ) -> Rows:
     clock = np.arange(seconds)[:, None]
-    shown = (np.minimum(spans[:, 1], clock + 1) - np.maximum(spans[:, 0], clock)).clip(0)
+    starts, ends = spans.T
+    shown = (np.minimum(ends, clock + 1) - np.maximum(starts, clock)).clip(0)
     meanings = embed(sentences)
     looks = _DIRECT * meanings + _ROTATED * meanings @ _rotation()
     scene, noise = random.standard_normal(WIDTH), random.standard_normal((seconds, WIDTH))

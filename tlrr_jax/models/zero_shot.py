@@ -102,7 +102,8 @@ class ZeroShot(contract.Model):
         """Each clip's mean row and motion, and the drift: 1 if rows only flicker, more if not."""
         rows, edges = unit_length(rows), np.linspace(0, 1, self.settings.clips + 1)
         padded = np.pad(rows, ((1, 1), (0, 0)), "reflect", reflect_type="odd")
-        motion = np.linalg.norm(padded[2:] - padded[:-2], axis=1, keepdims=True)
+        steps = padded[2:] - padded[:-2]
+        motion = np.linalg.norm(steps, axis=1, keepdims=True)
         # A cut is no motion. Between slides it would be all there is, and draw every answer to it.
         motion = np.minimum(motion, _MOST_MOTION * np.median(motion))
         flicker = np.square(np.diff(rows, axis=0)).sum() / (2 * max(len(rows) - 1, 1))

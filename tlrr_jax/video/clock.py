@@ -71,7 +71,9 @@ def _undone_at_once(
     steps: Float[np.ndarray, " steps"], back: Bool[np.ndarray, " steps"]
 ) -> Bool[np.ndarray, " steps"]:
     """The steps to and from one garbled timestamp, which must not shift all that follows."""
-    pairs = (back[:-1] | back[1:]) & (np.abs(steps[:-1] + steps[1:]) < _SLACK_SECONDS)
+    there_and_back = steps[:-1] + steps[1:]
+    goes_back = back[:-1] | back[1:]
+    pairs = goes_back & (abs(there_and_back) < _SLACK_SECONDS)
     undone = np.zeros_like(back)
     undone[:-1] |= pairs
     undone[1:] |= pairs

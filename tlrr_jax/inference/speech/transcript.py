@@ -125,7 +125,8 @@ class Transcript:
             places = places[self.words[places + offset] == number]
         ends = np.stack([places, places + len(words) - 1], axis=1)
         cues = np.searchsorted(self._first_words, ends, side="right") - 1
-        return cues[self._breaks[cues[:, 0]] == self._breaks[cues[:, 1]]]
+        first, last = self._breaks[cues].T
+        return cues[first == last]
 
     def closeness(
         self, meaning: Float[np.ndarray, " width"]

@@ -73,7 +73,8 @@ class Relation(nnx.Module):
         """Each clip's contrast and motion, and the video's part as a one-hot vector."""
         means = self.basis.clips(rows, clips)
         padded = np.pad(unit_length(rows), ((1, 1), (0, 0)), "reflect", reflect_type="odd")
-        motion = np.linalg.norm(padded[2:] - padded[:-2], axis=1, keepdims=True)
+        steps = padded[2:] - padded[:-2]
+        motion = np.linalg.norm(steps, axis=1, keepdims=True)
         return {
             "clips": means - means.mean(axis=0),
             "motion": stretch_means(motion, np.linspace(0, 1, clips + 1))[:, 0],
