@@ -30,7 +30,7 @@ class Video:
     rows: Rows = dataclasses.field(repr=False)  # Spread evenly over the duration.
     duration: float
     space: str
-    path: Path | None = None  # The video file, if it came from one that is at hand.
+    path: Path | None = None  # The video file, if it came from one. Its drive may be unplugged.
     recording: str | None = None  # Unset: the run tells it by `id` and content.
     transcript: "Transcript | None" = dataclasses.field(default=None, repr=False)  # Its subtitles.
 

@@ -29,7 +29,7 @@ _QUESTIONS_HELD = 2**18  # of questions, among which the most promising are read
 _ROWS_READ = 2**18  # Of the videos of questions whose candidates are in memory together,
 _QUESTIONS_READ = 256  # and of those questions.
 _DEPTH_FOR_MODEL = 4  # A shortlist is so much longer if the run's own presence will reorder it.
-_BEHIND = 1000.0  # More than scores differ by.
+_BEHIND = 1000.0  # Taken from a moment's score to rank it last: no two scores differ by so much.
 _SPANS_A_MARK = 3  # So many more are asked of the model for each mark, which they may repeat.
 
 _POOLS = threadpoolctl.ThreadpoolController()

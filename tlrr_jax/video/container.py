@@ -155,9 +155,8 @@ def _main_track(container: av.container.InputContainer, scan: _Scan) -> av.Video
 def _check_size(path: Path, stream: av.VideoStream) -> None:
     if stream.codec_context is None:
         raise InputError(f"{path} uses a video codec that FFmpeg cannot decode here.")
-    pixels = (
-        stream.codec_context.width * stream.codec_context.height
-    )  # 0 if no frame has been decoded.
+    # The size is 0 if no frame has been decoded.
+    pixels = stream.codec_context.width * stream.codec_context.height
     if pixels > limits.FRAME_PIXELS or (not pixels and stream.codec.intra_only):
         raise InputError(
             f"{path} has frames of no size, or of more than the limit of "
