@@ -18,9 +18,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speech import talks
-from tlrr_jax import compilation_cache
+from tlrr_jax import compilation_cache, threads
 from tlrr_jax.encoders.text import Embedder
-from tlrr_jax.inference import asking
 from tlrr_jax.inference.answers import Moment
 from tlrr_jax.inference.speech import said
 from tlrr_jax.inference.speech.transcript import ENCODER, Transcript, Transcripts
@@ -98,7 +97,7 @@ def main() -> None:
 
     print("| Hours | Half | Questions | First | Among five | Sights | Sights found | Elsewhere |")
     print("|---" * 8 + "|")
-    with asking.one_thread():
+    with threads.one_for_blas():
         for size, half in itertools.product(SIZES, "AB"):
             libraries = [
                 Transcripts({str(k): parts[k] for k in range(first, first + size)})

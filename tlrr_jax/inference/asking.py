@@ -1,6 +1,5 @@
 """Asks sentences of many videos, holding only a bounded amount of footage at a time."""
 
-import contextlib
 import dataclasses
 import itertools
 import math
@@ -8,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
-import threadpoolctl
 
+from tlrr_jax import threads
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference import verdicts
 from tlrr_jax.inference.answers import Example, Mark, Moment, Video
@@ -32,15 +31,6 @@ _DEPTH_FOR_MODEL = 4  # A shortlist is so much longer if the run's own presence 
 _BEHIND = 1000.0  # Taken from a moment's score to rank it last: no two scores differ by so much.
 _SPANS_A_MARK = 3  # So many more are asked of the model for each mark, which they may repeat.
 
-_POOLS = threadpoolctl.ThreadpoolController()
-
-
-@contextlib.contextmanager
-def one_thread() -> Iterator[None]:
-    """A search makes many small products. BLAS threads would spin beside JAX's, and slow it."""
-    with _POOLS.limit(limits=1, user_api="blas"):
-        yield
-
 
 class Asked:
     """Some sentences with all that the user has taught about them, and the footage searched so far.
@@ -48,7 +38,7 @@ class Asked:
     More footage raises the bar for "found".
     """
 
-    @one_thread()
+    @threads.one_for_blas()
     def __init__(
         self,
         search: Search,
@@ -140,7 +130,7 @@ class Asked:
             yield group
 
 
-@one_thread()
+@threads.one_for_blas()
 def best_moments(
     asked: Asked, top: int, min_confidence: float, *, per_video: bool
 ) -> list[list[Moment]]:
@@ -187,7 +177,7 @@ def best_moments(
     return [asked.conclude(number, best) for number, best in enumerate(kept)]
 
 
-@one_thread()
+@threads.one_for_blas()
 def own_video_moments(
     search: Search, queries: Sequence[Query], rows: VideoRows, top: int, *, novel: bool = False
 ) -> list[tuple[list[Moment], list[Verdict]]]:

@@ -8,7 +8,7 @@ import functools
 import numpy as np
 from jaxtyping import Int
 
-from tlrr_jax.encoders.vectors import to_float16, unit_length
+from tlrr_jax.encoders.vectors import from_float16, to_float16, unit_length
 from tlrr_jax.inference.windows import Windows
 from tlrr_jax.records import Rows, Span
 from tlrr_jax.run.stretches import CUT_JUMP, find_cuts
@@ -20,7 +20,7 @@ class Footage:
     def __init__(self, rows: Rows, duration: float) -> None:
         # Training and evaluation read rows that were stored in float16. So must every answer.
         rounded, scale = (rows, 1.0) if rows.dtype == np.float16 else to_float16(rows)
-        self.raw_rows: Rows = np.multiply(rounded, scale, dtype=np.float32)
+        self.raw_rows: Rows = from_float16(rounded, scale)
         self.duration, self.rate = duration, len(rows) / duration
         self.windows: Windows | None = None  # Planned once, if a model that does not scan reads it.
 

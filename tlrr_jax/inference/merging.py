@@ -91,10 +91,12 @@ def merge_stretches(
     """For a model that scans. Its spans, and the `plain` events, end on the cuts near them."""
     bounds = np.array([stretch[:2] for stretch in stretches], float)
     lengths = np.diff(bounds)[:, 0]
-    ranked = rank(found, lengths / footage.rate, nms, _offer_count(top, len(stretches), found))
+    has_rivals = bool(plain) or len(stretches) > 1
+    count = _offer_count(top, len(stretches), found) if has_rivals or top > 1 else 1
+    ranked = rank(found, lengths / footage.rate, nms, count)
     by_stretch = _offers(stretches, ranked, footage.rate, lengths * np.diff(found.spans[0]).min())
     offers = by_stretch[0]
-    if plain or len(stretches) > 1:
+    if has_rivals:
         rows = bounds[:, :1, None] + np.asarray(found.spans) * lengths[:, None, None]
         if is_trained:
             plain = [_backed(event, stretches, rows, np.asarray(found.chances)) for event in plain]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tlrr_jax import threads
 from tlrr_jax.errors import InputError
 from tlrr_jax.inference import asking, events, verdicts
 from tlrr_jax.inference.answers import Moment
@@ -22,7 +23,7 @@ from tlrr_jax.run.calibration import logit
 _BEST_ROWS, _MATCH_WEIGHT, _PRESENCE_WEIGHT = 0.05, 0.5, 0.15
 
 
-@asking.one_thread()
+@threads.one_for_blas()
 def every_occurrence(
     asked: asking.Asked, min_confidence: float | None, join: float
 ) -> list[list[Moment]]:

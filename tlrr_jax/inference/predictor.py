@@ -1,6 +1,7 @@
 """Runs any model in batches of one shape, and ranks its candidates into answers."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -63,22 +64,24 @@ class Predictor:
         numbers: dict[Any, int] = {}
         video_of = np.array([numbers.setdefault(key, len(numbers)) for key in readings.videos])
         keys, order = list(numbers), np.argsort(video_of, kind="stable")
-        first, end = 0, 0
-        for batch in self._batches(order):
-            if video_of[batch[-1]] >= end:
-                first = video_of[batch[0]]
-                end = first + self.batch_size
-                encoded = self.encode(load(keys[first:end]))
-            placed = self._place(
-                ((video_of[batch] - first).astype(np.int32), self._queries(readings, batch))
-            )
-            on_devices = _predict(
-                self._graph, self._mesh, self._state, self._precomputed, encoded, *placed
-            )
-            yield (
-                batch,
-                jax.tree.map(operator.itemgetter(slice(len(batch))), jax.device_get(on_devices)),
-            )
+
+        def started() -> Iterator[tuple[np.ndarray, Candidates]]:
+            first, end = 0, 0
+            for batch in self._batches(order):
+                if video_of[batch[-1]] >= end:
+                    first = video_of[batch[0]]
+                    end = first + self.batch_size
+                    encoded = self.encode(load(keys[first:end]))
+                placed = self._place(
+                    ((video_of[batch] - first).astype(np.int32), self._queries(readings, batch))
+                )
+                state = self._graph, self._mesh, self._state, self._precomputed
+                yield batch, _predict(*state, encoded, *placed)
+
+        # A batch is fetched once the next has been started, so the host loads while devices work.
+        for (batch, on_devices), _ in itertools.pairwise(itertools.chain(started(), [None])):
+            unpadded = operator.itemgetter(slice(len(batch)))
+            yield batch, jax.tree.map(unpadded, jax.device_get(on_devices))
 
     def leads(self, readings: Readings) -> Float[np.ndarray, "readings width"] | None:
         """The model's `lead` for each reading, if it has one. No video is read."""
@@ -147,17 +150,14 @@ def rank(
     # Suppression comes before rounding, which would decide its ties by the video's length.
     fractions = np.sort(np.nan_to_num(np.asarray(candidates.spans)), axis=-1)
     kept = spans.nms(fractions, scores, nms, top)
-    seconds = spans.to_seconds(fractions, durations)
-    logits = scores
+    at = np.arange(len(kept))[:, None], kept
+    logits = scores[at]
     if candidates.confidence is not None:
-        logits = calibration.logit(np.asarray(candidates.confidence))
-
-    def pick(values: np.ndarray) -> np.ndarray:
-        picked = values[np.arange(len(kept))[:, None], kept]
-        picked[kept < 0] = np.nan
-        return picked
-
-    return RankedSpans(pick(seconds), pick(scores), pick(logits))
+        logits = calibration.logit(np.asarray(candidates.confidence)[at])
+    ranked = RankedSpans(spans.to_seconds(fractions[at], durations), scores[at], logits)
+    for values in ranked:
+        values[kept < 0] = np.nan
+    return ranked
 
 
 # Accelerators otherwise round float32 products, and answers would differ between platforms.

@@ -40,7 +40,7 @@ class Hdf5Stream:
         where = f"{self.path}, video {id_!r}"
         with arrays.reading(where):
             dataset = self._dataset(id_)
-            if dataset.external or dataset.is_virtual or dataset.file != self._file:
+            if dataset.external or dataset.is_virtual or dataset.id.fileno != self._file.id.fileno:
                 raise InputError(f"{where}: its rows are kept in another file. Copy them in.")
             arrays.check_size(dataset.shape, dataset.dtype, where)
             return arrays.as_rows(dataset[()], where)

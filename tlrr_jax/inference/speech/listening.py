@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from tlrr_jax import spans
+from tlrr_jax import spans, threads
 from tlrr_jax.encoders.text import Embedder
 from tlrr_jax.errors import InputError, unknown
-from tlrr_jax.inference import asking, occurrences
+from tlrr_jax.inference import occurrences
 from tlrr_jax.inference.answers import KINDS, Mark, Moment, Video
 from tlrr_jax.inference.library.collection import Collection
 from tlrr_jax.inference.speech import phrases, said
@@ -79,7 +79,7 @@ class Listening:
 
         return self._answers(look, combine, math.inf)
 
-    @asking.one_thread()
+    @threads.one_for_blas()
     def _answers(
         self,
         look: Look,
