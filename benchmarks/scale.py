@@ -63,7 +63,7 @@ def measure(folder: Path, seconds: float) -> list[str]:
     return [
         f"{sum(map(len, corpus.splits.values())):,}",
         f"{built - began:.0f}",
-        f"{time.perf_counter() - built - batches.elapsed:.0f}",
+        *(f"{part:.1f}" for part in (*batches.preparing, batches.compiling)),
         f"{batches.steps / batches.elapsed:.3g}",
         f"{batches.waited / batches.elapsed:.1%}",
         f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f}",
@@ -85,7 +85,8 @@ def main() -> None:
             rows.append(
                 [f"{times:g}x", *fresh.submit(measure, Path(folder), args.seconds).result()]
             )
-    header = ["Size", "Queries", "Build, s", "Prepare, s", "Steps/s", "Input", "Peak GiB"]
+    parts = [f"{part}, s" for part in ("Build", "Bank", "Videos", "Retrieval", "Compilation")]
+    header = ["Size", "Queries", *parts, "Steps/s", "Input", "Peak GiB"]
     print(table.markdown(header, rows))
 
 

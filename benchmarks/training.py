@@ -43,6 +43,7 @@ class TimedBatches(Batches):
 
     seconds, steps, waited, elapsed, compiling = 0.0, 0, 0.0, 0.0, 0.0
     busy: list[float]
+    preparing: list[float]  # Seconds to make the bank, to prepare the videos, and to retrieve.
 
     def between(self, start: int, stop: int) -> Iterator[Selection]:
         began, selections = time.perf_counter(), super().between(start, stop)
@@ -106,15 +107,18 @@ def _bare_step_seconds(run: Run, batches: Batches, count: int) -> float:
 def time_loop(chosen: config.Config, corpus: Corpus, seconds: float) -> tuple[Run, TimedBatches]:
     """Prepares a run as training does, and lets the loop run for `seconds` once it is warm."""
     endless = {"train.steps": _ENDLESS, "train.checkpoint_seconds": _ENDLESS}
+    times = [time.perf_counter()]
     planned = plan.make_plan(config.override(chosen, endless), corpus)
     run, mesh = plan.new_run(planned), devices.make_mesh()
+    times.append(time.perf_counter())
     limit = resident_limit(run.config.train.resident_gib)
     videos = PreparedVideos(run.model, planned.train, corpus.rows, limit)
+    times.append(time.perf_counter())
     # As much is prepared as for a real run. Later steps take as long, though they learn nothing.
     batches = TimedBatches(
         run, planned.train, videos, mesh, run.model.recipe(len(planned.train)).steps
     )
-    batches.seconds = seconds
+    batches.seconds, batches.preparing = seconds, np.diff([*times, time.perf_counter()]).tolist()
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(_Enough):
         loop.train(run, batches, _ENDLESS, None, storage.folder_at(folder), "train", mesh)
     return run, batches

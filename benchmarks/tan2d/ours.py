@@ -103,7 +103,7 @@ def _model(case: Case, labelled: list[Query], embedder: Embedder) -> Model:
 def _bank(case: Case, model: Model, labelled: list[Query], examples: Any, embed: Embed) -> Bank:
     """The batch's own moments, repeated to the size of the dataset's training set."""
     moments = [
-        model.prepare_support(rows, query.seconds, query.spans[0])
+        model.prepare_supports(rows, query.seconds, query.spans[:1])[0]
         for rows, query in zip(examples["rows"], labelled, strict=True)
     ]
     text = model.prepare_text([query.sentence for query in labelled], embed)

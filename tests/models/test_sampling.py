@@ -28,3 +28,9 @@ def test_an_empty_stretch_gets_its_row(time, row):
 def test_the_grid_follows_moments_and_features(moment, duration, rows_per_second, clips):
     train = [Query("q", "v", "s", ((1, 1 + moment),), duration)]
     assert sampling.choose_clips(train, rows_per_second) == clips
+
+
+def test_span_means_take_spans_in_any_order():
+    spans = np.array([[0.5, 1], [0, 0.25], [0.125, 0.5]])
+    expected = [[0, 0, 1 / 2, 1 / 2], [1, 0, 0, 0], [1 / 3, 2 / 3, 0, 0]]
+    np.testing.assert_allclose(sampling.span_means(np.eye(4), spans), expected, atol=1e-6)

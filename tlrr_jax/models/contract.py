@@ -189,6 +189,12 @@ class Model(nnx.Module):
         """What the bank keeps of the moment `span` (in seconds), if the model uses supports."""
         return {}
 
+    def prepare_supports(
+        self, rows: Rows, duration: float, spans: Sequence[Span]
+    ) -> list[HostArrays]:
+        """The same for all moments of one video. Override this instead if they can share work."""
+        return [self.prepare_support(rows, duration, span) for span in spans]
+
     def consult(self, queries: Queries, bank: Bank) -> HostArrays:
         """What `loss` takes from the bank that no trained weight changes, a row per query.
 

@@ -39,8 +39,10 @@ def prepare_video(model: Model, rows: Rows, duration: float) -> HostArrays:
     return model.prepare_video(shown_rows(model.settings, rows), duration)
 
 
-def prepare_support(model: Model, rows: Rows, duration: float, span: Span) -> HostArrays:
-    return model.prepare_support(shown_rows(model.settings, rows), duration, span)
+def prepare_supports(
+    model: Model, rows: Rows, duration: float, spans: Sequence[Span]
+) -> list[HostArrays]:
+    return model.prepare_supports(shown_rows(model.settings, rows), duration, spans)
 
 
 def stack(items: Sequence[HostArrays]) -> HostArrays:

@@ -43,14 +43,17 @@ class Supports:
         if not (model.uses_supports or are_added):
             return cls(tuple(queries))
         cropped = crop(queries, rows, scale)
-        moments: list[HostArrays] = [{}] * len(queries)
         by_video = defaultdict(list)
         for index, query in sorted(enumerate(cropped.queries), key=lambda item: item[1].video):
-            by_video[query.video].append((index, query))
+            by_video[query.video].append(index)
+        prepared: dict[int, HostArrays] = {}
         read = threads.map_in_order(cropped.rows, by_video)
         for group, shown in zip(by_video.values(), read, strict=True):
-            for index, query in group:
-                moments[index] = inputs.prepare_support(model, shown, query.seconds, query.spans[0])
+            spans = [cropped.queries[index].spans[0] for index in group]
+            seconds = cropped.queries[group[0]].seconds
+            of_video = inputs.prepare_supports(model, shown, seconds, spans)
+            prepared.update(zip(group, of_video, strict=True))
+        moments = [prepared[index] for index in range(len(queries))]
         text = inputs.prepare_text(model, [query.sentence for query in queries], embed)
         stretches = np.array(cropped.stretches) if scale else None
         return cls(tuple(queries), text, inputs.stack(moments), stretches=stretches)

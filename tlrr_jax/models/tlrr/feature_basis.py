@@ -52,8 +52,8 @@ class FeatureBasis(nnx.Module):
         return self.project(sample_clips(rows, count) - self.origin)
 
     def prototypes(
-        self, moments: Float[np.ndarray, "moments width"]
-    ) -> Float[np.ndarray, "moments rank"]:
+        self, moments: Float[np.ndarray, "*moments width"]
+    ) -> Float[np.ndarray, "*moments rank"]:
         """The matched filter of each centred moment: its product with a clip detects the moment.
 
         It has unit length in the whitened space, so that no support outweighs the others.

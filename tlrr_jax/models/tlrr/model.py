@@ -5,7 +5,7 @@ lasts. If a text encoder shares the features' space, the sentence gives prototyp
 network weighs these cues, with the video's own changes, into the proposal map.
 docs/model.md has the diagram.
 
-Runs store what `prepare_text` and `prepare_support` return, so those arrays keep their names.
+Runs store what `prepare_text` and `prepare_supports` return, so those arrays keep their names.
 """
 
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from tlrr_jax.encoders.vectors import unit_length
 from tlrr_jax.models import clip_cues, contract, proposal_map
 from tlrr_jax.models.contract import Arrays, Bank, Batch, Candidates, Embed, HostArrays, Queries
 from tlrr_jax.models.proposal_map import HitTables
-from tlrr_jax.models.sampling import stretch_means
+from tlrr_jax.models.sampling import span_means
 from tlrr_jax.models.tlrr import augmentation, doers, folded_attention, query_cues, searching
 from tlrr_jax.models.tlrr.feature_basis import FeatureBasis
 from tlrr_jax.models.tlrr.network import MapNetwork
@@ -138,13 +138,15 @@ class Tlrr(contract.Model):
     def meanings(self, sentences: Sequence[str], embed: Embed) -> Float[np.ndarray, "sentences _"]:
         return self._vectors(self.settings.sentence_encoder, sentences, embed)
 
-    def prepare_support(self, rows: Rows, duration: float, span: Span) -> HostArrays:
-        """Two prototypes: "contrast" sets the moment apart from its video, "look" from all."""
+    def prepare_supports(
+        self, rows: Rows, duration: float, spans: Sequence[Span]
+    ) -> list[HostArrays]:
+        """Two prototypes: "contrast" sets a moment apart from its video, "look" from all."""
         rows = unit_length(rows)
-        inside = stretch_means(rows, np.array(span) / duration)[0]
+        inside = span_means(rows, np.array(spans) / duration)
         moments = np.stack([inside - rows.mean(axis=0), unit_length(inside) - self.basis.origin])
-        contrast, look = self.basis.prototypes(moments)
-        return {"contrast": contrast, "look": look}
+        pairs = zip(*self.basis.prototypes(moments), strict=True)
+        return [{"contrast": contrast, "look": look} for contrast, look in pairs]
 
     def consult(self, queries: Queries, bank: Bank) -> HostArrays:
         """Two retrievals for each query: as it is ("seen_*"), and as if novel ("novel_*")."""
