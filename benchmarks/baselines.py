@@ -45,18 +45,14 @@ DATA = {
 _QUERIES, _ASKED = 128, 32
 
 
-def milliseconds(
-    functions: Sequence[Callable[[], object]],
-    repeats: int,
-    clock: Callable[[], float] = time.perf_counter,
-) -> list[float]:
+def milliseconds(functions: Sequence[Callable[[], object]], repeats: int) -> list[float]:
     """Each one's fastest call. They take turns, so that other load hits all alike."""
 
     def once(function: Callable[[], object]) -> float:
         function()  # This compiles, or brings its arrays back into the processor's cache.
-        started = clock()
+        started = time.perf_counter()
         function()
-        return 1000 * (clock() - started)
+        return 1000 * (time.perf_counter() - started)
 
     return np.min([list(map(once, functions)) for _ in range(repeats)], axis=0).tolist()
 
@@ -89,13 +85,13 @@ def pytorch_layers(inputs: np.ndarray, kernel: np.ndarray, stride: int) -> list[
 
 def convolutions(args: argparse.Namespace) -> str:
     random, rows = np.random.default_rng(0), []
-    clock = time.process_time if args.cpu_time else time.perf_counter
     for name, (batch, length, inputs, outputs, taps, stride) in SHAPES.items():
         values = random.standard_normal((batch, length, inputs), np.float32)
         kernel = random.standard_normal((taps, inputs, outputs), np.float32)
-        repeats = args.repeats * (5 if values.size * outputs < 2**29 else 1)
+        # Short calls vary more, so they are repeated more.
+        repeats = args.repeats * int(np.clip(2**30 / (values.size * outputs), 1, 30))
         layers = [our_layer(values, kernel, stride), *pytorch_layers(values, kernel, stride)]
-        ours, *layouts = milliseconds(layers, repeats, clock)
+        ours, *layouts = milliseconds(layers, repeats)
         theirs = min(layouts)
         shape = f"{batch} x {length}, {inputs} to {outputs}, {taps} taps, stride {stride}"
         rows.append([name, shape, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}x"])
@@ -152,7 +148,6 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", default=["scdm", "lgi", "ctrl"])
     parser.add_argument("--presets", nargs="+", choices=DATA, default=list(DATA))
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--cpu-time", action="store_true", help="time convolutions by CPU use")
     args = parser.parse_args()
     print(convolutions(args) if args.part == "convolutions" else steps(args))
 

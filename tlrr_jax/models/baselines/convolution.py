@@ -60,39 +60,53 @@ def _convolve_narrowing(inputs: Array, kernel: Array, dtype: str) -> Array:
     """Multiplies by all taps at once, then shifts the results, which are smaller than inputs."""
     products = _project(inputs, jnp.concatenate(list(kernel), axis=1), dtype)
     shifts = [len(kernel) // 2 - tap for tap in range(len(kernel))]
-    shifted = (
-        jax.lax.pad(part, np.float32(0), ((0, 0, 0), (shift, -shift, 0), (0, 0, 0)))
-        for shift, part in zip(shifts, jnp.split(products, len(kernel), axis=-1), strict=True)
-    )
-    return functools.reduce(jnp.add, shifted)
+    parts = jnp.split(products, len(kernel), axis=-1)
+    return functools.reduce(jnp.add, map(_shifted, parts, shifts))
 
 
 def _convolve_by_phases(inputs: Array, kernel: Array) -> Array:
     """For three taps at stride 2: the outer ones meet the even steps, the middle one the odd."""
-    batch, time, _ = inputs.shape
-    even, odd = jnp.split(inputs.reshape(batch, time // 2, -1), 2, axis=-1)
-    return _convolve_by_toom_cook(even, kernel[::2]) + _project(odd, kernel[1], "float32")
+    steps = _steps_of_tiles(inputs, 2 * _TOOM_TILE)
+    outer = _toom_cook(steps[::2], kernel[::2], len(inputs))
+    outputs = [part + odd @ kernel[1] for part, odd in zip(outer, steps[1::2], strict=True)]
+    return jnp.concatenate(outputs, axis=1).reshape(len(inputs), -1, kernel.shape[-1])
 
 
 def _convolve_by_toom_cook(inputs: Array, kernel: Array) -> Array:
+    outputs = _toom_cook(_steps_of_tiles(inputs, _TOOM_TILE), kernel, len(inputs))
+    return jnp.concatenate(outputs, axis=1).reshape(len(inputs), -1, kernel.shape[-1])
+
+
+def _steps_of_tiles(inputs: Array, tile: int) -> list[Float[Array, "tiles width"]]:
+    """A matrix for each step of a tile. XLA:CPU multiplies these faster than a stack of them."""
+    return jnp.split(inputs.reshape(-1, tile * inputs.shape[-1]), tile, axis=1)
+
+
+def _toom_cook(steps: Sequence[Array], kernel: Array, batch: int) -> list[Array]:
     """For two or three taps: five or six products for every four steps, in place of 8 or 12.
 
-    Each tile is convolved in full, and its tail added to the next tile. So only the outputs
-    overlap, and SCDM's heads have far fewer of those than inputs.
+    Each tile is convolved in full, and what sticks out is added to its neighbours. So only the
+    outputs overlap, and SCDM's heads have far fewer of those than inputs.
     """
-    (batch, time, width), taps = inputs.shape, len(kernel)
-    of_inputs, of_kernel, of_outputs = line_transforms(_TOOM_TILE, taps, "real")
-    steps = jnp.split(inputs.reshape(-1, _TOOM_TILE * width), _TOOM_TILE, axis=1)
-    # XLA:CPU multiplies separate matrices faster than a stack of them.
+    of_inputs, of_kernel, of_outputs = line_transforms(_TOOM_TILE, len(kernel), "real")
     products = [
         _weighted_sum(for_steps, steps) @ _weighted_sum(for_taps, list(kernel[::-1]))
         for for_steps, for_taps in zip(of_inputs, of_kernel, strict=True)
     ]
-    tiles = _mix(of_outputs.T, jnp.stack(products)).swapaxes(0, 1)
-    heads, tails = jnp.split(tiles.reshape(batch, -1, *tiles.shape[1:]), [_TOOM_TILE], axis=2)
-    heads = jnp.pad(heads, ((0, 0), (0, 1), (0, 0), (0, 0)))
-    tails = jnp.pad(tails, ((0, 0), (1, 0), (0, _TOOM_TILE - taps + 1), (0, 0)))
-    return (heads + tails).reshape(batch, time + _TOOM_TILE, -1)[:, 1 : time + 1]
+    before, *outputs = (_weighted_sum(for_products, products) for for_products in of_outputs.T)
+
+    def moved(step: Array, tiles: int) -> Array:
+        return _shifted(step.reshape(batch, -1, step.shape[-1]), tiles).reshape(step.shape)
+
+    if len(outputs) > _TOOM_TILE:
+        outputs[0] += moved(outputs.pop(), 1)
+    outputs[-1] += moved(before, -1)
+    return outputs
+
+
+def _shifted(values: Float[Array, "batch time width"], later: int) -> Array:
+    """Zeros take the place of what leaves at one end."""
+    return jax.lax.pad(values, np.float32(0), ((0, 0, 0), (later, -later, 0), (0, 0, 0)))
 
 
 def _weighted_sum(weights: np.ndarray, arrays: Sequence[Array]) -> Array:
