@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from tlrr_jax import rewording
 from tlrr_jax.rewording import verbs
 from tlrr_jax.rewording.captions import as_caption
+from tlrr_jax.rewording.gist import gist
 
 
 @pytest.mark.parametrize(
@@ -88,3 +89,19 @@ def test_a_caption_has_one_form_and_keeps_what_is_no_verb(sentence, expected):
 )
 def test_any_text_gives_a_caption(text):
     assert as_caption(text).strip() or not text.strip()
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_same"),
+    [
+        ("A Man Opens A Door", "the man opened the door.", True),
+        ("holds a 'no entry' sign", "holds the 'no entry' sign", True),
+        ("rat A", "Rat a", True),
+        ("rat A jumps", "rat a jumps", True),
+        ("rat A", "rat", False),
+        ("rat A grooming", "rat grooming", False),
+        ("rat a in the box", "rat in a box", False),
+    ],
+)
+def test_the_gist_drops_articles_but_not_the_name_a(first, second, is_same):
+    assert (gist(first) == gist(second)) == is_same

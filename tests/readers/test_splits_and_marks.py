@@ -109,3 +109,9 @@ def test_commands_honour_marks_and_mapped_columns(tlrr, tmp_path):
     rows = annotations.read(tmp_path / "folds/fold0.jsonl", keep_wrong=True)
     assert not all(query.correct for query in rows)
     assert len({(query.video, query.split) for query in rows}) == 2
+
+
+def test_a_later_right_mark_overrules_a_wrong_one(tmp_path):
+    path = tmp_path / "marks.csv"
+    path.write_text("video,start,end,query,correct\na,1,2,x,no\na,1,2,x,yes\n")
+    assert [(q.spans, q.correct) for q in annotations.read(path)] == [(((1, 2),), True)]

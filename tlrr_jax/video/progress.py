@@ -8,6 +8,8 @@ from pathlib import Path
 
 import tqdm
 
+_SETTLING_SECONDS = 8  # The first frames wait for compilation, and then come in bursts.
+
 
 class Progress:
     """The time left goes by the files' sizes, as their lengths are not known beforehand.
@@ -18,7 +20,7 @@ class Progress:
 
     def __init__(self, waiting: Iterable[Path] = (), ready: int = 0) -> None:
         waiting = list(waiting)
-        self.done, self.total, self.is_running = ready, ready + len(waiting), False
+        self.done, self.total = ready, ready + len(waiting)
         self._sizes = {path: _size(path) for path in waiting}
         self._left = {path: float(size) for path, size in self._sizes.items()}
         self._all = self._all_left = float(sum(self._sizes.values()))
@@ -29,9 +31,10 @@ class Progress:
     @property
     def seconds_left(self) -> float | None:
         """None until there is a pace to go by."""
-        if not self._encoded:
+        elapsed = time.monotonic() - self._started
+        if not self._encoded or elapsed < _SETTLING_SECONDS:
             return None
-        return (time.monotonic() - self._started) * max(self._all_left, 0) / self._encoded
+        return elapsed * max(self._all_left, 0) / self._encoded
 
     def encoded(self, path: Path, share: float) -> None:
         """Another share of the video is encoded."""
@@ -52,12 +55,8 @@ class Progress:
         """Draws a bar, if the work takes a while and there is a terminal to draw it in."""
         form = "{percentage:3.0f}%|{bar}| {desc}"
         self._bar = tqdm.tqdm(total=1, disable=None, delay=1, leave=False, bar_format=form)
-        self.is_running = True
-        try:
+        with self._bar:
             yield
-        finally:
-            self.is_running = False
-            self._bar.close()
 
     def _advance(self, path: Path, size: float) -> None:
         self._left[path] -= size

@@ -42,7 +42,7 @@ def updated():
 def test_it_follows_added_changed_renamed_copied_and_removed_files(originals, monkeypatch):
     index = updated()
     assert index.videos.durations == {"a": 2, "b": 3}
-    assert (index.progress.done, index.progress.total, index.progress.is_running) == (2, 2, False)
+    assert (index.progress.done, index.progress.total) == (2, 2)
     shutil.copy(originals / "c.mp4", "lib/a.mp4")
     index.update()
     assert index.videos.durations == {"a": 4, "b": 3}

@@ -57,16 +57,17 @@ def read(
 
 
 def true_only(queries: Sequence[Query], place: object) -> list[Query]:
-    """Without the moments that are marked wrong, even where another row gives them as true."""
-    wrong = {(q.video, q.sentence, q.spans[0]) for q in queries if not q.correct}
-    if not wrong:
+    """Without the moments that are marked wrong. Of several rows of one moment, the last counts."""
+    if all(query.correct for query in queries):
         return list(queries)
+    last = {(q.video, q.sentence, q.spans[0]): q.correct for q in queries}
+    wrong = {moment for moment, is_correct in last.items() if not is_correct}
     kept = [
         dataclasses.replace(
             q, spans=tuple(span for span in q.spans if (q.video, q.sentence, span) not in wrong)
         )
         for q in queries
-        if (q.video, q.sentence, q.spans[0]) not in wrong
+        if q.correct and (q.video, q.sentence, q.spans[0]) not in wrong
     ]
     if not kept:
         raise InputError(f"{place}: every row is marked as wrong or not found, so none is true.")
