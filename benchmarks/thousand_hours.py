@@ -8,6 +8,7 @@ dimensions' signs flipped at random. SCRATCH keeps it (5.5 GB). The peer needs `
 """
 
 import argparse
+import functools
 import os
 import statistics
 import subprocess
@@ -19,14 +20,15 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.search.sets import Bench, Labelled
-from tlrr_jax import Localizer, compilation_cache
+from tlrr_jax import Localizer, Mark, compilation_cache
 from tlrr_jax.encoders.vectors import unit_length
 from tlrr_jax.evaluation import table
 from tlrr_jax.readers.feature_file import FeatureWriter, StoredVideo
 from tlrr_jax.readers.features import Features
 from tlrr_jax.records import Rows
+from tlrr_jax.serve.messages import Question
 
-_WARM_UP, _TIMED, _COMMANDS = 5, 30, 3
+_WARM_UP, _TIMED, _COMMANDS, _MARKS = 5, 30, 3, 6
 
 
 def _videos(clips: Labelled, hours: int, minutes: int) -> Iterator[tuple[str, Rows, float]]:
@@ -112,6 +114,12 @@ def main() -> None:
 
     localizer, queries = Localizer.zero_shot(clips.space), clips.queries[: _WARM_UP + _TIMED]
     videos = localizer.index(path)
+    judged = [videos.named(f"filler-{number}") for number in range(_MARKS)]
+
+    def as_the_app(text: str, marks: int) -> object:
+        made = [Mark(video, text, 10, 20, k % 2 == 0) for k, video in enumerate(judged[:marks])]
+        return localizer.locate_all(videos, [text], Question().top, marks=made)
+
     askers = {"locate_all": lambda text: localizer.locate_all(videos, [text])[0][0].video}
     if not args.no_peer:
         askers["FAISS IndexFlatIP"] = _flat_scan(path, localizer)
@@ -123,6 +131,10 @@ def main() -> None:
         times, first = _timed(ask, [query.sentence for query in queries])
         right = sum(video == query.video for video, query in zip(first, queries, strict=True))
         rows.append([name, _spread(times), f"{right} of {len(queries)}"])
+    for marks in 0, _MARKS:
+        sentences = [f"{query.sentence}, take {marks}" for query in queries]
+        times, _ = _timed(functools.partial(as_the_app, marks=marks), sentences)
+        rows.append([f"As the app asks, with {marks} marks", _spread(times), ""])
     print(table.markdown(["", "Median time (range)", "Right clip first"], rows))
 
 

@@ -7,7 +7,6 @@ Queries and features are separate datasets, so that all splits of some videos sh
 their features.
 """
 
-import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -16,14 +15,13 @@ import inspect
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
 import tqdm
-from array_record.python.array_record_module import ArrayRecordWriter
 
 from tlrr_jax import threads
 from tlrr_jax.configs.base import DataConfig
@@ -152,15 +150,6 @@ class TlrrQueries(_Builder):
         return str(datasets.find_or_download(data, manual, Path(dl_manager.download_dir)))
 
 
-class _SnappyWriter(tfds.core.ExampleWriter):
-    """TFDS's Zstandard takes three times as long to write and read, and saves 8% on dense rows."""
-
-    def write(self, path: os.PathLike[str], examples: Iterable[tuple[Any, bytes]]) -> None:
-        with contextlib.closing(ArrayRecordWriter(os.fspath(path), "group_size:1,snappy")) as file:
-            for _, example in examples:
-                file.write(example)
-
-
 class TlrrVideos(_Builder):
     """Every video of one feature file or folder, unsampled. The true values are `rows * scale`.
 
@@ -190,9 +179,6 @@ class TlrrVideos(_Builder):
             metadata=tfds.core.MetadataDict(),
             disable_shuffling=True,
         )
-
-    def _example_writer(self) -> tfds.core.ExampleWriter:
-        return _SnappyWriter(self.info.file_format)
 
     def _shard_iterators_per_split(self, dl_manager: Any) -> Shards:
         videos = self._videos
