@@ -1,7 +1,6 @@
 """Runs any model in batches of one shape, and ranks its candidates into answers."""
 
 import functools
-import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -78,10 +77,17 @@ class Predictor:
                 state = self._graph, self._mesh, self._state, self._precomputed
                 yield batch, _predict(*state, encoded, *placed)
 
-        # A batch is fetched once the next has been started, so the host loads while devices work.
-        for (batch, on_devices), _ in itertools.pairwise(itertools.chain(started(), [None])):
+        def fetched(batch: np.ndarray, on_devices: Candidates) -> tuple[np.ndarray, Candidates]:
             unpadded = operator.itemgetter(slice(len(batch)))
-            yield batch, jax.tree.map(unpadded, jax.device_get(on_devices))
+            return batch, jax.tree.map(unpadded, jax.device_get(on_devices))
+
+        # A batch is fetched once the next has been started, so the host loads while devices work.
+        batches = started()
+        waiting = next(batches)
+        for following in batches:
+            yield fetched(*waiting)
+            waiting = following
+        yield fetched(*waiting)
 
     def leads(self, readings: Readings) -> Float[np.ndarray, "readings width"] | None:
         """The model's `lead` for each reading, if it has one. No video is read."""
