@@ -17,7 +17,7 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from tlrr_jax import compilation_cache, config, devices
+from tlrr_jax import compilation_cache, config, devices, threads
 from tlrr_jax.data_prep import generated
 from tlrr_jax.evaluation import table
 from tlrr_jax.inference.predictor import Predictor
@@ -112,7 +112,8 @@ def time_loop(chosen: config.Config, corpus: Corpus, seconds: float) -> tuple[Ru
     run, mesh = plan.new_run(planned), devices.make_mesh()
     times.append(time.perf_counter())
     limit = resident_limit(run.config.train.resident_gib)
-    videos = PreparedVideos(run.model, planned.train, corpus.rows, limit)
+    with threads.one_for_blas():
+        videos = PreparedVideos(run.model, planned.train, corpus.rows, limit)
     times.append(time.perf_counter())
     # As much is prepared as for a real run. Later steps take as long, though they learn nothing.
     batches = TimedBatches(

@@ -6,8 +6,10 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
-import threadpoolctl
+if TYPE_CHECKING:
+    import threadpoolctl
 
 # Each holds a video's rows. More than there are cores would only queue for Python's lock.
 _THREADS = min(os.cpu_count() or 1, 4)
@@ -38,6 +40,8 @@ def one_for_blas() -> Iterator[None]:
 
 
 @functools.cache
-def _pools() -> threadpoolctl.ThreadpoolController:
+def _pools() -> "threadpoolctl.ThreadpoolController":
     """It finds the libraries that are loaded by now, which takes milliseconds."""
+    import threadpoolctl  # `benchmarks.accelerator` runs without it.
+
     return threadpoolctl.ThreadpoolController()

@@ -29,7 +29,6 @@ class Supports:
     stretches: Float[np.ndarray, "supports 2"] | None = None
 
     @classmethod
-    @threads.one_for_blas()
     def build(
         cls,
         model: Model,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tlrr_jax import spans
+from tlrr_jax import spans, threads
 from tlrr_jax.configs.base import Config
 from tlrr_jax.data_prep import splitting
 from tlrr_jax.encoders.text import Embedder
@@ -132,11 +132,13 @@ def new_run(plan: Plan) -> Run:
     # Embeds all training sentences in one go, and pins every encoder that the model uses.
     inputs.prepare_text(model, [query.sentence for query in plan.train or everything[:1]], embed)
     seconds = float(np.median([query.seconds for query in plan.fit or everything]))
+    with threads.one_for_blas():
+        supports = Supports.build(model, plan.train, corpus.rows, embed, plan.scale)
     return Run(
         config,
         model,
         embed,
-        Supports.build(model, plan.train, corpus.rows, embed, plan.scale),
+        supports,
         TrainingData(
             corpus.fingerprint,
             corpus.generated,

@@ -8,7 +8,7 @@ import statistics
 from etils import epath
 from jax.sharding import Mesh
 
-from tlrr_jax import devices, files
+from tlrr_jax import devices, files, threads
 from tlrr_jax.evaluation import confidence, metrics, scoring
 from tlrr_jax.inference.predictor import Predictor
 from tlrr_jax.models.weights import Weights, with_weights
@@ -34,7 +34,10 @@ def fit(start: Run, plan: Plan, folder: epath.Path, mesh: Mesh) -> Run:
     _log.info("Devices: %s.", devices.describe(mesh))
     if settings.steps:
         resident_bytes = resident_limit(settings.resident_gib)
-        videos = PreparedVideos(start.model, train + validation, plan.cropped.rows, resident_bytes)
+        with threads.one_for_blas():
+            videos = PreparedVideos(
+                start.model, train + validation, plan.cropped.rows, resident_bytes
+            )
     selecting = dataclasses.replace(
         start, supports=start.supports.without(held_out), rejections=plan.rejections(held_out)
     )

@@ -52,7 +52,6 @@ class PreparedVideos:
     file, and `resident` is None.
     """
 
-    @threads.one_for_blas()
     def __init__(
         self, model: Model, queries: Sequence[Query], rows: VideoRows, resident_bytes: float
     ) -> None:
